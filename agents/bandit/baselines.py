@@ -1,0 +1,70 @@
+"""Discounted UCB and Thompson sampling."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from aifgym.agents.agent import State, Step, Values
+from aifgym.agents.bandit.base import BanditAgent
+from aifgym.agents.distributions import Softmax
+from aifgym.agents.parameter import Parameter
+
+DISCOUNT = Parameter(0.9, 0.01, 1.0)
+_GRID = (np.arange(128) + 0.5) / 128
+
+
+class UpperConfidenceBound(BanditAgent):
+    """Discounted UCB: the index of an arm is mean + bonus sqrt(ln(1 + sum n) / (n + 0.01)).
+
+    Counts n and sums of outcomes shrink by `discount` each trial. Choice is softmax(tau index),
+    which is nearly greedy at the default tau.
+    """
+
+    parameters = {
+        "discount": DISCOUNT,
+        "bonus": Parameter(0.3, 0.0, 5.0, log=True, reward_power=1),
+        "tau": Parameter(1e3, 0.0, 1e3, log=True, resolution=0.1, prior=(5.0, 2.0), reward_power=-1),
+    }
+
+    def start(self, p: Values, observation: Any) -> State:
+        return {"count": jnp.zeros(self.arms), "mean": jnp.zeros(self.arms)}
+
+    def policy(self, p: Values, state: State) -> Softmax:
+        total = state["count"].sum()
+        # Before any outcome the root is 0 whatever the discount, and its slope is infinite.
+        squared = jnp.log1p(jnp.where(total > 0, total, 1.0)) / (state["count"] + 0.01)
+        return Softmax(p.tau * (state["mean"] + p.bonus * jnp.sqrt(squared)))
+
+    def update(self, p: Values, state: State, step: Step) -> State:
+        trial = self.trial(step)
+        count = p.discount * state["count"] + trial.shown
+        rate = trial.shown / jnp.where(trial.shown, count, 1.0)
+        return {"count": count, "mean": state["mean"] + rate * (trial.outcomes - state["mean"])}
+
+
+class ThompsonSampling(BanditAgent):
+    """Discounted Thompson sampling, from Beta(1 + wins, 1 + losses) for each arm.
+
+    An arm is chosen with the probability that its draw is the largest. That integral is taken on
+    a grid of 128 win probabilities, which gives the agent a likelihood.
+    """
+
+    parameters = {"discount": DISCOUNT}
+
+    def start(self, p: Values, observation: Any) -> State:
+        return {"wins": jnp.zeros(self.arms), "losses": jnp.zeros(self.arms)}
+
+    def policy(self, p: Values, state: State) -> Softmax:
+        wins, losses = state["wins"][:, None], state["losses"][:, None]
+        mass = jax.nn.softmax(wins * np.log(_GRID) + losses * np.log1p(-_GRID)) + 1e-30
+        below = mass.cumsum(1) - mass / 2
+        return Softmax(jax.nn.logsumexp(jnp.log(mass / below) + jnp.log(below).sum(0), axis=1))
+
+    def update(self, p: Values, state: State, step: Step) -> State:
+        trial = self.trial(step)
+        return {
+            "wins": p.discount * state["wins"] + trial.wins,
+            "losses": p.discount * state["losses"] + trial.losses,
+        }

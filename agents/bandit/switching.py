@@ -1,0 +1,69 @@
+"""Active inference on a bandit whose arms are a changing permutation of known probabilities."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from aifgym.agents.agent import State, Step, Values
+from aifgym.agents.bandit.base import BanditAgent
+from aifgym.agents.discrete.information import entropy, mutual_information
+from aifgym.agents.distributions import Softmax
+from aifgym.agents.parameter import Parameter
+from aifgym.envs.bandit import STUDY_PROBABILITIES
+from aifgym.errors import AifgymError, number, whole_number
+from aifgym.task import Task
+
+MAX_ARMS = 8
+
+
+class SwitchingAgent(BanditAgent):
+    """Exact inference over which permutation holds. Each trial, with `hazard`, it is redrawn.
+
+    G(arm) = -(P(win) + state_gain_weight state_gain), and P(arm) = softmax(-precision G).
+    `probabilities` defaults to the world's, or for four arms to (0.85, 0.5, 0.5, 0.15).
+    """
+
+    parameters = {
+        "precision": Parameter(100.0, 0.0, 200.0, log=True, prior=(10.0, 1.5)),
+        "hazard": Parameter(0.04, 1e-6, 1.0, log=True, resolution=0.005),
+        "state_gain_weight": Parameter(0.5, -10.0, 10.0),
+    }
+
+    def __init__(self, task: Task, probabilities: Sequence[float] | None = None) -> None:
+        super().__init__(task)
+        whole_number("The number of arms for the switching agent", self.arms, most=MAX_ARMS)
+        if probabilities is None:
+            probabilities = task.facts.get("probabilities", STUDY_PROBABILITIES)
+        wins = [number("A win probability", p, 0, 1) for p in np.ravel(probabilities).tolist()]
+        if len(wins) != self.arms:
+            raise AifgymError(
+                f"The switching agent needs the {self.arms} arms' win probabilities, not {wins}. "
+                "Give them as its option `probabilities`."
+            )
+        # Named axes: arm, permutation.
+        self.win = np.array(sorted(set(itertools.permutations(wins)))).T
+
+    def start(self, p: Values, observation: Any) -> State:
+        return {"belief": jnp.full(self.win.shape[1], 1 / self.win.shape[1])}
+
+    def beliefs(self, p: Values, state: State) -> State:
+        likelihood = jnp.stack([self.win, 1 - self.win])
+        predicted = (likelihood * state["belief"]).sum(-1)
+        state_gain = mutual_information(predicted, entropy(likelihood), state["belief"])
+        G = -(predicted[0] + p.state_gain_weight * state_gain)
+        return state | {"utility": predicted[0], "state_gain": state_gain, "G": G}
+
+    def policy(self, p: Values, state: State) -> Softmax:
+        return Softmax(-p.precision * self.beliefs(p, state)["G"])
+
+    def update(self, p: Values, state: State, step: Step) -> State:
+        trial = self.trial(step)
+        by_arm = jnp.where(trial.wins[:, None], self.win, 1 - self.win)
+        joint = state["belief"] * jnp.where(trial.shown[:, None], by_arm, 1.0).prod(0)
+        return {"belief": (1 - p.hazard) * joint / joint.sum() + p.hazard / joint.size}
+
+    def why_invalid(self, p: Values, state: State | None, observation: Any, action: Any) -> str:
+        return f"No permutation of the win probabilities {self.win[:, 0]} allows these outcomes."

@@ -1,0 +1,132 @@
+"""Trying an agent out, to find mistakes that would otherwise become results."""
+
+from functools import lru_cache
+from typing import Any
+
+import gymnasium as gym
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from aifgym.agents.agent import Step
+from aifgym.agents.catalogue import ModelLike, find_model
+from aifgym.agents.compiling import compiled, to_numpy
+from aifgym.agents.distributions import Probabilities
+from aifgym.agents.mistakes import explained
+from aifgym.agents.models import Model
+from aifgym.agents.runtime import Runtime
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError
+from aifgym.spaces import map_arrays, stack_values
+from aifgym.task import Task
+
+TRIAL_STEPS = 60
+_POSITIONS = (0.13, 0.5, 0.87)  # between each free parameter's bounds
+
+
+def check_agent(agent: ModelLike, world: Any = "aifgym/CounterfactualBandit-v0") -> None:
+    """Raise an error that says what to write instead, if the agent has one of the usual mistakes.
+
+    `world` is an environment, its id, or Episodes whose first steps the agent is tried on.
+    """
+    model = find_model(agent)
+    task, first, steps, scored = _sample_of(gym.make(world) if isinstance(world, str) else world)
+    runtime = model.runtime(task)
+    with explained(runtime.agent):
+        _check_purity(runtime, _trial_values(model, task)[0], first, steps)
+        for values in _trial_values(model, task):
+            _check_numbers(model, runtime, values, first, steps, scored)
+
+
+def _trial_values(model: Model, task: Task) -> np.ndarray:
+    """A few settings, with the free parameters at different places around their priors' medians."""
+    given = {}
+    for index, name in enumerate(model.free):
+        parameter = model.parameters(task)[name]
+        knots = (parameter.low, parameter.prior_or_default[0], parameter.high)
+        given[name] = np.interp(np.roll(_POSITIONS, index), (0, 0.85, 1.5), knots)
+    return model.values(task, given, len(_POSITIONS))
+
+
+def _sample_of(world: Any) -> tuple[Task, Any, Step, np.ndarray]:
+    if isinstance(world, Episodes):
+        count = min(int(world.lengths[0]), TRIAL_STEPS)
+        kept = world.episode(0).take(slice(count), slice(count + 1))
+        after = map_arrays(lambda array: array[1:], kept.observations)
+        steps = Step(kept.actions, after, kept.rewards, kept.terminated, kept.truncated)
+        return world.task, map_arrays(lambda a: a[0], kept.observations), steps, kept.scored
+    task, (first, _), taken = Task.of(world), world.reset(seed=0), []
+    world.action_space.seed(0)
+    while len(taken) < TRIAL_STEPS and not (taken and (taken[-1][3] or taken[-1][4])):
+        action = world.action_space.sample()
+        taken.append((action, *world.step(action)[:4]))
+    actions, observations, *others = zip(*taken, strict=True)
+    after = stack_values(task.observation_space, observations)
+    return task, first, Step(np.array(actions), after, *map(np.array, others)), np.ones(len(taken), bool)
+
+
+def _check_purity(runtime: Runtime, values: np.ndarray, first: Any, steps: Step) -> None:
+    """The functions are run once and compiled, so anything that changes between calls is lost."""
+
+    def trace() -> tuple[str, list[bytes]]:
+        def once(values: Any, first: Any, step: Step) -> Any:
+            state = runtime.update(values, runtime.start(values, first), step)
+            return runtime.log_prob(runtime.policy(values, state), step.action), runtime.beliefs(values, state)
+
+        traced = jax.make_jaxpr(once)(values, first, jax.tree.map(lambda array: array[0], steps))
+        return str(traced), [np.asarray(constant).tobytes() for constant in traced.consts]
+
+    before = dict(vars(runtime.agent))
+    with jax.enable_x64(True):
+        same = trace() == trace()
+    for name, value in vars(runtime.agent).items():
+        if name not in before or value is not before[name]:
+            raise AifgymError(
+                f"{runtime.name} assigns to self.{name} while it runs, which has no effect once "
+                "compiled. Keep it in the state that start and update return."
+            )
+    if not same:
+        raise AifgymError(
+            f"{runtime.name} computes something different on each call, as with np.random or a "
+            "counter. Leave randomness to the policy's distribution, and memory to the state."
+        )
+
+
+def _check_numbers(
+    model: Model, runtime: Runtime, values: np.ndarray, first: Any, steps: Step, scored: np.ndarray
+) -> None:
+    slopes, (sound, log_probs, given) = to_numpy(_trial_run(runtime)(values, first, steps))
+    for step in np.flatnonzero(~sound):
+        where = f"at step {step + 1} with {model.describe(values)['parameters']}"
+        if given is not None and np.isfinite(given[step]).all():
+            raise AifgymError(
+                f"The probabilities of {runtime.name} are {given[step]} {where}: they sum to "
+                f"{given[step].sum():g}. They must be non-negative and sum to 1. Divide by their "
+                "sum, or return Softmax(logits)."
+            )
+        raise AifgymError(
+            f"{runtime.name} has NaN or infinite values {where}. Look for 0/0, a log of 0 or a "
+            "root of a negative number, and write Softmax(logits) in place of jnp.exp."
+        )
+    free = [runtime.names.index(name) for name in model.free]
+    broken = ~np.isfinite(slopes[:, free]).all(1) & scored & np.isfinite(log_probs)
+    for step in np.flatnonzero(broken):
+        raise AifgymError(
+            f"{runtime.name} has a NaN gradient at step {step + 1}. The usual cause is jnp.sqrt, "
+            "jnp.log or a power at 0. Keep its argument away from 0, as in jnp.sqrt(x + 1e-12)."
+        )
+
+
+@lru_cache(maxsize=32)
+def _trial_run(runtime: Runtime) -> Any:
+    def run(values: Any, first: Any, steps: Step) -> tuple[Any, Any]:
+        def one_step(state: Any, step: Step) -> tuple[Any, Any]:
+            policy = runtime.policy(values, state)
+            given = policy.probabilities if isinstance(policy, Probabilities) else None
+            found = runtime.is_sound(state, policy), runtime.log_prob(policy, step.action), given
+            return runtime.update(values, state, step), found
+
+        _, found = jax.lax.scan(one_step, runtime.start(values, first), steps)
+        return jnp.asarray(found[1]), found
+
+    return compiled(jax.jacfwd(run, has_aux=True))

@@ -1,0 +1,112 @@
+"""Compiling with JAX, in float64 and without touching its global settings."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, wraps
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import jaxprs_in_params
+from jaxlib import xla_client
+
+# What XLA can emit inside one CPU kernel. Matrix products, sorts and scatters need its runtime.
+_INLINE_PRIMITIVES = frozenset(
+    """abs add add_any and argmax argmin broadcast_in_dim ceil clamp concatenate cond
+    convert_element_type copy cos cumsum custom_jvp_call div dynamic_slice dynamic_update_slice eq
+    erf erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le le_to lgamma log
+    log1p logistic lt lt_to max min mul ne neg not or pad pjit pow reduce_and reduce_max reduce_min
+    reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n sign sin slice split
+    sqrt square squeeze stack stop_gradient sub tanh transpose unstack while xor""".split()  # noqa: SIM905
+)
+_LARGEST_INLINE_ARRAY = 4000
+
+
+@cache
+def cpu() -> jax.sharding.Sharding:
+    """A CPU device that computes on the calling thread.
+
+    JAX's own hands all but the smallest computations to another thread, which costs 25 us a
+    call, and only a global flag stops it.
+    """
+    return _on(xla_client.make_cpu_client(asynchronous=False).devices()[0])
+
+
+@cache
+def gpu() -> jax.sharding.Sharding | None:
+    return _on(jax.devices()[0]) if jax.default_backend() == "gpu" else None
+
+
+def _on(device: Any) -> jax.sharding.Sharding:
+    mesh = jax.sharding.Mesh(np.array([device]), ("device",))
+    return jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
+
+
+def compiled(function: Callable[..., Any], device: Any = None) -> Callable[..., Any]:
+    """Compile a function of arrays, for the CPU unless told otherwise."""
+    jitted = jax.jit(function, in_shardings=device or cpu(), out_shardings=device or cpu())
+
+    def call(*arguments: Any) -> Any:
+        with jax.enable_x64(True):
+            return jitted(*arguments)
+
+    return call
+
+
+def put(arrays: Any, device: Any) -> Any:
+    with jax.enable_x64(True):
+        return jax.device_put(arrays, device)
+
+
+def to_numpy(arrays: Any) -> Any:
+    return jax.tree.map(np.asarray, arrays)
+
+
+def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Ask XLA to emit a loop over small arrays as one CPU kernel, where it can.
+
+    By default each operation in a loop is dispatched separately, which takes longer than the
+    arithmetic of a small agent. The results are the same either way.
+    """
+    inner = jax.jit(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        results = inner(*arguments)
+        if all(map(_fits_inline, _equations(inner.trace(*arguments).jaxpr.jaxpr))):
+            return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+        return results
+
+    return call
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from _equations(inner)
+
+
+def _fits_inline(equation: Any) -> bool:
+    name = equation.primitive.name
+    if name.startswith(("reduce_", "arg", "cum")):
+        return name in _INLINE_PRIMITIVES and all(
+            math.prod(operand.aval.shape) <= _LARGEST_INLINE_ARRAY for operand in equation.invars
+        )
+    return name in _INLINE_PRIMITIVES
+
+
+def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Map over the cores, in order. Compiled code releases the GIL."""
+    first, *others = items
+    yield function(first)  # alone, so that threads do not each compile the same code
+    if others:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        pool = ThreadPoolExecutor(cores)
+        try:
+            yield from pool.map(function, others)
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Discrete active inference, after Smith, Friston & Whyte (2022), doi:10.1016/j.jmp.2021.102632."""

@@ -1,0 +1,41 @@
+"""Optional names for a generative model's factors, states, controls, modalities and outcomes."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from aifgym.agents.discrete.validation import Label
+from aifgym.errors import AifgymError
+
+Names = Mapping[str, Sequence[str] | None]
+
+
+class Axis(NamedTuple):
+    """A factor's states or controls, or a modality's outcomes."""
+
+    size: int
+    name: str | None = None
+    labels: tuple[str, ...] | None = None
+
+    def label(self, index: int) -> str:
+        return str(index) if self.labels is None else self.labels[index]
+
+
+def named_axes(kind: str, sizes: Sequence[int], names: Names | None) -> list[Axis]:
+    if names is None:
+        return [Axis(size) for size in sizes]
+    if not isinstance(names, Mapping) or len(names) != len(sizes):
+        raise AifgymError(f"{kind} must be a dict of {len(sizes)} names, each with its labels.")
+    axes = []
+    for size, (name, labels) in zip(sizes, names.items(), strict=True):
+        if labels is not None and len(labels) != size:
+            raise AifgymError(f"{kind}[{name!r}] has {len(labels)} labels, but there are {size}.")
+        axes.append(Axis(size, name, None if labels is None else tuple(map(str, labels))))
+    return axes
+
+
+def array_name(letter: str, index: int, axis: Axis) -> str:
+    return f"{letter}[{index}]" + (f" ({axis.name})" if axis.name else "")
+
+
+def labeller(axes: Sequence[Axis]) -> Label:
+    return lambda axis, i: str(i) + (f"={axes[axis].label(i)}" if axes[axis].labels else "")

@@ -1,0 +1,139 @@
+"""Distributions over actions, as an agent's `policy` returns them.
+
+Sampling is a function of uniform numbers that are drawn outside, one for each action component.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import log_ndtr
+
+
+class Distribution(ABC):
+    @abstractmethod
+    def log_prob(self, action: Array) -> Array: ...
+
+    @abstractmethod
+    def sample(self, uniforms: Array) -> Array: ...
+
+    @abstractmethod
+    def is_valid(self) -> Array: ...
+
+
+class Softmax(Distribution):
+    """P(i) = (1 - lapse) exp(logits_i) / sum_k exp(logits_k) + lapse / K.
+
+    For a MultiDiscrete action, `logits` has an axis for each component.
+    """
+
+    def __init__(self, logits: Any, lapse: Any = None, available: Any = True) -> None:
+        self.logits, self.lapse, self.available = jnp.asarray(logits, float), lapse, available
+
+    def restricted(self, available: Array) -> "Softmax":
+        """The same choice among the available arms only, lapses included."""
+        return Softmax(jnp.where(available, self.logits, -jnp.inf), self.lapse, available)
+
+    @property
+    def log_probs(self) -> Array:
+        shifted, log_total = self._normalisation()
+        return jnp.where(self.available, self._with_lapse(shifted - log_total), -jnp.inf)
+
+    def log_prob(self, action: Array) -> Array:
+        index = jnp.ravel_multi_index(tuple(action.ravel()), self.logits.shape, mode="clip")
+        shifted, log_total = self._normalisation()
+        chosen = jnp.where(jnp.arange(shifted.size) == index, shifted.ravel(), 0.0).sum()
+        return self._with_lapse(chosen - log_total)
+
+    def sample(self, uniforms: Array) -> Array:
+        cumulative = jnp.exp(self.log_probs).ravel().cumsum()
+        index = (cumulative[:-1] <= uniforms[0] * cumulative[-1]).sum()
+        return jnp.stack(jnp.unravel_index(index, self.logits.shape))
+
+    def is_valid(self) -> Array:
+        lapse = 0.0 if self.lapse is None else self.lapse
+        return ~jnp.isnan(self.log_probs).any() & (lapse >= 0) & (lapse <= 1)
+
+    def _normalisation(self) -> tuple[Array, Array]:
+        shifted = self.logits - jax.lax.stop_gradient(self.logits).max()
+        return shifted, jnp.log(jnp.exp(shifted).sum())
+
+    def _with_lapse(self, log_prob: Array) -> Array:
+        if self.lapse is None:
+            return log_prob
+        options = jnp.broadcast_to(self.available, self.logits.shape).sum()
+        mixed = (1 - self.lapse) * jnp.exp(log_prob) + self.lapse / options
+        # With no lapse the mixture can underflow, where the log-probability itself does not.
+        usable = ~(mixed < 1e-100)
+        return jnp.where(usable, jnp.log(jnp.where(usable, mixed, 1.0)), log_prob)
+
+
+class Probabilities(Softmax):
+    """A choice with the given probabilities. Unless they sum to 1, its likelihood is NaN."""
+
+    def __init__(self, probabilities: Any) -> None:
+        self.probabilities = p = jnp.asarray(probabilities, float)
+        proper = (jnp.abs(p.sum() - 1) < 1e-6) & (p >= 0).all()
+        logits = jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1.0)), -jnp.inf)
+        super().__init__(jnp.where(proper, logits, jnp.nan))
+
+
+class Among(Distribution):
+    """A choice among a few continuous `actions`, one a row. Any other action is impossible."""
+
+    def __init__(self, actions: Any, choice: Softmax) -> None:
+        self.actions, self.choice = jnp.asarray(actions), choice
+
+    def log_prob(self, action: Array) -> Array:
+        matches = (self.actions == action).all(axis=1)
+        return jnp.where(matches.any(), self.choice.log_prob(matches.argmax()), -jnp.inf)
+
+    def sample(self, uniforms: Array) -> Array:
+        return self.actions[self.choice.sample(uniforms)[0]]
+
+    def is_valid(self) -> Array:
+        return self.choice.is_valid()
+
+
+class Gaussian(Distribution):
+    """N(mean, sigma^2) for each component, then clipped: an action on a limit has the tail's mass."""
+
+    def __init__(self, mean: Any, sigma: Any, low: Any = -1.0, high: Any = 1.0) -> None:
+        self.mean, self.sigma, self.low, self.high = jnp.asarray(mean), sigma, low, high
+
+    def log_prob(self, action: Array) -> Array:
+        z = (jnp.clip(action, self.low, self.high) - self.mean) / self.sigma
+        density = -0.5 * z**2 - jnp.log(self.sigma) - 0.5 * math.log(2 * math.pi)
+        on_limit = (action >= self.high) | (action <= self.low)
+        # The tail costs more than all the rest, and few actions need it.
+        return jax.lax.cond(
+            on_limit.any(),
+            lambda: jnp.where(on_limit, log_ndtr(jnp.where(action >= self.high, -z, z)), density),
+            lambda: density,
+        ).sum()
+
+    def sample(self, uniforms: Array) -> Array:
+        # The half step keeps a single-precision uniform away from 0, where the normal is infinite.
+        normals = math.sqrt(2) * jax.lax.erf_inv(2 * uniforms - 1 + 2.0**-24)
+        noisy = self.mean + self.sigma * normals.reshape(self.mean.shape)
+        return jnp.clip(noisy, self.low, self.high)
+
+    def is_valid(self) -> Array:
+        return jnp.isfinite(self.mean).all() & jnp.all(self.sigma >= 0)
+
+
+class Uniform(Distribution):
+    def __init__(self, low: Any, high: Any) -> None:
+        self.low, self.high = jnp.asarray(low, float), jnp.asarray(high, float)
+
+    def log_prob(self, action: Array) -> Array:
+        return -jnp.log(self.high - self.low).sum()
+
+    def sample(self, uniforms: Array) -> Array:
+        return self.low + (self.high - self.low) * uniforms.reshape(self.low.shape)
+
+    def is_valid(self) -> Array:
+        return jnp.isfinite(self.high - self.low).all()

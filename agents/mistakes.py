@@ -1,0 +1,104 @@
+"""The usual mistakes in writing an agent, each with what to write instead."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from aifgym.agents.agent import Agent
+from aifgym.agents.distributions import Distribution, Gaussian, Softmax
+from aifgym.errors import AifgymError
+from aifgym.spaces import integer_range
+
+_REMEDIES = (
+    (
+        jax.errors.TracerBoolConversionError,
+        "it uses a Python `if`, `and`, `or`, `min` or `max` on an array. Write "
+        "jnp.where(condition, a, b), `&`, `|`, jnp.minimum or jnp.maximum instead",
+    ),
+    (
+        jax.errors.TracerArrayConversionError,
+        "it calls NumPy on an array, or indexes a NumPy array with one. Write jnp. in place of np.",
+    ),
+    (
+        jax.errors.NonConcreteBooleanIndexError,
+        "it indexes with a mask. Write jnp.where(mask, x, 0) instead of x[mask]",
+    ),
+    (
+        jax.errors.TracerIntegerConversionError,
+        "it indexes a list, or counts a loop, with an array. Index a jnp.array instead",
+    ),
+    (
+        jax.errors.ConcretizationTypeError,
+        "it turns an array into a Python number. Drop float() and int(), and write jnp.exp for "
+        "math.exp",
+    ),
+)
+
+
+@contextmanager
+def explained(agent: Agent) -> Iterator[None]:
+    """Turn an error in tracing an agent into one that names the line and the remedy."""
+    try:
+        yield
+    except AifgymError:
+        raise
+    except Exception as error:
+        problem = next((text for kind, text in _REMEDIES if isinstance(error, kind)), repr(error))
+        if "item assignment" in str(error):
+            problem = "it assigns into an array. Write x = x.at[i].set(value) instead"
+        name = type(agent).__name__
+        raise AifgymError(f"{name} fails{_agents_own_line(error)}: {problem}.") from error
+
+
+def _agents_own_line(error: Exception) -> str:
+    libraries = tuple(str(Path(module.__file__).parent) for module in (jax, np))
+    own = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(libraries)
+    ]
+    return f" in {own[-1].name}, line {own[-1].lineno} (`{own[-1].line}`)" if own else ""
+
+
+def check_states(name: str, states: dict[str, Any]) -> None:
+    """Require that each function returns a dict of the same names and shapes as `start` does."""
+    shapes = {}
+    for function, state in states.items():
+        if not isinstance(state, dict) or any(
+            isinstance(value, dict | list | tuple | str | None) for value in state.values()
+        ):
+            raise AifgymError(
+                f"{name}.{function} must return a dict of arrays or numbers, as in "
+                f"{{'q': jnp.zeros(4)}}, but it returns {jax.tree.structure(state)}."
+            )
+        shapes[function] = {key: np.shape(value) for key, value in state.items()}
+        if shapes[function] != shapes["start"]:
+            raise AifgymError(
+                f"{name}.{function} returns the shapes {shapes[function]}, but start returns "
+                f"{shapes['start']}. Return the same names and shapes from both."
+            )
+
+
+def check_distribution(agent: Agent, policy: Any) -> None:
+    name, space = type(agent).__name__, agent.task.action_space
+    if not isinstance(policy, Distribution):
+        raise AifgymError(
+            f"{name}.policy must return a distribution. Write Softmax(logits) or "
+            "Probabilities(p) for choices, or Gaussian(mean, sigma) for continuous actions."
+        )
+    integers = integer_range(space)
+    if isinstance(policy, Softmax):
+        fits = integers is not None and policy.logits.shape == tuple(integers[1].ravel())
+        given = f"choices of shape {policy.logits.shape}"
+    elif isinstance(policy, Gaussian):
+        fits = integers is None and policy.mean.shape == space.shape
+        given = f"a mean of shape {policy.mean.shape}"
+    else:
+        return
+    if not fits:
+        raise AifgymError(f"{name}.policy returns {given}, but the actions are {space}.")

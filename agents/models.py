@@ -1,0 +1,167 @@
+"""A model: an agent, and which of its parameters are free, fixed or tied."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from aifgym.agents.agent import Agent
+from aifgym.agents.parameter import Parameter
+from aifgym.agents.runtime import Runtime, runtime_for
+from aifgym.errors import AifgymError, number, unknown_name
+from aifgym.task import Task
+
+# These are keywords of our functions or columns of our tables.
+RESERVED_NAMES = frozenset(
+    {"agent", "env", "data", "seed", "runs", "episodes", "steps", "details", "fits"}
+    | {"subject", "model", "repeat", "log_likelihood", "n_choices", "aic", "bic", "converged"}
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Make one with `aifgym.model`."""
+
+    name: str
+    agent: type[Agent]
+    fixed: dict[str, float] = field(default_factory=dict)
+    tied: dict[str, str] = field(default_factory=dict)  # each follower to its leader
+    bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
+    priors: dict[str, tuple[float, float]] = field(default_factory=dict)
+    freed: frozenset[str] = frozenset()
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        name, declared = self.agent.__name__, self.agent.declared_parameters()
+        if inspect.isabstract(self.agent):
+            raise AifgymError(f"{name} must define {', '.join(self.agent.__abstractmethods__)}.")
+        for key, parameter in declared.items():
+            if key in RESERVED_NAMES or not isinstance(parameter, Parameter):
+                raise AifgymError(
+                    f"{name} declares {key!r} as {parameter!r}. Write Parameter(default, low, "
+                    f"high), under a name other than {', '.join(sorted(RESERVED_NAMES))}."
+                )
+        named = (*self.fixed, *self.tied, *self.tied.values(), *self.bounds, *self.priors)
+        for key in {*named, *self.freed} - declared.keys():
+            raise unknown_name(f"parameter of {self.name}", key, declared)
+        for key in self.options.keys() - set(self.option_names):
+            raise unknown_name(f"setting of {self.name}", key, [*declared, *self.option_names])
+        for key in self.tied.keys() & {*self.tied.values(), *self.fixed, *self.bounds}:
+            raise AifgymError(
+                f"{key} is tied to {self.tied[key]}, so it cannot also be fixed, be given bounds "
+                f"or lead a tie. Do that to {self.tied[key]}."
+            )
+
+    @property
+    def option_names(self) -> list[str]:
+        return list(inspect.signature(self.agent).parameters)[1:]
+
+    @property
+    def free(self) -> list[str]:
+        """The parameters that a fit estimates."""
+        return [
+            name
+            for name, parameter in self.agent.declared_parameters().items()
+            if (parameter.free or name in self.freed) and name not in self.fixed | self.tied
+        ]
+
+    def changed(
+        self,
+        name: str | None = None,
+        fix: Mapping[str, float] | None = None,
+        tie: Mapping[str, str] | None = None,
+        bounds: Mapping[str, tuple[float, float]] | None = None,
+        priors: Mapping[str, tuple[float, float]] | None = None,
+        free: Iterable[str] = (),
+        **options: Any,
+    ) -> "Model":
+        fix, tie = {k: number(k, v) for k, v in (fix or {}).items()}, dict(tie or {})
+        free = {free} if isinstance(free, str) else set(free)
+        released = {*free, *fix, *tie}
+        return replace(
+            self,
+            name=name or self.name,
+            fixed={k: v for k, v in self.fixed.items() if k not in released} | fix,
+            tied={k: v for k, v in self.tied.items() if k not in released} | tie,
+            bounds=self.bounds | _pairs("bounds", bounds),
+            priors=self.priors | _pairs("prior", priors),
+            freed=self.freed | free,
+            options=self.options | options,
+        )
+
+    def parameters(self, task: Task) -> dict[str, Parameter]:
+        """Every parameter, with the bounds and prior that hold for this model on this task."""
+        resolved = {}
+        for name, declared in self.agent.declared_parameters().items():
+            parameter = declared.for_rewards(task.facts.get("reward_scale", 1.0))
+            if name in self.bounds:
+                parameter = parameter.within(*self.bounds[name])
+            resolved[name] = replace(parameter, prior=self.priors.get(name, parameter.prior))
+        return {name: resolved[self.tied.get(name, name)] for name in resolved}
+
+    def runtime(self, task: Task) -> Runtime:
+        return runtime_for(self.agent, task, cloudpickle.dumps(dict(sorted(self.options.items()))))
+
+    def split(self, settings: Mapping[str, Any]) -> tuple["Model", dict[str, Any]]:
+        """Return the model with the options among `settings`, and the parameters among them."""
+        declared = self.agent.declared_parameters()
+        options = {k: v for k, v in settings.items() if k not in declared}
+        model = replace(self, options=self.options | options)
+        return model, {k: v for k, v in settings.items() if k in declared}
+
+    def values(self, task: Task, given: Mapping[str, Any], runs: int = 1) -> np.ndarray:
+        """Return (runs, parameters), from defaults and `given` numbers or one number a run."""
+        parameters = self.parameters(task)
+        columns = {
+            name: _column(name, self.fixed.get(name, given.get(name, parameter.default)), runs)
+            for name, parameter in parameters.items()
+        }
+        columns |= {follower: columns[leader] for follower, leader in self.tied.items()}
+        for name, parameter in parameters.items():
+            if name in given and (_column(name, given[name], runs) != columns[name]).any():
+                held = f"ties {name} to {self.tied[name]}" if name in self.tied else (
+                    f"fixes {name} at {self.fixed[name]:g}"
+                )
+                raise AifgymError(
+                    f"{self.name} {held}. To set it, use aifgym.model(..., free=[{name!r}])."
+                )
+            outside = (columns[name] < parameter.low) | (columns[name] > parameter.high)
+            if outside.any():
+                raise AifgymError(
+                    f"{name}={columns[name][outside][0]:g} is outside its bounds "
+                    f"[{parameter.low:g}, {parameter.high:g}]. Choose a value within them, or "
+                    f"change them with aifgym.model(..., bounds={{{name!r}: (low, high)}})."
+                )
+        return np.array(list(columns.values())).reshape(len(columns), runs).T
+
+    def describe(self, values: np.ndarray) -> dict[str, Any]:
+        """The agent's part of a recording's metadata."""
+        columns = zip(self.agent.declared_parameters(), np.atleast_2d(values).T, strict=True)
+        return {
+            "agent": self.name,
+            "options": self.options,
+            "parameters": {n: (c[0] if (c == c[0]).all() else c).tolist() for n, c in columns},
+        }
+
+
+def _column(name: str, value: Any, runs: int) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        raise AifgymError(f"{name} must be a finite number, not {value!r}.")
+    if array.shape not in ((), (runs,)):
+        raise AifgymError(
+            f"{name} has shape {array.shape}. Give one number, or one for each of the {runs} runs."
+        )
+    return np.broadcast_to(array.astype(float), (runs,))
+
+
+def _pairs(kind: str, pairs: Mapping[str, Any] | None) -> dict[str, tuple[float, float]]:
+    checked = {}
+    for name, pair in (pairs or {}).items():
+        if np.shape(pair) != (2,):
+            raise AifgymError(f"The {kind} of {name} must be two numbers, not {pair!r}.")
+        checked[name] = (number(name, pair[0]), number(name, pair[1]))
+    return checked

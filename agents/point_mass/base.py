@@ -1,0 +1,83 @@
+"""What every point-mass agent shares: the physics, the observation's parts and motor noise."""
+
+from abc import abstractmethod
+from typing import Any
+
+import gymnasium as gym
+import jax.numpy as jnp
+from jax import Array
+
+from aifgym.agents.agent import Agent, State, Step, Values
+from aifgym.agents.distributions import Gaussian
+from aifgym.agents.parameter import Parameter
+from aifgym.envs.physics import Physics
+from aifgym.envs.point_mass import point_mass_spaces
+from aifgym.task import Task
+
+
+def is_point_mass(task: Task) -> bool:
+    """True only for the world's own spaces: a wrapper that rescales them changes their meaning."""
+    return (
+        "physics" in task.facts
+        and isinstance(task.action_space, gym.spaces.Box)
+        and (task.observation_space, task.action_space) == point_mass_spaces(task.action_space.low.size)
+    )
+
+
+def sense(observation: Array) -> list[Array]:
+    """Return the observed position, the observed velocity and the target."""
+    return jnp.split(observation, 3)
+
+
+def squared(x: Array) -> Array:
+    return (x * x).sum()
+
+
+def held(default: float, low: float = 0.0, high: float = 1e4) -> Parameter:
+    """A setting that can be changed, and is fitted only on request."""
+    return Parameter(default, low, high, log=True, resolution=default / 10 or None, free=False)
+
+
+class PointMassAgent(Agent):
+    """Keeps its intended `force` in its state. The action is that over `max_force`, plus noise."""
+
+    parameters = {
+        "motor_noise": Parameter(0.0, 0.0, 2.0, log=True, resolution=1e-5, prior=(0.05, 2.0))
+    }
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        if not is_point_mass(task):
+            self.refuse_task("a point-mass world, such as aifgym/PointMass1D-v0")
+        self.physics = Physics(**task.facts["physics"])
+        self.dimensions = task.action_space.shape[0]
+
+    def policy(self, p: Values, state: State) -> Gaussian:
+        return Gaussian(state["force"] / self.physics.max_force, p.motor_noise)
+
+    def limited(self, force: Array) -> Array:
+        return jnp.clip(force, -self.physics.max_force, self.physics.max_force)
+
+    def why_no_likelihood(self, p: Values) -> str | None:
+        if p.motor_noise > 0:
+            return None
+        return (
+            "At zero motor noise the agent is deterministic, so its actions have no likelihood. "
+            "Set motor_noise above 0, or fit it."
+        )
+
+
+class ObservingAgent(PointMassAgent):
+    """An agent that does the same on every observation, the first included."""
+
+    def before_observing(self, p: Values) -> State:
+        return {}
+
+    @abstractmethod
+    def on_observation(self, p: Values, state: State, observation: Array) -> State: ...
+
+    def start(self, p: Values, observation: Any) -> State:
+        return self.on_observation(p, self.before_observing(p), observation)
+
+    def update(self, p: Values, state: State, step: Step) -> State:
+        return self.on_observation(p, state, step.observation)

@@ -1,0 +1,153 @@
+"""An agent made regular: fixed types, a checked state, and the spaces' conventions applied."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from aifgym.agents.agent import Agent, State, Step, Values
+from aifgym.agents.distributions import Distribution
+from aifgym.agents.mistakes import check_distribution, check_states, explained
+from aifgym.errors import AifgymError
+from aifgym.spaces import assemble, at_path, integer_range, leaves
+from aifgym.task import Task
+
+DIVERGED = 1e100
+
+
+class Runtime:
+    """The pure functions that acting, rollouts and fitting all call.
+
+    `values` are the parameters in the order of `names`. Actions and observations are as the
+    world gives them.
+    """
+
+    def __init__(self, agent_type: type[Agent], task: Task, options: bytes) -> None:
+        self._recipe = (agent_type, task, options)
+        self.task, self.name = task, agent_type.__name__
+        self.names = tuple(agent_type.declared_parameters())
+        if isinstance(task.action_space, gym.spaces.Dict | gym.spaces.Tuple):
+            raise AifgymError(f"Actions must be one array or number, not {task.action_space}.")
+        self.noise_width = math.prod(task.action_space.shape)
+        self.agent = agent_type(task, **cloudpickle.loads(options))
+        with jax.enable_x64(True), explained(self.agent):
+            self.blank_state = self._settle_state()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return runtime_for, self._recipe
+
+    def start(self, values: Any, observation: Any) -> State:
+        return self._typed(self.agent.start(self.named(values), self._observation(observation)))
+
+    def resume(self, values: Any, state: State, observation: Any) -> State:
+        observation = self._observation(observation)
+        return self._typed(self.agent.resume(self.named(values), dict(state), observation))
+
+    def update(self, values: Any, state: State, step: Step) -> State:
+        return self._typed(self.agent.update(self.named(values), dict(state), self._step(step)))
+
+    def policy(self, values: Any, state: State, available: Array | None = None) -> Distribution:
+        policy: Any = self.agent.policy(self.named(values), dict(state))
+        return policy if available is None else policy.restricted(available)
+
+    def beliefs(self, values: Any, state: State) -> State:
+        return jax.tree.map(jnp.asarray, self.agent.beliefs(self.named(values), dict(state)))
+
+    def log_prob(self, policy: Distribution, action: Any) -> Array:
+        return policy.log_prob(self._action(action))
+
+    def sample(self, policy: Distribution, uniforms: Array) -> Array:
+        space = self.task.action_space
+        action = policy.sample(uniforms.astype(float)).reshape(space.shape)
+        integers = integer_range(space)
+        return (action if integers is None else action + integers[0]).astype(space.dtype)
+
+    def is_sound(self, state: State, policy: Distribution) -> Array:
+        sound = policy.is_valid()
+        for array in jax.tree.leaves(state):
+            if jnp.issubdtype(array.dtype, jnp.floating):
+                sound &= ((jnp.abs(array) < DIVERGED) | (array == -jnp.inf)).all()
+        return sound
+
+    def named(self, values: Any) -> Values:
+        return Values({name: values[index] for index, name in enumerate(self.names)})
+
+    def require_likelihood(self, values: np.ndarray) -> None:
+        for row in np.unique(np.atleast_2d(values), axis=0):
+            if reason := self.agent.why_no_likelihood(self.named(row)):
+                raise AifgymError(reason)
+
+    def divergence(
+        self, where: str, values: Any, state: State | None, observation: Any, action: Any
+    ) -> AifgymError:
+        with jax.enable_x64(True):
+            observation = self._observation(observation)
+            action = None if action is None else self._action(action)
+            why = self.agent.why_invalid(self.named(values), state, observation, action)
+        return AifgymError(f"The beliefs of {self.name} diverged or are undefined {where}. {why}")
+
+    def _observation(self, observation: Any) -> Any:
+        space = self.task.observation_space
+        parts = (_from_zero(leaf, at_path(observation, path)) for path, leaf in leaves(space))
+        return assemble(space, parts)
+
+    def _action(self, action: Any) -> Array:
+        space = self.task.action_space
+        action = _from_zero(space, action)
+        return jnp.clip(action, space.low, space.high) if hasattr(space, "low") else action
+
+    def _step(self, step: Step) -> Step:
+        return Step(
+            self._action(step.action),
+            self._observation(step.observation),
+            jnp.asarray(step.reward, float),
+            jnp.asarray(step.terminated, bool),
+            jnp.asarray(step.truncated, bool),
+        )
+
+    def _typed(self, state: State) -> State:
+        return jax.tree.map(lambda blank, x: jnp.asarray(x, blank.dtype), self.blank_state, state)
+
+    def _settle_state(self) -> State:
+        """Find the state's shapes and types. A value that starts as 0 may later be a float."""
+        space = self.task.observation_space
+        observation = assemble(space, (np.zeros(leaf.shape) for _, leaf in leaves(space)))
+        step = Step(np.zeros(self.task.action_space.shape), observation, 0.0, False, False)
+
+        def first_states(values: Any, step: Step) -> list[State]:
+            p, step = self.named(values), self._step(step)
+            states = {"start": self.agent.start(p, step.observation)}
+            check_states(self.name, states)
+            first = jax.tree.map(jnp.asarray, states["start"])
+            check_distribution(self.agent, self.agent.policy(p, dict(first)))
+            states["update"] = self.agent.update(p, dict(first), step)
+            if self.agent.learns_across_episodes():
+                states["resume"] = self.agent.resume(p, dict(first), step.observation)
+            check_states(self.name, states)
+            return list(states.values())
+
+        def blank(*kinds: Any) -> np.ndarray:
+            widest = np.result_type(*(kind.dtype for kind in kinds)).kind
+            return np.zeros(kinds[0].shape, {"b": bool, "f": float}.get(widest, np.int64))
+
+        return jax.tree.map(blank, *jax.eval_shape(first_states, np.zeros(len(self.names)), step))
+
+
+@lru_cache(maxsize=128)
+def runtime_for(agent_type: type[Agent], task: Task, options: bytes) -> Runtime:
+    """One runtime, and so one compilation, for each agent, task and pickled set of options."""
+    return Runtime(agent_type, task, options)
+
+
+def _from_zero(space: Any, value: Any) -> Array:
+    integers = integer_range(space)
+    if integers is None:
+        return jnp.asarray(value).astype(float)
+    index = jnp.asarray(value).astype(int)
+    return index - integers[0] if integers[0].any() else index

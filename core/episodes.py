@@ -1,0 +1,186 @@
+"""Recorded behaviour: runs of episodes of steps, whether simulated or from real subjects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from aifgym.errors import AifgymError, listing
+from aifgym.files import PathLike
+from aifgym.spaces import map_arrays
+from aifgym.task import Task
+
+MISSED = -1
+"""The action of a trial on which the subject chose no arm."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Steps:
+    """Every step of every episode, end to end.
+
+    `observations` and `infos` have T + 1 rows for an episode of T steps; the rest have T.
+    """
+
+    observations: Any
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    scored: np.ndarray  # false where the action does not count toward a likelihood
+    available: np.ndarray | None = None  # (steps, arms), where some arms were not on offer
+    log_probs: np.ndarray | None = None  # the acting agent's own
+    infos: dict[str, np.ndarray] = field(default_factory=dict)
+    beliefs: dict[str, np.ndarray] = field(default_factory=dict)  # when each action was chosen
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # carried from a trial table
+    order: np.ndarray | None = None  # each step's place in its run, where contexts interleave
+
+    def take(self, steps: Any, observations: Any) -> "Steps":
+        """Return the given rows, as indices or slices into the two kinds of array."""
+        parts = {}
+        for name, part in vars(self).items():
+            rows = observations if name in PER_OBSERVATION else steps
+            parts[name] = None if part is None else map_arrays(lambda a, rows=rows: a[rows], part)
+        return Steps(**parts)
+
+
+PER_OBSERVATION = ("observations", "infos")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episodes:
+    """Runs of episodes. A run is one learner, as a subject is in real data.
+
+    `returns`, `lengths` and `runs` have one entry an episode, run after run.
+    """
+
+    task: Task
+    subjects: tuple[str, ...]  # one name a run
+    runs: np.ndarray  # the index of the run that each episode belongs to
+    lengths: np.ndarray
+    returns: np.ndarray
+    kept_steps: Steps | None
+    restarts: bool = False  # whether each episode starts from nothing, whatever the agent
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_steps(
+        cls, task: Task, steps: Steps, lengths: Any, runs: Any, subjects: Any = None, **others: Any
+    ) -> "Episodes":
+        lengths, runs = np.asarray(lengths, int), np.asarray(runs, int)
+        if not len(lengths):
+            raise AifgymError("There is no step to keep. Run at least one step first.")
+        names = range(runs[-1] + 1) if subjects is None else subjects
+        returns = np.add.reduceat(steps.rewards, starts_of(lengths))
+        return cls(task, tuple(map(str, names)), runs, lengths, returns, steps, **others)
+
+    @property
+    def steps(self) -> Steps:
+        if self.kept_steps is None:
+            raise AifgymError(
+                "Only the returns of these episodes were kept. Roll out fewer runs, or pass "
+                "steps=True to keep every step whatever their size."
+            )
+        return self.kept_steps
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The parameters of the agent that made the recording, if it was one of ours."""
+        return dict(self.metadata.get("parameters", {}))
+
+    @property
+    def finished(self) -> np.ndarray:
+        """Whether each episode reached its end; one that did not has only part of a return."""
+        last = np.cumsum(self.lengths) - 1
+        return self.steps.terminated[last] | self.steps.truncated[last]
+
+    @property
+    def run_lengths(self) -> np.ndarray:
+        return np.bincount(self.runs, self.lengths).astype(int)
+
+    @property
+    def run_of_step(self) -> np.ndarray:
+        return np.repeat(self.runs, self.lengths)
+
+    @property
+    def step_in_episode(self) -> np.ndarray:
+        return index_within(self.lengths)
+
+    @property
+    def step_in_run(self) -> np.ndarray:
+        """Each step's place in the order in which its subject met them."""
+        return index_within(self.run_lengths) if self.steps.order is None else self.steps.order
+
+    @property
+    def observation_rows(self) -> np.ndarray:
+        """For each step, the row of the observation before it. The next row is the one after."""
+        return spans(starts_of(self.lengths + 1), self.lengths)
+
+    def sum_by_run(self, per_step: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(per_step, starts_of(self.run_lengths), dtype=float)
+
+    def episode(self, index: int = 0) -> Steps:
+        """Return the steps of one episode."""
+        if not -len(self) <= index < len(self):
+            raise AifgymError(f"There is no episode {index}: there are {len(self)}, from 0.")
+        index %= len(self)
+        first = int(self.lengths[:index].sum())
+        last = first + int(self.lengths[index])
+        return self.steps.take(slice(first, last), slice(first + index, last + index + 1))
+
+    def select(self, runs: Sequence[int] | np.ndarray) -> "Episodes":
+        """Return the given runs, by index and in the given order. An index may repeat."""
+        runs = np.asarray(runs, int)
+        counts = np.bincount(self.runs)
+        chosen = spans(starts_of(counts)[runs], counts[runs])
+        lengths = self.lengths[chosen]
+        steps = self.steps.take(
+            spans(starts_of(self.lengths)[chosen], lengths),
+            spans(starts_of(self.lengths + 1)[chosen], lengths + 1),
+        )
+        swept = {k: np.take(v, runs).tolist() for k, v in self.parameters.items() if np.ndim(v)}
+        return replace(
+            self,
+            subjects=tuple(self.subjects[run] for run in runs),
+            runs=np.repeat(np.arange(len(runs)), counts[runs]),
+            lengths=lengths,
+            returns=self.returns[chosen],
+            kept_steps=steps,
+            metadata=self.metadata | ({"parameters": self.parameters | swept} if swept else {}),
+        )
+
+    def with_steps(self, **changes: Any) -> "Episodes":
+        steps = replace(self.steps, **changes)
+        returns = np.add.reduceat(steps.rewards, starts_of(self.lengths))
+        return replace(self, kept_steps=steps, returns=returns)
+
+    def save(self, path: PathLike) -> None:
+        """Write one .npz file, which `aifgym.load_episodes` reads."""
+        from aifgym.episode_file import save_episodes
+
+        save_episodes(self, path)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __repr__(self) -> str:
+        unfinished = 0 if self.kept_steps is None else int((~self.finished).sum())
+        note = f", {unfinished} unfinished" if unfinished else ""
+        return (
+            f"<Episodes: {len(self.subjects)} runs ({listing(self.subjects, 3)}), "
+            f"{len(self)} episodes{note}, {self.lengths.sum()} steps>"
+        )
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    return np.cumsum(lengths) - lengths
+
+
+def index_within(lengths: np.ndarray) -> np.ndarray:
+    """For lengths (2, 3), return (0, 1, 0, 1, 2)."""
+    return np.arange(lengths.sum()) - np.repeat(starts_of(lengths), lengths)
+
+
+def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return the indices of consecutive rows from each start."""
+    return np.repeat(starts, lengths) + index_within(lengths)

@@ -1,0 +1,89 @@
+"""What an agent may know about a world before it acts."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+
+from aifgym.errors import AifgymError
+from aifgym.spaces import space_from_json, space_to_json
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A world's spaces, and the `facts` that it discloses, such as the mass but not the friction."""
+
+    observation_space: Any
+    action_space: Any
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, env: Any) -> "Task":
+        if isinstance(env, gym.vector.VectorEnv):
+            return cls(env.single_observation_space, env.single_action_space, _slot_facts(env))
+        if not isinstance(env, gym.Env):
+            raise AifgymError(f"Expected an environment, as from gym.make, but got {env!r}.")
+        return cls(env.observation_space, env.action_space, _facts(env.unwrapped))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "observation_space": space_to_json(self.observation_space),
+            "action_space": space_to_json(self.action_space),
+            "facts": self.facts,
+        }
+
+    @classmethod
+    def from_json(cls, described: dict[str, Any]) -> "Task":
+        return cls(
+            space_from_json(described["observation_space"]),
+            space_from_json(described["action_space"]),
+            dict(described["facts"]),
+        )
+
+    @property
+    def shows_arms(self) -> bool:
+        """Whether observations are those of a bandit: each arm's outcome, and which are shown."""
+        return isinstance(self.observation_space, gym.spaces.Dict) and (
+            {"outcomes", "shown"} <= set(self.observation_space.spaces)
+        )
+
+    # Equal tasks share compiled code.
+    @cached_property
+    def _identity(self) -> str:
+        return json.dumps(self.to_json(), sort_keys=True)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Task) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+
+def describe_env(env: Any) -> dict[str, Any]:
+    """Return the id, options and time limit of an environment, for a recording's metadata."""
+    spec = env.spec or env.unwrapped.spec
+    if spec is None:
+        return {"id": type(env.unwrapped).__name__}
+    return {"id": spec.id, "kwargs": spec.kwargs, "max_episode_steps": spec.max_episode_steps}
+
+
+def _facts(unwrapped: Any) -> dict[str, Any]:
+    return getattr(unwrapped, "aifgym_facts", {})
+
+
+def _slot_facts(env: Any) -> dict[str, Any]:
+    inner = env.unwrapped
+    if not isinstance(inner, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
+        return _facts(inner)
+    # Asking an async worker for an attribute that it lacks would end the worker.
+    if not all(inner.call("has_wrapper_attr", "aifgym_facts")):
+        return {}
+    first, *others = inner.get_attr("aifgym_facts")
+    if any(other != first for other in others):
+        raise AifgymError(
+            "The slots of this vector environment differ in what agents are told, such as the "
+            "mass or the arms. Make one vector environment for each setting."
+        )
+    return first

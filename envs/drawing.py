@@ -1,0 +1,61 @@
+"""Frames of the worlds, as RGB arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+SIZE = 320
+INK, FAINT, BLUE, GREEN, RED = "#222222", "#dddddd", "#0072b2", "#009e73", "#d55e00"
+
+
+def draw_bandit(
+    probabilities: np.ndarray, outcomes: np.ndarray, shown: np.ndarray, choice: int
+) -> np.ndarray:
+    image, pen = _canvas("bars: win probability; discs: last outcomes")
+    width = SIZE / len(outcomes)
+    for arm, outcome in enumerate(outcomes):
+        centre = (arm + 0.5) * width
+        top = 200 - 160 * probabilities[arm]
+        pen.rectangle([centre - 0.3 * width, top, centre + 0.3 * width, 200], fill=BLUE)
+        colour = FAINT if not shown[arm] else GREEN if outcome > 0 else RED
+        _disc(pen, centre, 255, min(0.3 * width, 24), colour)
+        if arm == choice:
+            pen.rectangle([arm * width, 220, (arm + 1) * width - 1, 290], outline=INK, width=2)
+    return np.array(image)
+
+
+def draw_point_mass(
+    position: Sequence[float], target: Sequence[float], friction: float, reach: float
+) -> np.ndarray:
+    """Draw the first two axes, from -reach to reach."""
+    image, pen = _canvas(f"friction {friction:g}")
+    middle = SIZE / 2
+    pen.line([0, middle, SIZE, middle], fill=FAINT)
+    pen.line([middle, 0, middle, SIZE], fill=FAINT)
+    for point, radius, colour in ((target, 11, GREEN), (position, 7, BLUE)):
+        x, y = np.clip([*point, 0.0][:2], -reach, reach) * middle / reach
+        _disc(pen, middle + x, middle - y, radius, colour)
+    return np.array(image)
+
+
+def draw_tmaze(names: Sequence[str], location: int, paying: int) -> np.ndarray:
+    image, pen = _canvas("green: the arm that pays")
+    for index, (x, y) in enumerate([(160, 110), (60, 110), (260, 110), (160, 210)]):
+        fill = GREEN if index == paying else FAINT
+        pen.rectangle([x - 48, y - 48, x + 48, y + 48], fill=fill)
+        pen.text((x - 42, y - 44), names[index], fill=INK)
+        if index == location:
+            _disc(pen, x, y, 16, BLUE)
+    return np.array(image)
+
+
+def _canvas(caption: str) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    image = Image.new("RGB", (SIZE, SIZE), "white")
+    pen = ImageDraw.Draw(image)
+    pen.text((8, 8), caption, fill=INK)
+    return image, pen
+
+
+def _disc(pen: ImageDraw.ImageDraw, x: float, y: float, radius: float, colour: str) -> None:
+    pen.ellipse([x - radius, y - radius, x + radius, y + radius], fill=colour)

@@ -1,0 +1,86 @@
+"""What a world is: pure dynamics, written once for one slot, many slots and compiled rollouts."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from aifgym.errors import unknown_name
+
+
+class Ops(NamedTuple):
+    """The few operations that differ between Python numbers, NumPy slots and JAX."""
+
+    xp: Any  # the array module
+    clip: Callable[[Any, float, float], Any]
+    where: Callable[[Any, Any, Any], Any]
+    vector: Callable[[Sequence[Any]], Any]  # components to an array whose last axis they form
+    branch: Callable[[Any, Callable[[], Any], Callable[[], Any]], Any]  # on time alone
+
+
+def _branch(condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    return if_true() if condition else if_false()
+
+
+# One slot computes on Python floats, which is several times faster than on tiny arrays.
+ONE_SLOT = Ops(
+    np,
+    clip=lambda x, low, high: low if x < low else high if x > high else x,
+    where=lambda condition, a, b: a if condition else b,
+    vector=np.array,
+    branch=_branch,
+)
+MANY_SLOTS = Ops(
+    np,
+    clip=lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    where=np.where,
+    vector=lambda components: np.array(components).T,
+    branch=_branch,
+)
+
+
+class World(ABC):
+    """Dynamics as array arithmetic on noise that is drawn outside.
+
+    `noise[i]` and `action[i]` are numbers, or arrays with an entry a slot. `t` counts the steps
+    taken before this one. Every episode has the same length, so all slots share `t`.
+    """
+
+    observation_space: Any
+    action_space: Any
+    noise_width: int
+    episode_steps: int | None = None  # after which the episode terminates
+    facts: dict[str, Any]  # what agents are told
+
+    @classmethod
+    def from_options(cls, options: dict[str, Any]) -> Self:
+        known = inspect.signature(cls).parameters
+        for name in options.keys() - known.keys():
+            raise unknown_name(f"{cls.__name__} option", name, known)
+        return cls(**options)
+
+    def shape_noise(self, uniforms: np.ndarray) -> np.ndarray:
+        """Turn uniforms, with the noise's components on the first axis, into this world's noise."""
+        return uniforms
+
+    def noise_rows(self, block: np.ndarray) -> np.ndarray:
+        """Turn a block of (slots, rows, width) uniforms into (rows, width, slots) noise."""
+        return self.shape_noise(np.ascontiguousarray(block.T)).swapaxes(0, 1).astype(float)
+
+    @abstractmethod
+    def start(self, ops: Ops, noise: Any) -> tuple[Any, Any]:
+        """Return the first state and observation."""
+
+    @abstractmethod
+    def step(self, ops: Ops, state: Any, action: Any, noise: Any, t: Any) -> tuple[Any, Any, Any]:
+        """Return the next state, its observation and the reward."""
+
+    @abstractmethod
+    def info(self, ops: Ops, state: Any) -> dict[str, Any]:
+        """Return the truth behind the observation, with the same keys at every step."""
+
+    @abstractmethod
+    def draw(self, state: Any) -> np.ndarray:
+        """Return one slot's state as an RGB image."""
