@@ -33,9 +33,7 @@ class BaseActor:
     @property
     def has_likelihood(self) -> bool:
         """Whether `log_prob` is defined. It is not at zero motor noise."""
-        runtime = self._stepper.runtime
-        rows = np.atleast_2d(self._values)
-        return not any(runtime.agent.why_no_likelihood(runtime.named(row)) for row in rows)
+        return self._stepper.runtime.has_likelihood(self._values)
 
     @property
     def beliefs(self) -> dict[str, Any]:
@@ -46,8 +44,7 @@ class BaseActor:
     def log_prob(self, action: Any) -> Any:
         """The log-probability, or log-density, of choosing `action` now."""
         self._require_begun("log_prob")
-        if not self.has_likelihood:
-            self._stepper.runtime.require_likelihood(self._values)
+        self._stepper.runtime.require_likelihood(self._values)
         packed = self._packed.copy()
         self._write(packed, self._stepper.action, action, self.task.action_space.shape, "action")
         log_prob = np.array(self._stepper.log_prob(packed))

@@ -46,6 +46,8 @@ class Agent(ABC):
     """Beliefs that a replay's row shows after that step's outcome, rather than before it."""
     evaluation: ClassVar[dict[str, float]] = {}
     """Parameter values for evaluation after training, such as no exploration."""
+    working_bytes = 0
+    """Roughly what one step computes beyond the state, if much. It narrows batches."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -71,7 +73,7 @@ class Agent(ABC):
         return {name: value for name, value in state.items() if not name.startswith("_")}
 
     def why_no_likelihood(self, p: Values) -> str | None:
-        """Say why actions have no likelihood at these plain numbers, if so."""
+        """Say why actions have no likelihood, if so. `p` holds NumPy values, maybe one a run."""
         return None
 
     def why_invalid(self, p: Values, state: State | None, observation: Any, action: Any) -> str:

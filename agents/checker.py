@@ -33,9 +33,14 @@ def check_agent(agent: ModelLike, world: Any = "aifgym/CounterfactualBandit-v0")
     task, first, steps, scored = _sample_of(gym.make(world) if isinstance(world, str) else world)
     runtime = model.runtime(task)
     with explained(runtime.agent):
-        _check_purity(runtime, _trial_values(model, task)[0], first, steps)
+        _check_purity(runtime)
         for values in _trial_values(model, task):
             _check_numbers(model, runtime, values, first, steps, scored)
+
+
+def check_unless_built_in(model: Model, data: Episodes) -> None:
+    if not model.agent.__module__.startswith("aifgym."):
+        check_agent(model, data)
 
 
 def _trial_values(model: Model, task: Task) -> np.ndarray:
@@ -65,20 +70,10 @@ def _sample_of(world: Any) -> tuple[Task, Any, Step, np.ndarray]:
     return task, first, Step(np.array(actions), after, *map(np.array, others)), np.ones(len(taken), bool)
 
 
-def _check_purity(runtime: Runtime, values: np.ndarray, first: Any, steps: Step) -> None:
+def _check_purity(runtime: Runtime) -> None:
     """The functions are run once and compiled, so anything that changes between calls is lost."""
-
-    def trace() -> tuple[str, list[bytes]]:
-        def once(values: Any, first: Any, step: Step) -> Any:
-            state = runtime.update(values, runtime.start(values, first), step)
-            return runtime.log_prob(runtime.policy(values, state), step.action), runtime.beliefs(values, state)
-
-        traced = jax.make_jaxpr(once)(values, first, jax.tree.map(lambda array: array[0], steps))
-        return str(traced), [np.asarray(constant).tobytes() for constant in traced.consts]
-
     before = dict(vars(runtime.agent))
-    with jax.enable_x64(True):
-        same = trace() == trace()
+    same = runtime.fingerprint == runtime.trace_digest()
     for name, value in vars(runtime.agent).items():
         if name not in before or value is not before[name]:
             raise AifgymError(
@@ -88,7 +83,8 @@ def _check_purity(runtime: Runtime, values: np.ndarray, first: Any, steps: Step)
     if not same:
         raise AifgymError(
             f"{runtime.name} computes something different on each call, as with np.random or a "
-            "counter. Leave randomness to the policy's distribution, and memory to the state."
+            "global variable that changed. Leave randomness to the policy's distribution, memory "
+            "to the state, and settings to parameters."
         )
 
 

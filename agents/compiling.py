@@ -4,13 +4,14 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, wraps
+from functools import cache
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun, jaxprs_in_params
 from jaxlib import xla_client
 
 # What XLA can emit inside one CPU kernel. Matrix products, sorts and scatters need its runtime.
@@ -19,7 +20,7 @@ _INLINE_PRIMITIVES = frozenset(
     convert_element_type copy cos cumsum custom_jvp_call div dynamic_slice dynamic_update_slice eq
     erf erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le le_to lgamma log
     log1p logistic lt lt_to max min mul ne neg not or pad pjit pow reduce_and reduce_max reduce_min
-    reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n sign sin slice split
+    reduce_or reduce_prod reduce_sum rem reshape reshard rev round rsqrt scan select_n sign sin slice split
     sqrt square squeeze stack stop_gradient sub tanh transpose unstack while xor""".split()  # noqa: SIM905
 )
 _LARGEST_INLINE_ARRAY = 4000
@@ -47,7 +48,9 @@ def _on(device: Any) -> jax.sharding.Sharding:
 
 def compiled(function: Callable[..., Any], device: Any = None) -> Callable[..., Any]:
     """Compile a function of arrays, for the CPU unless told otherwise."""
-    jitted = jax.jit(function, in_shardings=device or cpu(), out_shardings=device or cpu())
+    device = device or cpu()
+    options = {"xla_cpu_prefer_vector_width": 512}  # narrower processors use their widest
+    jitted = jax.jit(function, in_shardings=device, out_shardings=device, compiler_options=options)
 
     def call(*arguments: Any) -> Any:
         with jax.enable_x64(True):
@@ -71,16 +74,34 @@ def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     By default each operation in a loop is dispatched separately, which takes longer than the
     arithmetic of a small agent. The results are the same either way.
     """
-    inner = jax.jit(function)
 
-    @wraps(function)
     def call(*arguments: Any) -> Any:
-        results = inner(*arguments)
-        if all(map(_fits_inline, _equations(inner.trace(*arguments).jaxpr.jaxpr))):
-            return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
-        return results
+        traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        inputs = [*traced.consts, *jax.tree.leaves(arguments)]
+
+        def evaluate(inputs: list[Any]) -> list[Any]:
+            count = len(traced.consts)
+            return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, inputs[:count]))(*inputs[count:])
+
+        inline = all(map(_fits_inline, _equations(traced.jaxpr)))
+        results = _as_one_call(evaluate, inputs) if inline else evaluate(inputs)
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     return call
+
+
+def _as_one_call(evaluate: Callable[[list[Any]], list[Any]], inputs: list[Any]) -> list[Any]:
+    # XLA aborts the process if such a call has an argument that its optimiser finds unused. So
+    # constants stay inside, and each result depends on each argument, by a test that is never true.
+    passed = {i: x for i, x in enumerate(inputs) if isinstance(x, jax.core.Tracer) and x.size}
+
+    def kernel(passed: dict[int, Any]) -> list[Any]:
+        inside = (x if np.size(x) else np.zeros(x.shape, x.dtype) for x in inputs)
+        results = evaluate([passed.get(index, x) for index, x in enumerate(inside)])
+        never = jnp.sin(sum(x[(0,) * x.ndim].astype(float) for x in passed.values())) == 2
+        return [jnp.where(never, jnp.zeros_like(result), result) for result in results]
+
+    return set_xla_metadata(jax.jit(kernel)(passed), xla_cpu_small_call="true", inlineable="false")
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:
@@ -99,14 +120,18 @@ def _fits_inline(equation: Any) -> bool:
     return name in _INLINE_PRIMITIVES
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """Map over the cores, in order. Compiled code releases the GIL."""
-    first, *others = items
-    yield function(first)  # alone, so that threads do not each compile the same code
-    if others:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        pool = ThreadPoolExecutor(cores)
-        try:
-            yield from pool.map(function, others)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    items = list(items)
+    if len(items) == 1:
+        yield function(items[0])
+        return
+    pool = ThreadPoolExecutor(cores())
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,7 +1,8 @@
 """An agent made regular: fixed types, a checked state, and the spaces' conventions applied."""
 
+import hashlib
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import cloudpickle
@@ -42,6 +43,21 @@ class Runtime:
     def __reduce__(self) -> tuple[Any, ...]:
         return runtime_for, self._recipe
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of what the agent computes, which any edit to its code or options changes."""
+        return self.trace_digest()
+
+    def trace_digest(self) -> str:
+        def everything(values: Any, step: Step) -> Any:
+            state = self.update(values, self.start(values, step.observation), step)
+            state = self.resume(values, state, step.observation) if self.agent.learns_across_episodes() else state
+            return self.log_prob(self.policy(values, state), step.action), self.beliefs(values, state)
+
+        with jax.enable_x64(True):
+            lowered = jax.jit(everything).lower(np.zeros(len(self.names)), self._blank_step())
+        return hashlib.sha256(lowered.as_text().encode()).hexdigest()
+
     def start(self, values: Any, observation: Any) -> State:
         return self._typed(self.agent.start(self.named(values), self._observation(observation)))
 
@@ -78,10 +94,15 @@ class Runtime:
     def named(self, values: Any) -> Values:
         return Values({name: values[index] for index, name in enumerate(self.names)})
 
+    def has_likelihood(self, values: np.ndarray) -> bool:
+        return not self._why_no_likelihood(values)
+
     def require_likelihood(self, values: np.ndarray) -> None:
-        for row in np.unique(np.atleast_2d(values), axis=0):
-            if reason := self.agent.why_no_likelihood(self.named(row)):
-                raise AifgymError(reason)
+        if reason := self._why_no_likelihood(values):
+            raise AifgymError(reason)
+
+    def _why_no_likelihood(self, values: np.ndarray) -> str | None:
+        return self.agent.why_no_likelihood(self.named(values.T))
 
     def divergence(
         self, where: str, values: Any, state: State | None, observation: Any, action: Any
@@ -114,11 +135,13 @@ class Runtime:
     def _typed(self, state: State) -> State:
         return jax.tree.map(lambda blank, x: jnp.asarray(x, blank.dtype), self.blank_state, state)
 
-    def _settle_state(self) -> State:
-        """Find the state's shapes and types. A value that starts as 0 may later be a float."""
+    def _blank_step(self) -> Step:
         space = self.task.observation_space
         observation = assemble(space, (np.zeros(leaf.shape) for _, leaf in leaves(space)))
-        step = Step(np.zeros(self.task.action_space.shape), observation, 0.0, False, False)
+        return Step(np.zeros(self.task.action_space.shape), observation, 0.0, False, False)
+
+    def _settle_state(self) -> State:
+        """Find the state's shapes and types. A value that starts as 0 may later be a float."""
 
         def first_states(values: Any, step: Step) -> list[State]:
             p, step = self.named(values), self._step(step)
@@ -136,7 +159,7 @@ class Runtime:
             widest = np.result_type(*(kind.dtype for kind in kinds)).kind
             return np.zeros(kinds[0].shape, {"b": bool, "f": float}.get(widest, np.int64))
 
-        return jax.tree.map(blank, *jax.eval_shape(first_states, np.zeros(len(self.names)), step))
+        return jax.tree.map(blank, *jax.eval_shape(first_states, np.zeros(len(self.names)), self._blank_step()))
 
 
 @lru_cache(maxsize=128)

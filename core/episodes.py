@@ -138,7 +138,7 @@ class Episodes:
             spans(starts_of(self.lengths)[chosen], lengths),
             spans(starts_of(self.lengths + 1)[chosen], lengths + 1),
         )
-        swept = {k: np.take(v, runs).tolist() for k, v in self.parameters.items() if np.ndim(v)}
+        swept = {k: [v[r] for r in runs] for k, v in self.parameters.items() if type(v) is list}
         return replace(
             self,
             subjects=tuple(self.subjects[run] for run in runs),

@@ -98,7 +98,7 @@ class Bandit(World):
             probabilities = nothing
         hidden = nothing.astype(np.int8)
         state = BanditState(probabilities, nothing, hidden, ops.xp.full(keys.shape[:-1], -1, int))
-        return state, {"outcomes": nothing.copy(), "shown": hidden.copy()}
+        return state, {"outcomes": +nothing, "shown": +hidden}
 
     def step(
         self, ops: Ops, state: BanditState, action: Any, noise: Any, t: Any
@@ -115,7 +115,7 @@ class Bandit(World):
         obtained = outcomes * chosen
         seen = outcomes if self.full_feedback else obtained
         shown = (chosen | self.full_feedback).astype(np.int8)
-        observation = {"outcomes": seen.copy("K"), "shown": shown.copy("K")}
+        observation = {"outcomes": +seen, "shown": +shown}  # copies, as users may change them
         return BanditState(probabilities, seen, shown, action), observation, obtained.sum(-1)
 
     def _scheduled(self, ops: Ops, previous: Any, noise: Any, t: Any) -> Any:
@@ -145,7 +145,7 @@ class Bandit(World):
         return xp.asarray(self.probabilities).take(ranks.T).T
 
     def info(self, ops: Ops, state: BanditState) -> dict[str, Any]:
-        return {} if self.recorded is not None else {"probabilities": state.probabilities.copy("K")}
+        return {} if self.recorded is not None else {"probabilities": +state.probabilities}
 
     def best_expected_return(self, steps: int) -> float | None:
         """What always choosing the best arm earns on average; unknown for a recorded table."""

@@ -76,7 +76,7 @@ class TMaze(World):
         return MazeState(action, state.context), observation, 1.0 * (in_arm * (2 * wins - 1))
 
     def info(self, ops: Ops, state: MazeState) -> dict[str, Any]:
-        return {"context": state.context + 0}  # a copy, where it is an array
+        return {"context": +state.context}  # a copy, where it is an array
 
     def draw(self, state: MazeState) -> np.ndarray:
         from aifgym.envs.drawing import draw_tmaze

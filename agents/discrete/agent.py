@@ -71,6 +71,7 @@ class DiscreteAgent(Agent):
         else:
             raise AifgymError("Give a depth or a list of policies, but not both.")
         self.tree = PolicyTree.of(self.policies, max(size, len(self.controls)))
+        self.working_bytes = 8 * len(self.policies) * size
         self.first_action = first_actions(self.policies, self.controls)
         self.log_prior = self._log_prior(policy_prior)
 

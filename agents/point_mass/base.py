@@ -59,7 +59,7 @@ class PointMassAgent(Agent):
         return jnp.clip(force, -self.physics.max_force, self.physics.max_force)
 
     def why_no_likelihood(self, p: Values) -> str | None:
-        if p.motor_noise > 0:
+        if (p.motor_noise > 0).all():
             return None
         return (
             "At zero motor noise the agent is deterministic, so its actions have no likelihood. "

@@ -1,0 +1,85 @@
+"""MCMC draws in ArviZ's format, with their diagnostics."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from aifgym.errors import import_extra
+from aifgym.fitting.family import Family
+from aifgym.fitting.group_prior import at_logits
+from aifgym.fitting.jobs import Arrays
+from aifgym.fitting.walking import walk
+
+MAX_R_HAT = 1.05
+_MOST_POINTWISE_VALUES = 2**26
+_DRAWS_AT_ONCE_ROWS = 2**19
+
+
+def import_arviz() -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # its announcement of version 1
+        return import_extra("arviz", "bayes")
+
+
+def summarise_chains(family: Family, chains: Sequence[Arrays], level: float) -> tuple[Arrays, Any]:
+    """Return the arrays for the tables, and the InferenceData."""
+    arviz, data, model = import_arviz(), family.data, family.models[0]
+    draws = {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}
+    values = at_logits(family.coordinates, draws["logits"])
+    by_name = dict(zip(family.runtime.names, np.moveaxis(values, -1, 0), strict=True))
+    posterior = {name: by_name[name] for name in model.free}
+    dims = {name: ["subject"] for name in model.free} | {"choice": ["choice_index"]}
+    posterior |= {"group_mean": draws["mean"], "group_spread": draws["spread"]}
+    dims |= {"group_mean": ["parameter"], "group_spread": ["parameter"]}
+    labels = {"dims": dims, "coords": {"subject": list(data.subjects), "parameter": model.free}}
+    stats = {"diverging": draws["diverging"], "energy": draws["energy"], "n_steps": draws["num_steps"]}
+
+    # Every choice under every draw can be too much to hold, and then draws are thinned evenly.
+    stride = -(-values[..., 0, 0].size * int(data.steps.scored.sum()) // _MOST_POINTWISE_VALUES)
+    pointwise = {"choice": _pointwise(family, values[:, ::stride])}
+    inference = _inference_data(arviz, labels, posterior=posterior, sample_stats=stats, log_likelihood=pointwise)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # high Pareto k values are counted below
+        loo = arviz.loo(inference, pointwise=True, reff=1.0)
+    r_hat = arviz.rhat(inference)
+    of_group = np.maximum(r_hat["group_mean"].values, r_hat["group_spread"].values)
+    of_subject = np.max([r_hat[name].values for name in model.free], axis=0)
+    by_run = data.run_of_step[data.steps.scored]
+    each_choice = loo["loo_i"] if hasattr(loo, "loo_i") else loo.elpd_i
+    low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
+    found = {
+        "values": np.where(family.coordinates.sets[0].any(1), values.mean((0, 1)), values[0, 0]),
+        "low": low,
+        "high": high,
+        "r_hat": of_subject,
+        "converged": (of_subject < MAX_R_HAT) & (of_group < MAX_R_HAT).all(),
+        "elpd_loo": np.bincount(by_run, np.asarray(each_choice)),
+        "high_pareto_k": np.bincount(by_run, np.asarray(loo.pareto_k) > 0.7).astype(int),
+        "divergences": np.full(len(of_subject), draws["diverging"].sum()),
+        "group_mean": draws["mean"].mean((0, 1)),
+        "group_spread": draws["spread"].mean((0, 1)),
+        "group_r_hat": of_group,
+    }
+    return found, inference
+
+
+def _pointwise(family: Family, values: np.ndarray) -> np.ndarray:
+    """Return (chains, draws, scored choices)."""
+    data, flat = family.data, values.reshape(-1, *values.shape[2:])
+    scored = data.steps.scored
+    batch = min(len(flat), max(1, _DRAWS_AT_ONCE_ROWS // len(scored)))
+    repeated = data.select(np.tile(np.arange(len(data.subjects)), batch))
+    pointwise = np.empty((len(flat), scored.sum()))
+    for first in range(0, len(flat), batch):
+        part = np.resize(flat[first : first + batch], (len(repeated.subjects), flat.shape[2]))
+        log_probs = walk(family.runtime, repeated, part)["log_probs"].reshape(batch, -1)
+        pointwise[first : first + batch] = log_probs[: len(flat) - first, scored]
+    return pointwise.reshape(*values.shape[:2], -1)
+
+
+def _inference_data(arviz: Any, labels: dict[str, Any], **groups: Any) -> Any:
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(**groups, **labels)
+    return arviz.from_dict(groups, **labels)

@@ -1,0 +1,1 @@
+"""Reading behaviour from files and DataFrames."""

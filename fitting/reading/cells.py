@@ -1,0 +1,94 @@
+"""Text cells as numbers, flags and codes, however a locale spells them."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from aifgym.errors import AifgymError
+
+Blame = Callable[[int, str], AifgymError]
+"""Builds the error for a problem with the cell at a flat index."""
+
+BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "<na>"])
+LARGEST_NUMBER = 1e15
+_FLAGS = {"1": True, "true": True, "yes": True, "y": True, "t": True}
+_FLAGS |= {"0": False, "false": False, "no": False, "n": False, "f": False}
+
+
+def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{grouping}' \u00a0\u202f]\d{{3}})+|\d+"
+    return re.compile(rf"[+\-\u2212]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+
+
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PLAIN = {
+    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(f"{other}' \u00a0\u202f"))
+    for mark, other in (".,", ",.")
+}
+
+
+def parse_number(text: str, mark: str) -> float | None:
+    return float(text.translate(_PLAIN[mark])) if _NUMBER[mark].fullmatch(text) else None
+
+
+def is_number(text: str) -> bool:
+    return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
+
+
+def numbers(cells: np.ndarray, decimal: str | None, blame: Blame) -> np.ndarray:
+    """Return floats, with NaN for blanks. All cells must use one decimal mark.
+
+    `decimal` decides only where both marks fit, as in 1,250.
+    """
+    codes, distinct = pd.factorize(cells.ravel())
+
+    def fail(text: str, problem: str) -> AifgymError:
+        return blame(int((cells.ravel() == text).argmax()), f"{text!r} {problem}")
+
+    def read(mark: str) -> list[float | None]:
+        return [np.nan if text.lower() in BLANKS else parse_number(text, mark) for text in distinct]
+
+    values = read(decimal or ".")
+    if decimal is None or None in values:
+        other = read("." if decimal == "," else ",")
+        if None in values and None in other:
+            for text in (text for text in distinct if text.lower() not in BLANKS and not is_number(text)):
+                raise fail(text, "is not a number. Correct it, or leave the cell blank.")
+            raise fail(distinct[values.index(None)], "has another decimal mark than the rest. Use one.")
+        if None in values:
+            values = other
+        elif None not in other:
+            for text, a, b in zip(distinct, values, other, strict=True):
+                if a != b and a == a:
+                    raise fail(text, f"could be {a:g} or {b:g}. Say which with --decimal . or ,")
+    array = np.array(values, float)
+    for index in np.flatnonzero(np.abs(array) > LARGEST_NUMBER):
+        raise fail(distinct[index], f"is past the limit of {LARGEST_NUMBER:g}. Rescale it.")
+    return array[codes].reshape(cells.shape)
+
+
+def flags(cells: np.ndarray, blank: bool | None, blame: Blame) -> np.ndarray:
+    """Read 1/0, true/false or yes/no. A blank cell means `blank`, or is an error for None."""
+    codes, distinct = pd.factorize(cells)
+    meanings = _FLAGS | ({} if blank is None else {"": blank})
+    values = [meanings.get(code(text).lower()) for text in distinct]
+    if None in values:
+        text = distinct[values.index(None)]
+        raise blame(int((cells == text).argmax()), f"{text!r} is not 1 or 0, or true or false.")
+    return np.array(values, bool)[codes]
+
+
+def code(text: object) -> str:
+    """One spelling for a choice or a block: 2, 02, 2.0 and 2,0 are all "2", and NA is blank."""
+    text = str(text).strip()
+    if text.lower() in BLANKS:
+        return ""
+    value = parse_number(text.replace(",", "."), ".")
+    return str(int(value)) if value is not None and value.is_integer() else text
+
+
+def codes_of(cells: np.ndarray) -> np.ndarray:
+    indices, distinct = pd.factorize(cells)
+    return np.array([code(text) for text in distinct], object)[indices]

@@ -1,0 +1,113 @@
+"""Deciding which codes in a choice column are which arms, and refusing to guess where it matters."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from aifgym.envs.bandit import MAX_ARMS
+from aifgym.episodes import MISSED
+from aifgym.errors import AifgymError, listing, whole_number
+from aifgym.fitting.reading.cells import code
+from aifgym.fitting.reading.table import Table, column_key
+
+# Where no column says how many arms there are, a code with less than this share of an even split
+# of the choices may well be a miss.
+_RARE = 0.2
+_MISS_WORDS = re.compile(r"miss|none|no.?resp|time.?out|late|slow|omi[st]|invalid|^\W+$", re.I)
+
+
+class Choices:
+    """The cells of a choice column, with missed trials blank."""
+
+    def __init__(self, table: Table, missing: Sequence[Any]) -> None:
+        self.table = table
+        indices, distinct = pd.factorize(table.names_or_blanks("choice"))
+        misses, spellings = {"", *(code(text).casefold() for text in missing)}, {}
+        for text in map(code, distinct):
+            spellings.setdefault(text.casefold(), "" if text.casefold() in misses else text)
+        self.codes = np.array([spellings[code(text).casefold()] for text in distinct], object)[indices]
+        self.seen = sorted(set(spellings.values()) - {""}, key=_natural)
+        self.numbered = all(re.fullmatch(r"-?\d+", text) for text in self.seen)
+        if not self.seen:
+            raise AifgymError(f"{table.name} has no choice that is not blank or a missing code.")
+
+    def indices(self, arms: Sequence[str]) -> np.ndarray:
+        index_of = {arm.casefold(): index for index, arm in enumerate(arms)}
+        for text in (text for text in self.seen if text.casefold() not in index_of):
+            self._ask(text, f"is not one of the arms ({listing(arms)})")
+        found, distinct = pd.factorize(self.codes)
+        return np.array([index_of.get(text.casefold(), MISSED) for text in distinct])[found]
+
+    def arms_for_columns(self, count: int) -> list[str]:
+        """The codes that stand for `count` numbered columns, in their order."""
+        numbers = [text for text in self.seen if re.fullmatch(r"-?\d+", text)]
+        if numbers:
+            from_zero, from_one = ([str(n + first) for n in range(count)] for first in (0, 1))
+            if "0" in numbers and str(count) in numbers:
+                rarer = min(("0", str(count)), key=lambda text: (self.codes == text).sum())
+                self._ask(rarer, f"could be an arm or a miss, as both 0 and {count} occur for {count} arms")
+            if "0" in numbers or str(count) in numbers:
+                return from_zero if "0" in numbers else from_one
+            self.indices(from_one)
+            self._ask_order(f"{listing(numbers)} could count from 0 or from 1")
+        labels = [text for text in self.seen if not _MISS_WORDS.search(text)]
+        if all(len(text) == 1 and text.isascii() and text.isalpha() for text in labels):
+            letters = [chr(ord("a") + index) for index in range(count)]
+            if {text.lower() for text in labels} <= set(letters):
+                return [x.upper() for x in letters] if "".join(labels).isupper() else letters
+        stems = {text.rstrip("0123456789") for text in labels}
+        if len(labels) == count and len(stems) == 1:
+            return labels
+        self._ask_order(f"the labels {listing(labels)} do not say which numbered column is whose")
+
+    def arms_from_codes(self, rewards: np.ndarray, count: int | None) -> list[str]:
+        """The arms, where only the chosen arm's reward is given and their order does not matter."""
+        for text in self._possible_misses():
+            share, own = (self.codes == text).mean(), rewards[self.codes == text]
+            never_paid = np.isnan(own).all() or (not np.nan_to_num(own).any() and len(own) > 2)
+            rare = share < _RARE / len(self.seen)
+            if _MISS_WORDS.search(text) or (len(self.seen) > 2 and (rare or never_paid)):
+                self._ask(text, f"could be an arm or a miss ({share:.1%} of the rows have it)")
+        if self.numbered and len(self.seen) > 2:
+            first = 0 if self.seen[0] == "0" else 1
+            for expected, text in enumerate(sorted(self.seen, key=lambda text: (text[0] == "-", int(text))), first):
+                if text != str(expected):
+                    self._ask(text, "could be an arm or a miss, as it is out of sequence")
+        if len(self.seen) < 2 or count not in (None, len(self.seen)):
+            self._ask_order(f"the choices are {listing(self.seen)}, for {count or 'at least 2'} arms")
+        whole_number("The number of distinct choices", len(self.seen), most=MAX_ARMS)
+        return self.seen
+
+    def named_by(self, suffixes: Sequence[str]) -> list[str] | None:
+        """The arms, if columns are named after the labels, as outcome_left is."""
+        if self.numbered or not any(column_key(text) in suffixes for text in self.seen):
+            return None
+        spelling = {column_key(text): text for text in self.seen}
+        return [spelling.get(suffix, suffix) for suffix in suffixes if suffix in spelling]
+
+    def _possible_misses(self) -> list[str]:
+        return [self.seen[0], self.seen[-1]] if self.numbered else self.seen[:MAX_ARMS]
+
+    def _ask(self, text: str, why: str) -> NoReturn:
+        raise self.table.error(
+            "choice",
+            int((self.codes == text).argmax()),
+            f"the code {text} {why}. If it is a miss, pass --missing={text}. Otherwise list every "
+            "arm's code, in order, with --arms.",
+        )
+
+    def _ask_order(self, why: str) -> NoReturn:
+        raise self.table.error(
+            "choice",
+            int((self.codes != "").argmax()),
+            f"{why}. List every arm's code, in order, with --arms, as in --arms 1,2,3.",
+        )
+
+
+def _natural(text: str) -> list[Any]:
+    """Sorts arm2 before arm10."""
+    parts = re.split(r"((?:^-)?[0-9]{1,18})", text.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -1,0 +1,74 @@
+"""Putting a table's rows into runs and episodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from aifgym.episodes import index_within
+from aifgym.fitting.reading.cells import codes_of, is_number
+from aifgym.fitting.reading.table import Table
+
+
+class Layout(NamedTuple):
+    rows: np.ndarray  # the table's row for each step
+    lengths: np.ndarray
+    runs: np.ndarray
+    subjects: np.ndarray
+    order: np.ndarray
+    columns: dict[str, np.ndarray]  # the structural columns, in the order of the steps
+
+
+def lay_out(table: Table, carry_over: bool) -> Layout:
+    """Each block of each context is an episode, since contexts share no values."""
+    run, subjects = pd.factorize(table.names("subject"))
+    block, context = _ranks(table, "block", run), _ranks(table, "context", run)
+    in_time = _time_order(table, run, block, context)
+    run, block, context = run[in_time], block[in_time], context[in_time]
+    order = index_within(np.bincount(run))
+    stretch = np.zeros_like(block) if carry_over else block
+    by_episode = np.lexsort((context, stretch, run))
+    keys = np.stack([run, stretch, context])[:, by_episode]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1).any(axis=0))
+    rows = in_time[by_episode]
+    columns = {key: table.text(key)[rows] for key in ("block", "context", "trial") if key in table}
+    lengths = np.diff(starts, append=len(rows))
+    return Layout(rows, lengths, keys[0, starts], subjects, order[by_episode], columns)
+
+
+def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:
+    """Numbers rank by value, and labels by their first appearance in each subject's rows."""
+    if key not in table:
+        return np.zeros(len(table), int)
+    labels, distinct = pd.factorize(codes_of(table.names(key)))
+    if all(map(is_number, distinct)):
+        return np.unique(table.numbers([key]), return_inverse=True)[1].ravel()
+    return pd.factorize(run * len(distinct) + labels)[0]
+
+
+def _time_order(table: Table, run: np.ndarray, block: np.ndarray, context: np.ndarray) -> np.ndarray:
+    """`trial` may count through a subject's session, or within each block, or each context."""
+    if "trial" not in table:
+        return np.argsort(run, kind="stable")
+    trial = table.numbers(["trial"])[:, 0]
+    table.refuse("trial", np.isnan(trial), "it is blank. Number the trial, or delete the row.")
+    for keys in ((trial, run), (trial, block, run), (context, trial, block, run)):
+        order = np.lexsort(keys)
+        repeats = ~np.diff(np.stack(keys)[:, order]).any(axis=0)
+        if not repeats.any() and (len(keys) < 4 or _counts_by_context(trial, run, block, context)):
+            return order
+    order = np.lexsort((trial, block, run))
+    repeats = ~np.diff(np.stack((trial, block, run))[:, order]).any(axis=0)
+    first, second = order[repeats.argmax() :][:2]
+    raise table.error(
+        "trial",
+        second,
+        f"trial {table.text('trial')[second]} of subject {table.text('subject')[second]} is a "
+        f"duplicate of {table.place(first)}. Delete one, or if the numbering restarts, say where "
+        "with --column block=NAME.",
+    )
+
+
+def _counts_by_context(trial: np.ndarray, *groups: np.ndarray) -> bool:
+    """Whether every context starts from the same trial number, so that repeats are no slip."""
+    return pd.Series(trial).groupby(list(groups)).min().nunique() == 1

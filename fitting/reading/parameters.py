@@ -1,0 +1,110 @@
+"""Reading parameter values: a fits table, or the original study's matrices."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aifgym.agents import Model
+from aifgym.agents.catalogue import MODELS, find_model
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError, listing, unknown_name
+from aifgym.fitting.reading.sheets import Sheet, read_sheet
+from aifgym.fitting.reading.study import read_matrix
+from aifgym.fitting.reading.table import MAX_TITLE_ROWS, Table, column_key
+
+logger = logging.getLogger("aifgym")
+
+
+def subject_values(fits: Any, data: Episodes, wanted: Any = None) -> tuple[Model, Episodes, np.ndarray]:
+    """Return the model, the subjects that have a fit, and their (subjects, parameters) values.
+
+    `fits` is a Fit, a table like fits.csv, or a matrix with a row a subject and a column a free
+    parameter. Of several models the default is the one with the lowest summed BIC.
+    """
+    known = MODELS | {model.name: model for model in getattr(fits, "models", ())}
+    model = None if wanted is None else known.get(wanted) or find_model(wanted)
+    sheet = read_sheet(getattr(fits, "table", fits) if hasattr(fits, "models") else fits)
+    if "subject" in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel()):
+        model, subjects, values = _from_table(Table.of([sheet], ["subject"], {}), data, model, known)
+    else:
+        model, subjects, values = _from_matrix(sheet, data, model)
+    row_of = {subject: row for row, subject in enumerate(subjects)}
+    runs = [run for run, subject in enumerate(data.subjects) if subject in row_of]
+    if not runs:
+        raise AifgymError(
+            f"{sheet.name} has the subjects {listing(subjects, 3)}, and none is among the data's: "
+            f"{listing(data.subjects, 3)}."
+        )
+    if without := [subject for subject in data.subjects if subject not in row_of]:
+        logger.warning(f"{sheet.name} has no parameters for subjects {listing(without)}; they are left out.")
+    return model, data.select(runs), values[[row_of[data.subjects[run]] for run in runs]]
+
+
+def _from_table(table: Table, data: Episodes, model: Model | None, known: dict[str, Model]) -> Any:
+    rows = np.ones(len(table), bool)
+    if "model" in table or model is None:
+        names = table.names("model")
+        name = _best_model(table, names) if model is None else model.name
+        if name not in names:
+            raise unknown_name(f"model in {table.name}", name, dict.fromkeys(names))
+        # A name in a data file must never lead to running a Python file.
+        if model is None and name not in known:
+            raise AifgymError(f"{table.name} has fits of {name}, which is not built in. Say where it is, as in my_models.py:{name}.")
+        model, rows = model or known[name], names == name
+    subjects = table.names("subject")
+    repeated = rows & pd.Series(subjects).where(rows).duplicated().to_numpy()
+    table.refuse("subject", repeated, f"this subject already has a fit of {model.name}. Keep one.")
+    parameters = list(model.parameters(data.task))
+    values = model.values(data.task, {}, len(table)).copy()
+    for name in [name for name in parameters if name in model.free or column_key(name) in table]:
+        key = column_key(name)
+        values[:, parameters.index(name)] = column = table.numbers([key], skip=~rows)[:, 0]
+        table.refuse(key, rows & np.isnan(column), f"{model.name} needs a value here.")
+    return model, subjects[rows], _tied(model, parameters, values[rows])
+
+
+def _best_model(table: Table, names: np.ndarray) -> str:
+    if len(set(names)) == 1:
+        return names[0]
+    if "bic" not in table:
+        raise AifgymError(f"{table.name} has the models {listing(dict.fromkeys(names))}. Name one.")
+    return str(pd.Series(table.numbers(["bic"])[:, 0]).groupby(names).mean().idxmin())
+
+
+def _from_matrix(sheet: Sheet, data: Episodes, model: Model | None) -> Any:
+    matrix, _ = read_matrix(sheet)
+    model = model or {2: MODELS["m1"], 5: MODELS["m4"]}.get(matrix.shape[1])
+    if model is None or len(model.free) != matrix.shape[1]:
+        raise AifgymError(
+            f"{sheet.name} has {matrix.shape[1]} columns and no header. Name a model with that "
+            "many free parameters, or add a header with a subject column."
+        )
+    if len(matrix) > len(data.subjects):
+        raise AifgymError(f"{sheet.name} has {len(matrix)} rows, for only {len(data.subjects)} subjects.")
+    values = model.values(data.task, dict(zip(model.free, matrix.T, strict=True)), len(matrix))
+    return model, data.subjects[: len(matrix)], values
+
+
+def _tied(model: Model, names: list[str], values: np.ndarray) -> np.ndarray:
+    return values[:, [names.index(model.tied.get(name, name)) for name in names]]
+
+
+def start_values(sources: Sequence[Any], models: Sequence[Model], data: Episodes) -> dict[str, np.ndarray]:
+    """Each matrix has a start a row, for every model with as many free parameters as it has columns."""
+    starts: dict[str, list[np.ndarray]] = {}
+    for source in sources:
+        given = isinstance(source, np.ndarray)
+        matrix, name = (np.atleast_2d(source), "An array of starts") if given else (read_matrix(read_sheet(source))[0], str(source))
+        suited = [model for model in models if len(model.free) == matrix.shape[1]]
+        if not suited:
+            logger.warning(f"{name} is not used: no model has {matrix.shape[1]} free parameters.")
+        for model in suited:
+            try:
+                values = model.values(data.task, dict(zip(model.free, matrix.T, strict=True)), len(matrix))
+            except AifgymError as error:
+                raise AifgymError(f"{name}: {error}") from error
+            starts.setdefault(model.name, []).append(values)
+    return {name: np.concatenate(parts) for name, parts in starts.items()}

@@ -1,0 +1,93 @@
+"""Reading behaviour, whichever form it comes in."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from aifgym.episode_file import load_episodes
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError
+from aifgym.fitting.reading.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, read_sheet
+from aifgym.fitting.reading.study import read_study
+from aifgym.fitting.reading.table import Table
+from aifgym.fitting.reading.trajectories import FORCE_COLUMNS, read_trajectories
+from aifgym.fitting.reading.trials import read_trials
+
+
+def read_data(
+    source: Any,
+    outcomes: Any = None,
+    *,
+    subjects: Any = None,
+    columns: Mapping[str, str] | None = None,
+    missing: Sequence[Any] = (),
+    arms: Sequence[Any] | None = None,
+    carry_over: bool = False,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    world: Any = None,
+) -> Episodes:
+    """Read a table of trials or trajectories, the original study's files, or an episode file.
+
+    Args:
+        source: a file, a folder or list of files, or a DataFrame. With `outcomes`, the matrix of
+            one-hot choices, and then `subjects` may be a file of ids.
+        columns: the header that has each role, as in {"choice": "response"}.
+        missing: choice codes, besides a blank, that mean a missed trial.
+        arms: every arm's code, in the order of the outcome columns.
+        carry_over: let learning go on from block to block.
+        decimal: "." or ",", where a number such as 1,250 could be read either way.
+        sheet: which sheet of a workbook.
+        world: the point-mass environment that trajectories come from, if not the default.
+    """
+    for_tables = {"columns": columns, "missing": len(_listed(missing)), "carry_over": carry_over}
+    arms = None if arms is None else _listed(arms)
+    files = source_files(source)
+    if isinstance(source, Episodes) or any(_is_episode_file(file) for file in files):
+        _refuse_unused("episodes", for_tables | {"outcomes": outcomes is not None, "subjects": subjects, "arms": arms, "several files": files[1:]})
+        return source if isinstance(source, Episodes) else load_episodes(files[0])
+    if outcomes is not None:
+        _refuse_unused("one-hot choices", for_tables | {"several files": files[1:]})
+        ids = None if subjects is None else read_sheet(subjects)
+        return read_study(read_sheet(files[0], sheet, decimal), read_sheet(outcomes, sheet, decimal), ids, arms)
+    _refuse_unused("a trial table", {"subjects": subjects})
+    sheets = [read_sheet(file, sheet, decimal) for file in files]
+    table = Table.of(sheets, ("choice", *FORCE_COLUMNS), columns or {})
+    if "choice" in table:
+        return read_trials(table, _listed(missing), arms, carry_over)
+    _refuse_unused("trajectories", for_tables | {"columns": None, "arms": arms})
+    return read_trajectories(table, world)
+
+
+def source_files(source: Any) -> list[Any]:
+    """The files, or DataFrames, that `source` stands for."""
+    files = []
+    for one in source if isinstance(source, list | tuple) else [source]:
+        if isinstance(one, str | os.PathLike) and Path(one).is_dir():
+            # Editors leave lock and hidden files beside the ones that they have open.
+            inside = (file for file in sorted(Path(one).iterdir()) if file.name[0] not in ".~")
+            files += [f for f in inside if f.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES]
+        else:
+            files.append(one)
+    if not files:
+        raise AifgymError(f"There is no CSV, TSV, text or Excel file in {source}.")
+    paths = [Path(file).resolve() for file in files if isinstance(file, str | os.PathLike)]
+    if len(set(paths)) < len(paths):
+        raise AifgymError("A file is given twice, which would count its trials twice.")
+    return files
+
+
+def _is_episode_file(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz"
+
+
+def _listed(codes: Any) -> list[Any]:
+    if isinstance(codes, str):
+        return codes.split(",")
+    return list(codes) if hasattr(codes, "__iter__") else [codes]
+
+
+def _refuse_unused(kind: str, options: Mapping[str, Any]) -> None:
+    for name in (name for name, value in options.items() if value):
+        raise AifgymError(f"{name} cannot be used with {kind}. Leave that out.")

@@ -1,0 +1,111 @@
+"""A bandit's trial table as Episodes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from aifgym.episodes import MISSED, Episodes
+from aifgym.errors import AifgymError, listing
+from aifgym.fitting.reading.assembly import bandit_episodes, carried_columns
+from aifgym.fitting.reading.cells import code
+from aifgym.fitting.reading.choices import Choices
+from aifgym.fitting.reading.ordering import lay_out
+from aifgym.fitting.reading.sheets import MAX_CELLS
+from aifgym.fitting.reading.table import Table, column_key
+
+
+def read_trials(table: Table, missing: Sequence[Any], arms: Sequence[Any] | None, carry_over: bool) -> Episodes:
+    layout, choices = lay_out(table, carry_over), Choices(table, missing)
+    missed = choices.codes == ""
+    given = None if arms is None else _checked_arms(arms)
+    labels = given or _arms(table, choices, missed)
+    if len(table) * len(labels) > MAX_CELLS:
+        raise AifgymError(f"{table.name} has more than {MAX_CELLS:,} trials times arms. Split it.")
+    actions = choices.indices(labels)
+    chosen = actions[:, None] == np.arange(len(labels))
+    outcome_keys, available_keys = (_arm_columns(table, kind, labels) for kind in ("outcome", "available"))
+    outcomes = _outcomes(table, outcome_keys, chosen)
+    forced = table.flags("forced", blank=False) if "forced" in table else np.zeros(len(table), bool)
+    available = _availability(table, available_keys, chosen) if available_keys else None
+    # With one arm on offer there is no choice to score.
+    free = ~forced if available is None else ~forced & (available.sum(axis=1) > 1)
+
+    used = {"subject", "choice", "reward", "forgone", "forced", *outcome_keys, *available_keys}
+    rows = layout.rows
+    return bandit_episodes(
+        actions[rows],
+        outcomes[rows],
+        layout.lengths,
+        layout.runs,
+        layout.subjects,
+        labels,
+        scored=(free & (actions != MISSED))[rows],
+        available=None if available is None else available[rows],
+        order=layout.order,
+        columns=carried_columns(table, layout, used),
+    )
+
+
+def _checked_arms(arms: Sequence[Any]) -> list[str]:
+    labels = [code(arm) for arm in np.ravel(arms).tolist()]
+    if len({label.casefold() for label in labels} - {""}) != len(labels) or len(labels) < 2:
+        raise AifgymError(f"--arms must list each arm's code once, as in --arms 1,2,3, not {arms}.")
+    return labels
+
+
+def _arms(table: Table, choices: Choices, missed: np.ndarray) -> list[str]:
+    for kind in ("outcome", "available"):
+        if numbered := [suffix for suffix in table.suffixes(kind) if suffix.isdecimal()]:
+            if len(numbered) < 2:
+                raise AifgymError(f"{table.name} has {kind}_{numbered[0]} alone. Give every arm such a column.")
+            return choices.arms_for_columns(len(numbered))
+        if named := choices.named_by(table.suffixes(kind)):
+            return named
+    rewards = table.numbers(["reward"], skip=missed)[:, 0]
+    return choices.arms_from_codes(rewards, 2 if "forgone" in table else None)
+
+
+def _arm_columns(table: Table, kind: str, labels: Sequence[str]) -> list[str]:
+    """The key of each arm's column of this kind, or nothing if there are no such columns."""
+    suffixes = table.suffixes(kind)
+    numbers = sorted(int(suffix) for suffix in suffixes if suffix.isdecimal() and len(suffix) < 9)
+    if numbers in ([*range(len(labels))], [*range(1, len(labels) + 1)]):
+        return [f"{kind}_{n}" for n in numbers]
+    named = [column_key(label) for label in labels]
+    if set(named) <= set(suffixes) and len(numbers) in (0, len(labels)):
+        return [f"{kind}_{name}" for name in named]
+    if numbers or set(named) & set(suffixes):
+        raise AifgymError(
+            f"{table.name} has the columns {listing(f'{kind}_{s}' for s in suffixes)}, for the arms "
+            f"{listing(labels)}. Give each arm one, from {kind}_1 to {kind}_{len(labels)}."
+        )
+    return []
+
+
+def _outcomes(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:
+    """Return (rows, arms), with NaN where an outcome was not shown."""
+    made = chosen.any(axis=1)
+    if keys:
+        outcomes = table.numbers(keys)
+        if "reward" in table:
+            reward = table.numbers(["reward"], skip=~made)
+            outcomes = np.where(chosen & np.isnan(outcomes), reward, outcomes)
+            differs = (chosen & ~np.isnan(reward) & ~np.isclose(outcomes, reward)).any(axis=1)
+            table.refuse("reward", differs, "it differs from the chosen arm's outcome. Check how the choices are coded (--arms), or rename the column if it means something else.")
+        return outcomes
+    if "forgone" not in table:
+        return np.where(chosen, table.numbers(["reward"], skip=~made), np.nan)
+    if chosen.shape[1] != 2:
+        raise table.error("forgone", 0, "it needs exactly two arms. Use outcome_1 to outcome_K.")
+    reward, forgone = table.numbers(["reward", "forgone"], skip=~made).T
+    return np.where(chosen, reward[:, None], forgone[:, None])
+
+
+def _availability(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:
+    available = np.stack([table.flags(key, blank=None) for key in keys], axis=1)
+    for arm, key in enumerate(keys):
+        problem = f"the chosen arm is unavailable according to {table.headers[key]}. Correct one of the two."
+        table.refuse("choice", chosen[:, arm] & ~available[:, arm], problem)
+    # A missed trial may offer nothing; its probabilities still have to be defined.
+    return available | ~available.any(axis=1, keepdims=True)

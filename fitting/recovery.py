@@ -1,0 +1,145 @@
+"""Parameter and model recovery: simulate from known values, and fit again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aifgym.agents import Model
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError
+from aifgym.fitting.coordinates import Coordinates
+from aifgym.fitting.estimation import find_models, fit, prepare_models, with_choices
+from aifgym.fitting.group_prior import at_logits
+from aifgym.fitting.reading.parameters import subject_values
+from aifgym.fitting.reading.sources import read_data
+from aifgym.fitting.results import HIGHER, LOWER
+from aifgym.fitting.simulation import check_repeats, require_source, simulate_values
+from aifgym.noise import Stream, checked_seed, generator
+
+
+@dataclass(frozen=True, repr=False)
+class Recovery:
+    table: pd.DataFrame  # a row for each generating model, repeat, subject and fitted model
+    models: Sequence[Model]
+    generating: Sequence[Model]
+    data: Episodes
+    settings: dict[str, Any]
+    winners: pd.DataFrame  # for each dataset, the generating and the best-fitting model
+
+    def own_fits(self, model: Model) -> pd.DataFrame:
+        """The fits of a model to the data that it generated."""
+        return self.table[(self.table["model"] == model.name) & (self.table["generating_model"] == model.name)]
+
+    def parameters(self) -> pd.DataFrame:
+        """True against recovered values. A correlation is blank where either does not vary."""
+        rows = []
+        for model in self.generating:
+            own = self.own_fits(model)
+            for name in model.free:
+                true, errors = own[f"true_{name}"], own[name] - own[f"true_{name}"]
+                varies = true.nunique() > 1 and own[name].nunique() > 1
+                rows.append(
+                    {
+                        "model": model.name,
+                        "parameter": name,
+                        "correlation" + HIGHER: true.corr(own[name]) if varies else np.nan,
+                        "bias (nearer 0 is better)": errors.mean(),
+                        "rmse" + LOWER: np.sqrt((errors**2).mean()),
+                    }
+                )
+        return pd.DataFrame(rows)
+
+    def trade_offs(self) -> pd.DataFrame:
+        """The correlation between the errors of each pair of parameters."""
+        rows = []
+        for model in self.generating:
+            own = self.own_fits(model)
+            matrix = pd.DataFrame({n: own[n] - own[f"true_{n}"] for n in model.free}).corr()
+            for i, j in zip(*np.triu_indices(len(matrix), 1), strict=True):
+                rows.append((model.name, model.free[i], model.free[j], matrix.iloc[i, j]))
+        return pd.DataFrame(rows, columns=["model", "parameter", "other", "error correlation (nearer 0 is better)"])
+
+    def confusion(self) -> pd.DataFrame:
+        """P(best-fitting model | generating model). Rows sum to 1."""
+        counts = self._counts()
+        return counts.div(counts.sum(axis=1), axis=0)
+
+    def inversion(self) -> pd.DataFrame:
+        """P(generating model | best-fitting model). Columns sum to 1, or are blank if never best."""
+        counts = self._counts()
+        return counts / counts.sum()
+
+    def _counts(self) -> pd.DataFrame:
+        counts = pd.crosstab(self.winners["generating_model"], self.winners["best_model"])
+        names = [[model.name for model in models] for models in (self.generating, self.models)]
+        counts = counts.reindex(index=names[0], columns=names[1], fill_value=0)
+        return counts.rename_axis(index="generating model (a higher diagonal is better)", columns="best model")
+
+
+def recover(
+    data: Any,
+    generate: Any = None,
+    models: Any = None,
+    repeats: int = 1,
+    *,
+    fits: Any = None,
+    from_prior: bool = False,
+    world: Any = None,
+    seed: int = 0,
+    fix: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    **fit_options: Any,
+) -> Recovery:
+    """Simulate `repeats` datasets a subject from each generating model, and fit every model to each.
+
+    Args:
+        generate: the generating models; by default all of `models`. They are always fitted too.
+        models: as for `fit`.
+        fits: the true parameters, as for `simulate`. By default the data are fitted first.
+        from_prior: draw the true parameters from their priors instead, anew for each repeat.
+        world: as for `simulate`.
+        fit_options: passed to `fit`, such as `method`, `executor` and `checkpoints`.
+    """
+    data, seed = with_choices(read_data(data))[0], checked_seed(seed)
+    check_repeats(data, repeats)
+    require_source(data, world)
+    if from_prior and fits is not None:
+        raise AifgymError("Take the true parameters from fits or from the prior, not both.")
+    models, generating = _models(data, generate, models, fix, bounds)
+    if fits is None and not from_prior:
+        fits = fit(models, data, **fit_options)
+    tables, winners = [], []
+    for index, model in enumerate(generating):
+        if from_prior:
+            source, true = data, _draw_from_prior(model, data, repeats, generator(Stream.PRIOR, seed, index))
+        else:
+            _, source, values = subject_values(fits, data, model)
+            true = np.tile(values, (repeats, 1))
+        own_seed = int(generator(Stream.SIMULATION, seed, index).integers(2**62))
+        refit = fit(models, simulate_values(model, source, true, world, own_seed), **fit_options)
+        repeat, run = np.divmod(np.arange(len(refit.table)) // len(models), len(source.subjects))
+        labels = {"subject": np.array(source.subjects, object)[run], "repeat": repeat + 1, "generating_model": model.name}
+        truth = {f"true_{n}": column.repeat(len(models)) for n, column in zip(model.agent.declared_parameters(), true.T, strict=True)}
+        tables.append(refit.table.assign(**labels, **truth))
+        winners.append(pd.DataFrame({"generating_model": model.name, "best_model": refit.log_evidence().idxmax(axis=1)}))
+    origin = "the priors" if from_prior else "fits to the data"
+    settings = refit.settings | {"method": refit.method, "criterion": refit.criterion, "repeats": repeats, "seed": seed, "true values": origin}
+    return Recovery(pd.concat(tables, ignore_index=True), models, generating, data, settings, pd.concat(winners))
+
+
+def _models(data: Episodes, generate: Any, wanted: Any, fix: Any, bounds: Any) -> tuple[list[Model], list[Model]]:
+    by_name = {model.name: model for model in find_models(wanted, data)}
+    sources = list(by_name.values()) if generate is None else find_models(generate, data, by_name)
+    models = prepare_models(list((by_name | {m.name: m for m in sources}).values()), data, fix, bounds)
+    prepared = {model.name: model for model in models}
+    return models, [prepared[model.name] for model in sources]
+
+
+def _draw_from_prior(model: Model, data: Episodes, repeats: int, random: np.random.Generator) -> np.ndarray:
+    coordinates = Coordinates.of([model], data.task, with_priors=True)
+    spread = np.where(coordinates.used, coordinates.prior_precision, 1.0) ** -0.5
+    size = (repeats * len(data.subjects), spread.shape[1])
+    return at_logits(coordinates, random.normal(coordinates.prior_mean, spread, size))

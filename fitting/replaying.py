@@ -1,0 +1,124 @@
+"""Replaying recorded behaviour through an agent."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+
+from aifgym.agents import Model
+from aifgym.agents.catalogue import ModelLike, find_model
+from aifgym.agents.checker import check_unless_built_in
+from aifgym.episodes import MISSED, Episodes
+from aifgym.errors import AifgymError
+from aifgym.files import PathLike, write_table
+from aifgym.fitting.reading.parameters import subject_values
+from aifgym.fitting.reading.sources import read_data
+from aifgym.fitting.summary import arm_labels
+from aifgym.fitting.walking import belief_sizes, walk
+
+MAX_FRAME_COLUMNS_A_BELIEF = 256
+
+
+class Replay:
+    """`log_probs` has an entry a step, which is 0 where it is not scored."""
+
+    def __init__(self, model: Model, data: Episodes, values: np.ndarray) -> None:
+        self.model, self.data, self.values = model, data, values
+        self._runtime = model.runtime(data.task)
+        self._runtime.require_likelihood(values)
+        self.log_probs = walk(self._runtime, data, values)["log_probs"]
+
+    @property
+    def log_likelihood(self) -> np.ndarray:
+        """One value a run."""
+        return self.data.sum_by_run(self.log_probs)
+
+    @cached_property
+    def beliefs(self) -> dict[str, np.ndarray]:
+        """What the agent believed at each choice; prediction errors are those of its outcome."""
+        return walk(self._runtime, self.data, self.values, tuple(belief_sizes(self._runtime)))["beliefs"]
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row a step, in each subject's own order. Very large beliefs are only in `beliefs`."""
+        data, sizes = self.data, belief_sizes(self._runtime)
+        names = tuple(name for name, size in sizes.items() if size <= MAX_FRAME_COLUMNS_A_BELIEF)
+        found = walk(self._runtime, data, self.values, names, probabilities=True)
+        labels = arm_labels(data) if isinstance(data.task.action_space, gym.spaces.Discrete) else None
+        columns = step_columns(data) | {"reward": data.steps.rewards, "scored": data.steps.scored}
+        columns |= {"log_likelihood": self.log_probs}
+        if "probabilities" in found:
+            columns |= flat_columns({"p": found["probabilities"]}, labels)
+        columns |= flat_columns(found["beliefs"], labels if data.task.shows_arms else None)
+        return in_subjects_order(data, with_carried(data, columns))
+
+    def to_csv(self, path: PathLike) -> None:
+        write_table(self.to_frame(), path)
+
+
+def replay(agent: ModelLike | None, data: Any, /, fits: Any = None, **settings: Any) -> Replay:
+    """Feed recorded actions and observations to an agent, and score each action.
+
+    Keywords set options and parameters, each to one value or one a run; the rest have their
+    defaults. Or `fits` gives each subject's parameters: a Fit, its table, or its file.
+    """
+    data = read_data(data)
+    if fits is None:
+        model, parameters = find_model(agent).split(settings)
+        values = model.values(data.task, parameters, len(data.subjects))
+    else:
+        model, data, values = subject_values(fits, data, agent)
+        model, parameters = model.split(settings)
+        if parameters:
+            raise AifgymError(f"Give fits or parameters such as {next(iter(parameters))}, not both.")
+    check_unless_built_in(model, data)
+    return Replay(model, data, values)
+
+
+def step_columns(data: Episodes) -> dict[str, Any]:
+    """Who did what, and when. Choices have the codes that the data use."""
+    steps = data.steps
+    columns = {"subject": np.array(data.subjects, object)[data.run_of_step]}
+    if structure := {k: steps.columns[k] for k in ("block", "context", "trial") if k in steps.columns}:
+        columns |= {"trial": data.step_in_run + 1} | structure
+    else:
+        if len(data) > len(data.subjects):
+            columns["episode"] = np.repeat(np.arange(len(data)) - np.searchsorted(data.runs, data.runs), data.lengths) + 1
+        columns["trial"] = data.step_in_episode + 1
+    if "arms" not in data.metadata:
+        return columns | flat_columns({"choice" if data.task.shows_arms else "action": steps.actions})
+    codes = np.array([*arm_labels(data), ""], object)
+    return columns | {"choice": codes[np.where(steps.actions == MISSED, -1, steps.actions)]}
+
+
+def flat_columns(arrays: Mapping[str, np.ndarray], arms: list[str] | None = None) -> dict[str, Any]:
+    """A column for each element. A last axis as long as `arms` takes their labels; others count from 0."""
+    columns = {}
+    for name, array in arrays.items():
+        for index in np.ndindex(array.shape[1:]):
+            labels = list(map(str, index))
+            if arms and array.shape[1:][-1:] == (len(arms),):
+                labels[-1] = arms[index[-1]]
+            columns["_".join([name, *labels])] = array[(slice(None), *index)]
+    return columns
+
+
+def with_carried(data: Episodes, columns: dict[str, Any]) -> dict[str, Any]:
+    carried = {n: c for n, c in data.steps.columns.items() if n not in ("block", "context", "trial")}
+    return columns | {f"data_{n}" if n in columns else n: column for n, column in carried.items()}
+
+
+def in_subjects_order(data: Episodes, columns: dict[str, Any]) -> pd.DataFrame:
+    """The frame, with text columns that are exactly numbers, such as a reaction time, as numbers."""
+    order = np.lexsort((data.step_in_run, data.run_of_step))
+    frame = pd.DataFrame({name: column[order] for name, column in columns.items()})
+    for name in frame.columns[1:][[dtype.kind == "O" for dtype in frame.dtypes.iloc[1:]]]:
+        texts = pd.Series(frame[name].unique())
+        plain = texts.str.fullmatch(r"(-?(0|[1-9]\d{0,14})(\.\d+)?)?")
+        if plain.all():
+            numbers = pd.to_numeric(frame[name].replace("", None))
+            whole = numbers.hasnans and not texts.str.contains(".", regex=False).any()
+            frame[name] = numbers.astype("Int64") if whole else numbers
+    return frame

@@ -1,0 +1,56 @@
+"""Random-effects model selection (Stephan et al. 2009; Rigoux et al. 2014)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from aifgym.errors import AifgymError
+
+_QUANTILES, _WEIGHTS = np.polynomial.legendre.leggauss(200)
+
+
+class Selection(NamedTuple):
+    """An entry a model. Higher is better in each."""
+
+    alpha: np.ndarray  # the Dirichlet posterior over how common each model is
+    frequency: np.ndarray  # its mean
+    xp: np.ndarray  # the probability that the model is the most common
+    pxp: np.ndarray  # the same, allowing that all may be equally common
+    bor: float  # the probability that they are
+    posterior: np.ndarray  # (subjects, models)
+
+
+def select_models(log_evidence: Any) -> Selection:
+    """`log_evidence` is subjects by models, higher being better. From BIC, pass -BIC / 2."""
+    try:
+        evidence = np.array(log_evidence, float)
+    except (TypeError, ValueError) as error:
+        raise AifgymError(f"log_evidence must be numbers, subjects by models ({error}).") from error
+    if evidence.ndim != 2 or not evidence.size:
+        raise AifgymError(f"log_evidence must be subjects by models, not shape {evidence.shape}.")
+    for subject, model in np.argwhere(~np.isfinite(evidence)):
+        raise AifgymError(f"log_evidence[{subject}, {model}] is not finite. Leave that subject out.")
+    evidence -= evidence.max(axis=1, keepdims=True)
+    count = evidence.shape[1]
+    alpha = np.ones(count)
+    for _ in range(100_000):
+        posterior = special.softmax(evidence + special.digamma(alpha), axis=1)
+        alpha, previous = 1 + posterior.sum(axis=0), alpha
+        if np.abs(alpha - previous).max() < 1e-9:
+            break
+    # At the optimum the free energy's terms in the expected log-frequencies cancel.
+    differing = (posterior * evidence + special.entr(posterior)).sum()
+    differing += special.gammaln(alpha).sum() - special.gammaln(alpha.sum()) + special.gammaln(count)
+    equal = (special.logsumexp(evidence, axis=1) - np.log(count)).sum()
+    bor, xp = float(special.expit(equal - differing)), _exceedance(alpha)
+    return Selection(alpha, alpha / alpha.sum(), xp, (1 - bor) * xp + bor / count, bor, posterior)
+
+
+def _exceedance(alpha: np.ndarray) -> np.ndarray:
+    """A Dirichlet is normalised Gammas, so integrate over each one that all others are smaller."""
+    xp = np.empty(len(alpha))
+    for model, shape in enumerate(alpha):
+        own = special.gammaincinv(shape, (_QUANTILES + 1) / 2)
+        xp[model] = special.gammainc(np.delete(alpha, model)[:, None], own).prod(axis=0) @ _WEIGHTS
+    return xp / xp.sum()

@@ -1,0 +1,48 @@
+"""Likelihood on choices that a fit has not seen."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError, number
+from aifgym.fitting.estimation import fit
+from aifgym.fitting.reading.sources import read_data
+from aifgym.fitting.replaying import replay
+from aifgym.fitting.results import HIGHER
+
+
+def held_out(models: Any, data: Any, share: float = 0.25, blocks: bool = False, **fit_options: Any) -> pd.DataFrame:
+    """Fit without each subject's last `share` of trials, or of `blocks`, and score those.
+
+    The agent still learns from every trial; only the parameters are kept from seeing them.
+    Returns a row for each subject and model.
+    """
+    data = read_data(data)
+    later = _later(data, number("share", share, 0.01, 0.99), blocks)
+    scored = data.steps.scored
+    fitted = fit(models, data.with_steps(scored=scored & ~later), **fit_options)
+    test, frames = data.with_steps(scored=scored & later), []
+    for model in fitted.models:
+        replayed = replay(model, test, fits=fitted)
+        columns = {"subject": replayed.data.subjects, "model": model.name}
+        columns["held_out_choices"] = replayed.data.sum_by_run(replayed.data.steps.scored).astype(int)
+        frames.append(pd.DataFrame(columns | {"held_out_log_likelihood" + HIGHER: replayed.log_likelihood}))
+    return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _later(data: Episodes, share: float, blocks: bool) -> np.ndarray:
+    position = pd.Series(data.step_in_run)
+    by_run = data.run_of_step
+    if blocks:
+        if data.restarts and "block" not in data.steps.columns:
+            raise AifgymError("These data have no block column. Hold out later trials instead.")
+        block = data.steps.columns.get("block", np.repeat(np.arange(len(data)), data.lengths))
+        position = position.groupby([by_run, block]).transform("min")
+    rank = position.groupby(by_run).rank(method="dense")
+    count = rank.groupby(by_run).transform("max")
+    for step in np.flatnonzero(count < 2):
+        unit = "block" if blocks else "trial"
+        raise AifgymError(f"Subject {data.subjects[by_run[step]]} has one {unit}, so none can be held out.")
+    return (rank > count - np.clip((share * count).round(), 1, count - 1)).to_numpy()

@@ -1,0 +1,103 @@
+"""Taking an agent through recorded rows, to read off its beliefs or to let it choose anew."""
+
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from aifgym.agents.compiling import compiled, one_kernel, to_numpy
+from aifgym.agents.distributions import Softmax
+from aifgym.agents.runtime import Runtime
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError
+from aifgym.fitting.rows import Rows, entering, padded, rows_of, scored_log_prob
+
+MAX_BELIEF_BYTES = 2**32
+_CHUNK_ROWS, _CHUNK_BYTES = 2048, 2**24
+
+
+def walk(
+    runtime: Runtime, data: Episodes, values: np.ndarray, beliefs: tuple[str, ...] = (), probabilities: bool = False, uniforms: np.ndarray | None = None
+) -> dict[str, Any]:
+    """Return each step's `log_probs`, `actions` and `rewards`, and on request more.
+
+    With `uniforms`, one a step, the agent makes each scored choice itself. Rows go through in
+    pieces of one size, so any data share one compilation.
+    """
+    sizes = belief_sizes(runtime) if beliefs else {}
+    row_bytes, total = 8 * sum(sizes[name] for name in beliefs), len(data.steps.scored)
+    if row_bytes * total > MAX_BELIEF_BYTES:
+        raise AifgymError(
+            f"These beliefs would take {row_bytes * total / 2**30:.0f} GiB, past the limit of "
+            f"{MAX_BELIEF_BYTES // 2**30}. Replay fewer runs at a time, with Episodes.select."
+        )
+    size = int(np.clip(_CHUNK_BYTES // max(row_bytes, 1), 1, _CHUNK_ROWS))
+    kernel, rows, runs = _kernel(runtime, beliefs, probabilities), rows_of(data), data.run_of_step
+    state, pieces = runtime.blank_state, []
+    for first in range(0, total, size):
+        inputs = jax.tree.map(lambda array, part=np.s_[first : first + size]: array[part], (rows, runs, uniforms))
+        piece_rows, piece_runs, piece_uniforms = padded(inputs, size)
+        state, found = kernel(state, piece_rows, values[piece_runs], piece_uniforms)
+        pieces.append(to_numpy(found))
+    found = jax.tree.map(lambda *parts: np.concatenate(parts)[:total], *pieces)
+    for step in np.flatnonzero(~found.pop("sound") | np.isnan(found["log_probs"])):
+        raise _divergence(runtime, data, values, rows, step)
+    return found
+
+
+@lru_cache(maxsize=64)
+def belief_sizes(runtime: Runtime) -> dict[str, int]:
+    with jax.enable_x64(True):
+        shapes = jax.eval_shape(runtime.beliefs, np.zeros(len(runtime.names)), runtime.blank_state)
+    return {name: shape.size for name, shape in shapes.items()}
+
+
+@lru_cache(maxsize=64)
+def _kernel(runtime: Runtime, names: tuple[str, ...], probabilities: bool) -> Any:
+    def one_row(state: Any, inputs: tuple[Rows, Array, Array | None]) -> tuple[Any, dict]:
+        row, values, uniform = inputs
+        state = entering(runtime, values, state, row)
+        policy = runtime.policy(values, state, row.available)
+        if uniform is not None:
+            action = jnp.where(row.scored, runtime.sample(policy, uniform[None]), row.step.action)
+            reward = jnp.where(row.scored, row.step.observation["outcomes"][action], row.step.reward)
+            row = row._replace(step=row.step._replace(action=action, reward=reward))
+        after = runtime.update(values, state, row.step)
+        before_beliefs, after_beliefs = (runtime.beliefs(values, s) if names else {} for s in (state, after))
+        late = runtime.agent.outcome_beliefs
+        found = {
+            "log_probs": scored_log_prob(runtime, policy, row),
+            "actions": row.step.action,
+            "rewards": row.step.reward,
+            "beliefs": {n: (after_beliefs if n in late else before_beliefs)[n] for n in names},
+            "sound": runtime.is_sound(state, policy),
+        }
+        if probabilities and isinstance(policy, Softmax):
+            found["probabilities"] = jnp.exp(policy.log_probs)
+        return after, found
+
+    return compiled(one_kernel(lambda state, *inputs: jax.lax.scan(one_row, state, inputs)))
+
+
+def _divergence(runtime: Runtime, data: Episodes, values: np.ndarray, rows: Rows, step: int) -> AifgymError:
+    """Go through the failing run again, up to the transition that broke it, to ask the agent why."""
+    run, at_start = data.run_of_step[step], rows.starts[step] or rows.resumes[step]
+    where = f"at step {data.step_in_run[step] + at_start} of subject {data.subjects[run]}"
+    if at_start:
+        observation = jax.tree.map(lambda array: array[step], rows.before)
+        return runtime.divergence(where, values[run], None, observation, None)
+    first = np.flatnonzero(rows.starts[:step])[-1]
+
+    def state_before(values: Array, rows: Rows) -> Any:
+        def one_row(state: Any, row: Rows) -> tuple[Any, Any]:
+            state = entering(runtime, values, state[1], row)
+            return (state, runtime.update(values, state, row.step)), None
+
+        return jax.lax.scan(one_row, (runtime.blank_state,) * 2, rows)[0][0]
+
+    state = compiled(state_before)(values[run], jax.tree.map(lambda a: a[first:step], rows))
+    last = jax.tree.map(lambda array: array[step - 1], rows.step)
+    return runtime.divergence(where, values[run], to_numpy(state), last.observation, last.action)

@@ -1,0 +1,61 @@
+"""Writing episodes in the layouts that `read_data` reads."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from aifgym.agents.point_mass.base import is_point_mass
+from aifgym.episodes import MISSED, Episodes
+from aifgym.errors import AifgymError
+from aifgym.files import PathLike, replacing
+from aifgym.fitting.replaying import in_subjects_order, step_columns, with_carried
+from aifgym.fitting.summary import trial_outcomes
+
+
+def trial_table(data: Episodes) -> pd.DataFrame:
+    """A row a trial of a bandit, or a step of a point mass."""
+    steps = data.steps
+    columns = {("block" if n == "episode" else n): c for n, c in step_columns(data).items() if not n.startswith("action")}
+    if data.task.shows_arms:
+        arrays = {"outcome": _shown_outcomes(data)}
+        if steps.available is not None:
+            arrays["available"] = steps.available.astype(int)
+        if (forced := ~steps.scored & (steps.actions != MISSED)).any():
+            columns["forced"] = forced.astype(int)
+    elif is_point_mass(data.task):
+        seen = np.split(steps.observations[data.observation_rows], 3, axis=1)
+        arrays = dict(zip(("position", "velocity", "target"), seen, strict=True))
+        arrays["force"] = steps.actions.astype(float).clip(-1, 1) * data.task.facts["physics"]["max_force"]
+    else:
+        raise AifgymError("Only bandits and point masses have a table layout. Save these as .npz.")
+    for name, array in arrays.items():
+        columns |= {f"{name}_{index}": column for index, column in enumerate(array.T, 1)}
+    return in_subjects_order(data, with_carried(data, columns))
+
+
+def outcomes_path(choices: PathLike) -> Path:
+    return Path(choices).with_stem(f"{Path(choices).stem}_outcomes")
+
+
+def write_study(data: Episodes, path: PathLike) -> None:
+    """Write one-hot choices in the original layout, and their outcomes in a file beside them."""
+    steps = data.steps
+    plain = data.task.shows_arms and len(data) == len(data.subjects) and steps.available is None
+    if not plain or np.ptp(data.lengths) or (~steps.scored & (steps.actions != MISSED)).any():
+        raise AifgymError(
+            "The original layout holds bandit subjects of equal length, with no blocks, contexts, "
+            "forced trials or unavailable arms. Write a trial table instead."
+        )
+    chosen = (steps.actions[:, None] == np.arange(data.task.action_space.n)).astype(int)
+    with replacing(path) as choices, replacing(outcomes_path(path)) as outcomes:
+        for array, file in ((chosen, choices), (_shown_outcomes(data), outcomes)):
+            wide = np.hstack(np.split(array, len(data)))
+            pd.DataFrame(wide).to_csv(file, header=False, index=False, na_rep="NA")
+
+
+def _shown_outcomes(data: Episodes) -> np.ndarray:
+    outcomes, shown = trial_outcomes(data)
+    if shown.all() and (outcomes == outcomes.round()).all():
+        return outcomes.astype(int)
+    return np.where(shown, outcomes, np.nan)

@@ -1,0 +1,118 @@
+"""Many compiled runs, in chunks whose memory does not depend on how many there are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from aifgym.agents.compiling import in_threads, to_numpy
+from aifgym.agents.runtime import Runtime
+from aifgym.envs.world import World
+from aifgym.episodes import PER_OBSERVATION, Episodes, Steps
+from aifgym.noise import BLOCK_ROWS, Stream, uniform_block
+from aifgym.rollouts.compiled import BlockRunner, Keep, block_runner
+
+MAX_DEFAULT_STEP_BYTES = 2**30
+MAX_DEFAULT_DETAIL_BYTES = 2**26
+_CHUNK_BYTES = 2**25
+_WIDTHS = (1, 16, 256)  # each is a compilation
+
+
+@dataclass
+class Batch:
+    runtime: Runtime
+    world: World
+    time_limit: int | None
+    values: np.ndarray  # (runs, parameters)
+    episodes: int
+    seed: int
+
+    @property
+    def length(self) -> int:
+        return min(n for n in (self.world.episode_steps, self.time_limit) if n)
+
+    def affordable(self, steps: bool | None, details: bool | None) -> Keep:
+        """Decide what to keep, where the user has not."""
+        rows = len(self.values) * self.episodes * (self.length + 1)
+        sizes = block_runner(self.runtime, self.world, Keep(True, True, False)).blank_row
+        basic = _bytes([sizes[name] for name in ("observations", "actions", "rewards")])
+        if steps is None:
+            steps = bool(details) or rows * basic <= MAX_DEFAULT_STEP_BYTES
+        if details is None:
+            details = rows * _bytes(sizes) <= MAX_DEFAULT_DETAIL_BYTES
+        details = steps and details
+        return Keep(steps, details, details and self.runtime.has_likelihood(self.values))
+
+    def run(self, keep: Keep, explain: Callable[[int], Exception]) -> Episodes:
+        """`explain` gives the error for a run whose beliefs diverged."""
+        runner, runs = block_runner(self.runtime, self.world, keep), len(self.values)
+        kept = {name: self._allocate(name, blank) for name, blank in runner.blank_row.items()}
+        per_run = _bytes(runner.blank_carry) + BLOCK_ROWS * _bytes(runner.blank_row)
+        per_run += self.runtime.agent.working_bytes
+        widths = [width for width in _WIDTHS if width == 1 or width * per_run <= _CHUNK_BYTES]
+        width = next((width for width in widths if width >= runs), widths[-1])
+        chunks = [range(first, min(first + width, runs)) for first in range(0, runs, width)]
+        sound = np.concatenate(list(in_threads(lambda chunk: self._run_chunk(runner, chunk, width, kept), chunks)))
+        if not sound.all():
+            raise explain(int(sound.argmin()))
+        return self._episodes(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), kept))
+
+    def _rows_of(self, name: str) -> range:
+        """Which of an episode's T + 1 rows hold a value of this kind."""
+        if name in PER_OBSERVATION:
+            return range(self.length + 1)
+        special = {"returns": range(self.length, self.length + 1), "rewards": range(1, self.length + 1)}
+        return special.get(name, range(self.length))
+
+    def _allocate(self, name: str, blank: Any) -> Any:
+        shape = (len(self.values), self.episodes * len(self._rows_of(name)))
+        return jax.tree.map(lambda x: np.empty((*shape, *x.shape), x.dtype), blank)
+
+    def _run_chunk(self, runner: BlockRunner, chunk: range, width: int, kept: dict) -> np.ndarray:
+        values = np.resize(self.values[chunk.start : chunk.stop], (width, self.values.shape[1]))
+        carry = jax.tree.map(lambda x: np.broadcast_to(x, (width, *x.shape)), runner.blank_carry)
+        carry = carry._replace(sound=np.ones(width, bool))
+        seeds = range(self.seed + chunk.start, self.seed + chunk.start + width)
+        total = self.episodes * (self.length + 1)
+        for block, first in enumerate(range(0, total, BLOCK_ROWS)):
+            count = min(BLOCK_ROWS, total - first)
+            noises = (
+                self.world.noise_rows(uniform_block(Stream.WORLD, seeds, block, self.world.noise_width)),
+                uniform_block(Stream.AGENT, seeds, block, self.runtime.noise_width),
+            )
+            carry, rows = runner.run(values, carry, noises, first, count, self.length, self.time_limit or -1)
+            self._store(to_numpy(rows), chunk, np.arange(first, first + count), kept)
+        return np.asarray(carry.sound)[: len(chunk)]
+
+    def _store(self, rows: dict, chunk: range, numbers: np.ndarray, kept: dict) -> None:
+        episode, t = np.divmod(numbers, self.length + 1)
+        for name, arrays in rows.items():
+            wanted = self._rows_of(name)
+            which: Any = np.flatnonzero((t >= wanted.start) & (t < wanted.stop))
+            if not len(which):
+                continue
+            first = episode[which[0]] * len(wanted) + t[which[0]] - wanted.start
+            place = np.s_[chunk.start : chunk.stop, first : first + len(which)]
+            if len(which) == len(numbers):
+                which = slice(len(which))  # saves a copy
+            for source, target in zip(*map(jax.tree.leaves, (arrays, kept[name])), strict=True):
+                target[place] = source[: len(chunk), which]
+
+    def _episodes(self, kept: dict[str, Any]) -> Episodes:
+        returns, steps, runs = kept.pop("returns"), None, np.arange(len(self.values))
+        if kept:
+            t = np.arange(1, self.length + 1)
+            steps = Steps(
+                terminated=np.tile(t == self.world.episode_steps, len(returns)),
+                truncated=np.tile(t == self.time_limit, len(returns)),
+                scored=np.ones(len(kept["rewards"]), bool),
+                **kept,
+            )
+        subjects, lengths = tuple(map(str, runs.tolist())), np.full(len(returns), self.length)
+        return Episodes(self.runtime.task, subjects, runs.repeat(self.episodes), lengths, returns, steps)
+
+
+def _bytes(arrays: Any) -> int:
+    return sum(array.nbytes for array in jax.tree.leaves(arrays))

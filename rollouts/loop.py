@@ -1,0 +1,72 @@
+"""The ordinary gym loop, for any environment and any object with `reset`, `act` and `observe`."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+
+from aifgym.agents import Actor, Agent, Model, make_agent
+from aifgym.errors import AifgymError
+
+MAX_EPISODE_STEPS = 2_000_000
+
+
+def play_episode(env: Any, agent: Any, seed: int | None, most_steps: float = math.inf) -> list[float]:
+    """Play one episode, or its first `most_steps`, and return its rewards."""
+    observation, _ = env.reset(seed=seed)
+    agent.reset(observation)
+    rewards: list[float] = []
+    while len(rewards) < most_steps:
+        action = agent.act()
+        observation, reward, terminated, truncated, info = env.step(action)
+        agent.observe(action, observation, reward, terminated, truncated, info)
+        rewards.append(reward)
+        if terminated or truncated:
+            break
+        if len(rewards) == MAX_EPISODE_STEPS:
+            raise AifgymError(
+                f"An episode has not ended after {MAX_EPISODE_STEPS:,} steps. Give the "
+                "environment a time limit: gym.make(..., max_episode_steps=N)."
+            )
+    return rewards
+
+
+def is_model(agent: Any) -> bool:
+    return isinstance(agent, str | Model) or (isinstance(agent, type) and issubclass(agent, Agent))
+
+
+def new_learner(agent: Any, env: Any, seed: int, settings: Mapping[str, Any]) -> Any:
+    """From a model, a copy of a ready object, or a function `(env, seed, **settings)`."""
+    if is_model(agent):
+        return make_agent(agent, env, seed, **settings)
+    if isinstance(agent, Actor):
+        return agent.copy(seed, **settings)
+    if hasattr(agent, "act") and not isinstance(agent, type):
+        if settings:
+            raise AifgymError(f"A ready object takes no settings, but got {list(settings)}.")
+        learner = copy.deepcopy(agent)
+    else:
+        learner = agent(env, seed, **settings) if callable(agent) else agent
+    if not all(hasattr(learner, method) for method in ("reset", "act", "observe")):
+        raise AifgymError(f"An agent needs reset, act and observe, which {learner!r} lacks.")
+    return learner
+
+
+def single_env(env: Any) -> gym.Env:
+    """Return the environment, making it if given its id."""
+    if isinstance(env, str):
+        return make_env(env)
+    if not isinstance(env, gym.Env):
+        raise AifgymError(f"Expected one environment, as from gym.make, or its id, not {env!r}.")
+    return env
+
+
+def make_env(name: str, **options: Any) -> gym.Env:
+    """Like `gym.make`, with our errors. "aifgym/" may be left out."""
+    try:
+        ours = f"aifgym/{name}"
+        return gym.make(ours if ours in gym.registry else name, **options)
+    except (gym.error.Error, TypeError, ImportError) as error:
+        raise AifgymError(f"Cannot make {name}: {error}") from error
