@@ -25,6 +25,7 @@ class BaseActor:
         self._packed = np.zeros((*self._slots, self._stepper.size))
         self._packed[..., self._stepper.values] = values
         self._begun = False
+        self.learns_across_episodes = self._stepper.runtime.agent.learns_across_episodes()
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -54,7 +55,7 @@ class BaseActor:
         return log_prob if self._slots else float(log_prob)
 
     def describe(self) -> dict[str, Any]:
-        return self.model.describe(self._values) | {"agent_seed": self.seed}
+        return self.model.describe(self.task, self._values) | {"agent_seed": self.seed}
 
     @property
     def _values(self) -> np.ndarray:
@@ -99,7 +100,7 @@ class Actor(BaseActor):
 
     def reset(self, observation: Any) -> None:
         """Begin an episode. Only an agent that learns across episodes keeps anything."""
-        keeps = self._begun and self.model.agent.learns_across_episodes()
+        keeps = self._begun and self.learns_across_episodes
         self._write_observation(self._packed, observation)
         self._advance(self._stepper.resume if keeps else self._stepper.start)
         self._begun, self._running, self._steps = True, True, 0

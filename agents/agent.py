@@ -72,6 +72,10 @@ class Agent(ABC):
         """Return what to report. Override this to add quantities that acting does not need."""
         return {name: value for name, value in state.items() if not name.startswith("_")}
 
+    def labels(self) -> dict[str, Any]:
+        """Names for plots to use, which a recording keeps as JSON."""
+        return {}
+
     def why_no_likelihood(self, p: Values) -> str | None:
         """Say why actions have no likelihood, if so. `p` holds NumPy values, maybe one a run."""
         return None
@@ -93,6 +97,5 @@ class Agent(ABC):
             declared |= vars(base).get("parameters", {})
         return declared
 
-    @classmethod
-    def learns_across_episodes(cls) -> bool:
-        return cls.resume is not Agent.resume
+    def learns_across_episodes(self) -> bool:
+        return type(self).resume is not Agent.resume

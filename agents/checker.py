@@ -93,7 +93,7 @@ def _check_numbers(
 ) -> None:
     slopes, (sound, log_probs, given) = to_numpy(_trial_run(runtime)(values, first, steps))
     for step in np.flatnonzero(~sound):
-        where = f"at step {step + 1} with {model.describe(values)['parameters']}"
+        where = f"at step {step + 1} with {model.describe(runtime.task, values)['parameters']}"
         if given is not None and np.isfinite(given[step]).all():
             raise AifgymError(
                 f"The probabilities of {runtime.name} are {given[step]} {where}: they sum to "

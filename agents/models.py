@@ -137,12 +137,13 @@ class Model:
                 )
         return np.array(list(columns.values())).reshape(len(columns), runs).T
 
-    def describe(self, values: np.ndarray) -> dict[str, Any]:
+    def describe(self, task: Task, values: np.ndarray) -> dict[str, Any]:
         """The agent's part of a recording's metadata."""
         columns = zip(self.agent.declared_parameters(), np.atleast_2d(values).T, strict=True)
         return {
             "agent": self.name,
             "options": self.options,
+            "labels": self.runtime(task).agent.labels(),
             "parameters": {n: (c[0] if (c == c[0]).all() else c).tolist() for n, c in columns},
         }
 

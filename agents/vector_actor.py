@@ -81,7 +81,7 @@ class VectorActor(BaseActor):
     def _started(self, packed: np.ndarray, observations: Any, slots: np.ndarray) -> np.ndarray:
         if not slots.any():
             return packed
-        keeps = self._begun and self.model.agent.learns_across_episodes()
+        keeps = self._begun and self.learns_across_episodes
         self._write_observation(packed, observations)
         self._steps[slots] = 0
         return self._advance(self._stepper.resume if keeps else self._stepper.start, packed, slots)

@@ -38,7 +38,7 @@ def save_episodes(episodes: Episodes, path: PathLike) -> None:
         "names": {group: list(getattr(steps, group)) for group in _GROUPS},
         "about": episodes.metadata,
     }
-    arrays["metadata"] = np.array(json.dumps(header, default=_jsonable).encode())
+    arrays["metadata"] = np.array(json.dumps(header, default=jsonable).encode())
     if (size := sum(array.nbytes for array in arrays.values())) > MAX_FILE_BYTES:
         raise AifgymError(f"{_past_limit(size)}. Save the runs in parts, with Episodes.select.")
     with replacing(path) as temporary, temporary.open("wb") as file:
@@ -149,5 +149,5 @@ def _past_limit(size: int) -> str:
     return f"{size / 2**30:.1f} GiB of arrays is past the limit of {MAX_FILE_BYTES // 2**30} GiB"
 
 
-def _jsonable(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)

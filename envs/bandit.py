@@ -147,7 +147,7 @@ class Bandit(World):
     def info(self, ops: Ops, state: BanditState) -> dict[str, Any]:
         return {} if self.recorded is not None else {"probabilities": +state.probabilities}
 
-    def best_expected_return(self, steps: int) -> float | None:
+    def best_expected_return(self, steps: int | None) -> float | None:
         """What always choosing the best arm earns on average; unknown for a recorded table."""
         if self.recorded is not None:
             return None

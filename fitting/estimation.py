@@ -36,6 +36,8 @@ def fit(
     *,
     fix: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
+    tie: Mapping[str, str] | None = None,
+    free: Sequence[str] = (),
     starts: Any = (),
     effort: int = 1,
     level: float = 0.9,
@@ -55,7 +57,8 @@ def fit(
             counterfactual models on bandit data, and otherwise the agent that was recorded.
         data: Episodes, or anything that `read_data` takes.
         method: "mle", "map", "hierarchical" or "mcmc".
-        fix, bounds: by parameter, for every model in which that parameter is free.
+        fix, bounds, tie, free: as for `aifgym.model`. Each goes to the models that leave that
+            parameter open, or else to all that have it.
         starts: files or arrays of further start values, with a column a free parameter.
         effort: multiplies the number of starts.
         level: the coverage of intervals.
@@ -67,7 +70,7 @@ def fit(
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     data, skipped = with_choices(read_data(data))
-    models = prepare_models(models, data, fix, bounds)
+    models = prepare_models(models, data, free=free, bounds=bounds, tie=tie, fix=fix)
     runner, pooled = Runner(executor, checkpoints, progress), method in ("hierarchical", "mcmc")
     settings: dict[str, Any] = {"level": number("level", level, 0.01, 0.999)} if method != "mle" else {}
     starts, posteriors = list(starts) if isinstance(starts, list | tuple) else [starts], {}
@@ -108,9 +111,11 @@ def find_models(wanted: Any, data: Episodes, known: Mapping[str, Model] | None =
     return models
 
 
-def prepare_models(wanted: Any, data: Episodes, fix: Mapping | None = None, bounds: Mapping | None = None) -> list[Model]:
+def prepare_models(wanted: Any, data: Episodes, **changes: Any) -> list[Model]:
     """Resolve and check the models, before any work is done."""
-    models = change_models(change_models(find_models(wanted, data), "bounds", bounds), "fix", fix)
+    models = find_models(wanted, data)
+    for kind, by_parameter in changes.items():
+        models = _changed(models, kind, by_parameter)
     for model in models:
         whole_number(f"The number of free parameters of {model.name}", len(model.free), 0, MAX_FREE_PARAMETERS)
         inside = {name: model.parameters(data.task)[name].prior_or_default[0] for name in model.free}
@@ -119,10 +124,10 @@ def prepare_models(wanted: Any, data: Episodes, fix: Mapping | None = None, boun
     return models
 
 
-def change_models(models: Sequence[Model], kind: str, changes: Mapping[str, Any] | None) -> list[Model]:
-    """Apply each change to the models that leave its parameter open, or else to all that have it."""
+def _changed(models: Sequence[Model], kind: str, changes: Any) -> list[Model]:
     models = list(models)
-    for name, value in (changes or {}).items():
+    by_name = dict.fromkeys(np.ravel(changes).tolist()) if kind == "free" else changes or {}
+    for name, value in by_name.items():
         having = [i for i, model in enumerate(models) if name in model.agent.declared_parameters()]
         if not having:
             known = dict.fromkeys(n for model in models for n in model.agent.declared_parameters())

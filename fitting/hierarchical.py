@@ -21,9 +21,9 @@ from aifgym.fitting.search import quasi_random, search
 from aifgym.noise import Stream, generator
 
 SAMPLES = 1024
-MAX_ROUNDS = 30
+MAX_ROUNDS = 80
 MIN_EFFECTIVE_SAMPLES = 30
-SETTLED = 0.1  # the largest move in a round, in standard errors of the group's mean and spread
+SETTLED = 0.02  # nats that a round could still gain, which is a move of 0.2 standard errors
 _FROM_GROUP = 0.25  # the share of samples drawn from the group, which covers other optima
 _WIDENING = 1.25
 _TRUST = 0.7  # how far a round may move the mean, in spreads, and the log of the spread
@@ -104,15 +104,19 @@ def pool(objective: Objective, runs: int, seed: int) -> Pooled:
     # The same draws serve every round, so that the rounds have a fixed point to settle on.
     shifts = generator(Stream.POSTERIOR, seed).random((runs, 1, len(mean)))
     draws = special.ndtri(((quasi_random(SAMPLES, len(mean)) + shifts) % 1).clip(1e-12))
+    group, pace, last_move = np.append(mean, log_spread), np.ones(2 * len(mean)), 0.0
     for _ in range(MAX_ROUNDS):
         proposal = Normals(centre, _WIDENING * np.linalg.cholesky(covariance))
-        pooled = _round(objective, proposal, draws, mean, log_spread)
+        pooled = _round(objective, proposal, draws, *np.split(group, 2))
         # Few effective samples give poor moments, so those lean on the old proposal.
         trust = pooled.effective_samples / (pooled.effective_samples + 5 * len(mean))
         new_centre, new_covariance = pooled.moments()
         centre = centre + np.sqrt(trust)[:, None] * (new_centre - centre)
         covariance = covariance + trust[:, None, None] * (new_covariance - covariance)
-        mean, log_spread = pooled.mean, pooled.log_spread
+        # Where the evidence is flat the rounds overshoot, so a reversal halves the pace.
+        move = np.append(pooled.mean, pooled.log_spread) - group
+        pace = np.where(move * last_move < 0, pace / 2, np.minimum(1.3 * pace, 1.5))
+        group, last_move = group + pace * move, move
         if pooled.settled and pooled.effective_samples.min() >= MIN_EFFECTIVE_SAMPLES:
             break
     return pooled
@@ -128,8 +132,7 @@ def _round(objective: Objective, own: Normals, draws: np.ndarray, mean: np.ndarr
     evidence = _Evidence(objective.coordinates, samples, log_likelihood - log_proposal - np.log(SAMPLES))
     start, reach = np.append(mean, log_spread), _TRUST * np.append(spread, np.ones_like(spread))
     found = optimize.minimize(evidence.loss, start, jac=True, method="L-BFGS-B", bounds=optimize.Bounds(start - reach, start + reach))
-    errors = np.append(spread, np.full_like(spread, np.sqrt(0.5))) / np.sqrt(runs)
-    settled = bool(found.success and (np.abs(found.x - start) < SETTLED * errors).all())
+    settled = bool(found.success and evidence.loss(start)[0] - found.fun < SETTLED)
     return Pooled(*np.split(found.x, 2), samples, *evidence.weigh(found.x), settled)
 
 

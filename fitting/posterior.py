@@ -48,6 +48,8 @@ def summarise_chains(family: Family, chains: Sequence[Arrays], level: float) -> 
     of_subject = np.max([r_hat[name].values for name in model.free], axis=0)
     by_run = data.run_of_step[data.steps.scored]
     each_choice = loo["loo_i"] if hasattr(loo, "loo_i") else loo.elpd_i
+    # A first choice is equally likely under every draw, which leaves no tail to judge.
+    unreliable = (np.asarray(loo.pareto_k) > 0.7) & (np.ptp(pointwise["choice"], axis=(0, 1)) > 1e-9)
     low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
     found = {
         "values": np.where(family.coordinates.sets[0].any(1), values.mean((0, 1)), values[0, 0]),
@@ -56,7 +58,7 @@ def summarise_chains(family: Family, chains: Sequence[Arrays], level: float) -> 
         "r_hat": of_subject,
         "converged": (of_subject < MAX_R_HAT) & (of_group < MAX_R_HAT).all(),
         "elpd_loo": np.bincount(by_run, np.asarray(each_choice)),
-        "high_pareto_k": np.bincount(by_run, np.asarray(loo.pareto_k) > 0.7).astype(int),
+        "high_pareto_k": np.bincount(by_run, unreliable).astype(int),
         "divergences": np.full(len(of_subject), draws["diverging"].sum()),
         "group_mean": draws["mean"].mean((0, 1)),
         "group_spread": draws["spread"].mean((0, 1)),

@@ -89,8 +89,6 @@ def recover(
     from_prior: bool = False,
     world: Any = None,
     seed: int = 0,
-    fix: Mapping[str, float] | None = None,
-    bounds: Mapping[str, tuple[float, float]] | None = None,
     **fit_options: Any,
 ) -> Recovery:
     """Simulate `repeats` datasets a subject from each generating model, and fit every model to each.
@@ -108,7 +106,8 @@ def recover(
     require_source(data, world)
     if from_prior and fits is not None:
         raise AifgymError("Take the true parameters from fits or from the prior, not both.")
-    models, generating = _models(data, generate, models, fix, bounds)
+    changes = {k: fit_options.pop(k) for k in ("free", "bounds", "tie", "fix") if k in fit_options}
+    models, generating = _models(data, generate, models, changes)
     if fits is None and not from_prior:
         fits = fit(models, data, **fit_options)
     tables, winners = [], []
@@ -130,10 +129,10 @@ def recover(
     return Recovery(pd.concat(tables, ignore_index=True), models, generating, data, settings, pd.concat(winners))
 
 
-def _models(data: Episodes, generate: Any, wanted: Any, fix: Any, bounds: Any) -> tuple[list[Model], list[Model]]:
+def _models(data: Episodes, generate: Any, wanted: Any, changes: Mapping[str, Any]) -> tuple[list[Model], list[Model]]:
     by_name = {model.name: model for model in find_models(wanted, data)}
     sources = list(by_name.values()) if generate is None else find_models(generate, data, by_name)
-    models = prepare_models(list((by_name | {m.name: m for m in sources}).values()), data, fix, bounds)
+    models = prepare_models(list((by_name | {m.name: m for m in sources}).values()), data, **changes)
     prepared = {model.name: model for model in models}
     return models, [prepared[model.name] for model in sources]
 

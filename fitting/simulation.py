@@ -69,7 +69,7 @@ def simulate_values(model: Model, data: Episodes, values: np.ndarray, world: Any
     else:
         simulated = _in_world(model, data, values, single_env(world), int(random.integers(2**62)))
     names = tuple(f"{data.subjects[run]}#{number + 1}" for run, number in zip(source, repeat, strict=True))
-    about = simulated.metadata | model.describe(values) | {"seed": seed, "repeats": int(repeat[-1]) + 1}
+    about = simulated.metadata | model.describe(data.task, values) | {"seed": seed, "repeats": int(repeat[-1]) + 1}
     return replace(simulated, subjects=names, metadata=about)
 
 

@@ -69,7 +69,7 @@ def rollout(
     else:
         batch = Batch(runtime, *found, values, episodes, seed)
         played = batch.run(batch.affordable(steps, details), explain)
-    return replace(played, metadata=about | model.describe(values))
+    return replace(played, metadata=about | model.describe(task, values))
 
 
 def _loop(

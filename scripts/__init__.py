@@ -1,0 +1,45 @@
+"""The `aifgym` command. Subcommands import what they need when they run, so that --help is quick."""
+
+import gc
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+import aifgym
+from aifgym.errors import AifgymError
+from aifgym.scripts import benchmark, demo, fit, listing, recover, replay, run, simulate
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (AifgymError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(aifgym.__version__, prog_name="aifgym")
+def cli() -> None:
+    """Run agents in Gymnasium worlds, benchmark them, and fit them to behaviour."""
+
+
+for _module in (benchmark, demo, fit, listing, recover, replay, run, simulate):
+    cli.add_command(_module.command)
+
+
+def main() -> None:
+    # The process is ours, so here, unlike in the library, global settings may change.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aifgym"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # Importing and tracing make many objects that all stay alive; collecting often only scans them.
+    gc.set_threshold(200_000)
+    try:
+        cli()
+    finally:
+        gc.freeze()

@@ -75,6 +75,9 @@ class DiscreteAgent(Agent):
         self.first_action = first_actions(self.policies, self.controls)
         self.log_prior = self._log_prior(policy_prior)
 
+    def learns_across_episodes(self) -> bool:
+        return bool(self._initial_counts())
+
     def start(self, p: Values, observation: Any) -> State:
         return self.resume(p, self._initial_counts(), observation)
 
@@ -123,6 +126,9 @@ class DiscreteAgent(Agent):
         posterior = jax.nn.softmax(self._scores(p, terms))
         planning = terms._asdict() | {"G": self._G(p, terms), "policy_posterior": posterior}
         return super().beliefs(p, state) | planning
+
+    def labels(self) -> dict[str, Any]:
+        return {kind: [axis.described() for axis in getattr(self.model, kind)] for kind in ("states", "outcomes")}
 
     def why_invalid(self, p: Values, state: State | None, observation: Any, action: Any) -> str:
         model = self._believed(self._initial_counts() if state is None else state)

@@ -105,6 +105,9 @@ class GenerativeModel:
                 )
         return None
 
+    def __repr__(self) -> str:
+        return f"<GenerativeModel: states {self.shape}, outcomes {tuple(map(len, self.A))}>"
+
     def _belief(self, belief: Any) -> np.ndarray:
         array = as_distribution("belief", belief, joint=True)
         if array.shape not in (self.shape, (math.prod(self.shape),)):

@@ -1,7 +1,7 @@
 """Optional names for a generative model's factors, states, controls, modalities and outcomes."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aifgym.agents.discrete.validation import Label
 from aifgym.errors import AifgymError
@@ -18,6 +18,9 @@ class Axis(NamedTuple):
 
     def label(self, index: int) -> str:
         return str(index) if self.labels is None else self.labels[index]
+
+    def described(self) -> dict[str, Any]:
+        return {"name": self.name, "labels": self.labels}
 
 
 def named_axes(kind: str, sizes: Sequence[int], names: Names | None) -> list[Axis]:

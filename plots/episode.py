@@ -1,0 +1,25 @@
+"""The figure that suits a recording."""
+
+from matplotlib.figure import Figure
+
+from aifgym.agents.point_mass.base import is_point_mass
+from aifgym.episodes import Episodes
+from aifgym.plots.canvas import finish, panels
+from aifgym.plots.choices import plot_bandit, plot_discrete
+from aifgym.plots.point_mass import plot_point_mass
+
+
+def plot_episodes(episodes: Episodes) -> Figure:
+    """The first episode of a point mass or a bandit, the first run of the discrete agent, or returns."""
+    if episodes.kept_steps is not None:
+        if is_point_mass(episodes.task):
+            return plot_point_mass(episodes)
+        if episodes.task.shows_arms:
+            return plot_bandit(episodes)
+        if "policy_posterior" in episodes.steps.beliefs:
+            return plot_discrete(episodes)
+    figure, (axes,) = panels(1, size=(6.0, 3.5))
+    returns = episodes.returns[episodes.runs == 0]
+    axes.plot(range(1, len(returns) + 1), returns, marker=".")
+    finish(axes, "Returns of the first run", "episode", "return")
+    return figure

@@ -1,0 +1,120 @@
+"""An episode of the point mass."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Ellipse
+
+from aifgym.episodes import Episodes
+from aifgym.plots.canvas import BLACK, BLUE, COLOURS, GREEN, GREY, RED, finish, panels
+
+_FREE_ENERGIES = ("F", "accuracy", "complexity", "G")
+
+
+class Trace:
+    """An episode's series, with an entry for each moment at which an action was chosen."""
+
+    def __init__(self, episodes: Episodes, index: int) -> None:
+        steps, physics = episodes.episode(index), episodes.task.facts["physics"]
+        observed, _, self.target = np.split(steps.observations[:-1], 3, axis=1)
+        self.position = steps.infos["position"][:-1] if "position" in steps.infos else observed
+        self.friction = steps.infos["friction"][1:] if "friction" in steps.infos else None
+        self.force = physics["max_force"] * steps.actions.clip(-1, 1)
+        self.time = physics["dt"] * np.arange(len(self.force))
+        self.beliefs, self.axes = steps.beliefs, observed.shape[1]
+        self.title = episodes.metadata.get("agent", "")
+        self.changes = [] if self.friction is None else np.flatnonzero(np.diff(self.friction)) + 1
+        self.sigma = None
+        if {"mean", "sigma"} <= self.beliefs.keys():
+            self.sigma = self.beliefs["sigma"].reshape(len(self.time), -1) + 0 * observed
+
+    def ellipse(self, step: int) -> dict[str, Any]:
+        """The two-sigma ellipse of the first two axes, as the properties of a patch."""
+        assert self.sigma is not None
+        covariance = np.diag(self.sigma[step] ** 2)
+        if "covariance" in self.beliefs:
+            covariance = self.beliefs["covariance"][step]
+        variances, directions = np.linalg.eigh(covariance[:2, :2])
+        width, height = 4 * np.sqrt(variances)
+        angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+        return {"center": self.beliefs["mean"][step, :2], "width": width, "height": height, "angle": angle}
+
+
+def plot_point_mass(episodes: Episodes, episode: int = 0) -> Figure:
+    """Position, belief, force, free energies and friction, as far as the recording has them."""
+    trace = Trace(episodes, episode)
+    wanted: dict[Callable[[Any, Trace], None], bool] = {
+        _position: True,
+        _plane: trace.axes > 1,
+        _force: True,
+        _sigma: trace.sigma is not None,
+        _free_energies: any(name in trace.beliefs for name in _FREE_ENERGIES),
+        _friction: trace.friction is not None,
+    }
+    draws = [draw for draw, there in wanted.items() if there]
+    figure, axes = panels(len(draws), columns=2, title=trace.title)
+    for draw, one in zip(draws, axes, strict=True):
+        for change in trace.changes if draw is not _plane else ():
+            label = "friction changes" if draw is _position and change == trace.changes[0] else None
+            one.axvline(trace.time[change], color=GREY, linestyle=":", label=label)
+        draw(one, trace)
+    return figure
+
+
+def _position(axes: Any, trace: Trace) -> None:
+    for axis, colour in zip(range(trace.axes), COLOURS, strict=False):
+        first = axis == 0
+        axes.plot(trace.time, trace.target[:, axis], "--", color=BLACK, lw=0.8, label="target" * first)
+        axes.plot(trace.time, trace.position[:, axis], color=colour, label=f"position {axis + 1}")
+        if "mean" in trace.beliefs:
+            mean = trace.beliefs["mean"][:, axis]
+            axes.plot(trace.time, mean, "-.", color=colour, lw=1, label="belief" * first)
+        if trace.sigma is not None:
+            band = mean - 2 * trace.sigma[:, axis], mean + 2 * trace.sigma[:, axis]
+            axes.fill_between(trace.time, *band, color=colour, alpha=0.2, lw=0, label="two sigma" * first)
+    finish(axes, "Position and belief", "time (s)")
+
+
+def _plane(axes: Any, trace: Trace) -> None:
+    axes.plot(*trace.position[:, :2].T, color=BLUE, label="position")
+    axes.plot(*np.unique(trace.target[:, :2], axis=0).T, "*", color=GREEN, ms=12, label="target")
+    if len(trace.changes):
+        axes.plot(*trace.position[trace.changes, :2].T, "x", color=BLACK, label="friction changes")
+    if "mean" in trace.beliefs:
+        axes.plot(*trace.beliefs["mean"][:, :2].T, "-.", color=RED, lw=1, label="belief")
+    for step in range(0, len(trace.time), -(-len(trace.time) // 15)) if trace.sigma is not None else ():
+        patch = Ellipse((0, 0), 1, 1, fill=False, color=RED, alpha=0.4, label="two sigma" * (step == 0))
+        patch.set(**trace.ellipse(step))
+        axes.add_patch(patch)
+    axes.set_aspect("equal", adjustable="datalim")
+    finish(axes, "Path", "axis 1", "axis 2")
+
+
+def _force(axes: Any, trace: Trace) -> None:
+    axes.plot(trace.time, trace.force, lw=1)
+    finish(axes, "Force", "time (s)")
+
+
+def _sigma(axes: Any, trace: Trace) -> None:
+    axes.plot(trace.time, trace.beliefs["sigma"])
+    axes.set_ylim(bottom=0)
+    finish(axes, "Sigma of the position belief", "time (s)")
+
+
+def _free_energies(axes: Any, trace: Trace) -> None:
+    for name in (name for name in _FREE_ENERGIES if name in trace.beliefs):
+        axes.plot(trace.time, trace.beliefs[name], lw=1, label=name, zorder=3 - (name == "F"))
+    finish(axes, "Free energies", "time (s)")
+
+
+def _friction(axes: Any, trace: Trace) -> None:
+    axes.plot(trace.time, trace.friction, color=BLACK, label="true")
+    if "friction" in trace.beliefs:
+        believed = trace.beliefs["friction"]
+        axes.plot(trace.time, believed, color=RED, label="believed")
+    if "friction_sigma" in trace.beliefs:
+        reach = 2 * trace.beliefs["friction_sigma"]
+        axes.fill_between(trace.time, believed - reach, believed + reach, color=RED, alpha=0.2, lw=0, label="two sigma")
+    finish(axes, "Friction", "time (s)")

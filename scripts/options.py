@@ -1,0 +1,131 @@
+"""Options that several subcommands share, and their values as the library takes them."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from aifgym.errors import AifgymError, import_extra
+from aifgym.files import refuse_overwriting
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def value(text: str) -> Any:
+    """A number, true or false, a list with commas between, or else the text itself."""
+    if "," in text and not text.startswith("["):
+        return [value(part) for part in text.split(",")]
+    for read in (int, float, json.loads):
+        try:
+            return read(text)
+        except ValueError:
+            continue
+    return text
+
+
+def pairs(*names: str, help: str, convert: Callable[[str], Any] = value) -> Any:
+    """A repeatable NAME=VALUE option, which arrives as a dict."""
+
+    def parse(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict:
+        for text in (text for text in texts if "=" not in text):
+            raise click.BadParameter(f"write NAME=VALUE, not {text!r}.")
+        split = (text.split("=", 1) for text in texts)
+        return {name.strip(): convert(text.strip()) for name, text in split}
+
+    return click.option(*names, multiple=True, metavar="NAME=VALUE", callback=parse, help=help)
+
+
+def together(*decorators: Any) -> Any:
+    def decorate(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+seed = click.option("--seed", default=0)
+world_settings = pairs("--world-set", help="An option of the world, as in feedback=partial.")
+reading = together(
+    click.option("--outcomes", type=FILE, help="The outcomes, when the data are one-hot choices."),
+    click.option("--subjects", type=FILE, help="Subject ids for one-hot choices."),
+    pairs("--column", "columns", convert=str, help="A column's role, as in choice=response."),
+    click.option("--missing", multiple=True, metavar="CODES", help="Choice codes of missed trials."),
+    click.option("--arms", metavar="CODES", help="Every arm's code, in order, as in left,right."),
+    click.option("--carry-over", is_flag=True, help="Let learning go on from block to block."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="Settles numbers such as 1,250."),
+    click.option("--sheet", help="Which sheet of a workbook."),
+    click.option("--world", metavar="ENV", help="The world of trajectories, or to simulate in."),
+    world_settings,
+)
+estimating = together(
+    click.option("--models", help="Names or file.py:name, with commas. On bandits, m1 to m4."),
+    click.option("--method", default="mle", type=click.Choice(["mle", "map", "hierarchical", "mcmc"])),
+    pairs("--fix", help="Hold a parameter, as in beta=1."),
+    pairs("--bounds", help="A parameter's bounds, as in tau=0,50."),
+    pairs("--tie", convert=str, help="Give a parameter another's value, as in delta=gamma."),
+    click.option("--free", multiple=True, metavar="NAME", help="Also fit this parameter."),
+    click.option("--effort", default=1, help="Multiplies the number of starts."),
+    seed,
+    click.option("--dask", metavar="ADDRESS", help="A Dask scheduler to run on, or 'local'."),
+    click.option("--out", required=True, type=FOLDER),
+)
+
+
+def make_world(options: dict[str, Any]) -> Any:
+    from aifgym.rollouts.loop import make_env
+
+    if options["world"] is None and options["world_set"]:
+        raise AifgymError("--world-set needs --world.")
+    return options["world"] and make_env(options["world"], **options["world_set"])
+
+
+def read(sources: Sequence[Path], options: dict[str, Any], outputs: Sequence[Path], others: Sequence[Any] = ()) -> Any:
+    """Read the data and print what was read, unless one of `outputs` would overwrite an input."""
+    from aifgym.fitting import read_data, summarise
+    from aifgym.fitting.reading.sources import source_files
+
+    inputs = [*source_files(sources), options["outcomes"], options["subjects"], *others]
+    refuse_overwriting(outputs, filter(None, inputs))
+    data = read_data(
+        sources,
+        missing=[code for codes in options["missing"] for code in codes.split(",")],
+        world=make_world(options),
+        **{name: options[name] for name in ("outcomes", "subjects", "columns", "arms", "carry_over", "decimal", "sheet")},
+    )
+    for name, fact in summarise(data).items():
+        click.echo(f"{name:>14}: {fact}")
+    return data
+
+
+def agent_file(agent: str | None) -> str | None:
+    return agent and agent.rpartition(":")[0]
+
+
+def refuse_keywords(settings: dict[str, Any], *keywords: str) -> None:
+    for name in settings.keys() & keywords:
+        raise AifgymError(f"{name} is not a setting of the agent. See --help for the options.")
+
+
+@contextmanager
+def job(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield the keywords of a fit that shows progress and can resume. Its chunks go when it ends well."""
+    from aifgym.fitting.jobs import CHUNK_SUFFIX
+
+    chunks = options["out"] / ".chunks"
+    keywords = {name: options[name] for name in ("method", "fix", "bounds", "tie", "free", "effort", "seed")}
+    keywords |= {"checkpoints": chunks, "progress": True}
+    if options["dask"] is None:
+        yield keywords
+    else:
+        address = None if options["dask"] == "local" else options["dask"]
+        with import_extra("distributed", "dask").Client(address) as client:
+            yield keywords | {"executor": client.get_executor(pure=False)}
+    for chunk in chunks.glob(f"*{CHUNK_SUFFIX}"):
+        chunk.unlink()
+    if chunks.is_dir() and not any(chunks.iterdir()):
+        chunks.rmdir()
