@@ -36,7 +36,7 @@ def plot_bandit(episodes: Episodes, episode: int = 0) -> Figure:
     for axes, (name, values) in zip(others, series.items(), strict=True):
         by_arm = values.shape[1] == len(labels) and name != "belief"
         axes.plot(trials, values, lw=1, label=[plain(f"arm {a}") for a in labels] if by_arm and axes is others[0] else None)
-        finish(axes, name, "trial")
+        finish(axes, "belief in each hidden state" if name == "belief" else name, "trial")
     return figure
 
 

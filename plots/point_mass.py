@@ -78,18 +78,18 @@ def _position(axes: Any, trace: Trace) -> None:
 
 
 def _plane(axes: Any, trace: Trace) -> None:
-    axes.plot(*trace.position[:, :2].T, color=BLUE, label="position")
+    axes.plot(*trace.position[:, :2].T, color=BLUE)
     axes.plot(*np.unique(trace.target[:, :2], axis=0).T, "*", color=GREEN, ms=12, label="target")
     if len(trace.changes):
         axes.plot(*trace.position[trace.changes, :2].T, "x", color=BLACK, label="friction changes")
     if "mean" in trace.beliefs:
-        axes.plot(*trace.beliefs["mean"][:, :2].T, "-.", color=RED, lw=1, label="belief")
+        axes.plot(*trace.beliefs["mean"][:, :2].T, "-.", color=RED, lw=1)
     for step in range(0, len(trace.time), -(-len(trace.time) // 15)) if trace.sigma is not None else ():
-        patch = Ellipse((0, 0), 1, 1, fill=False, color=RED, alpha=0.4, label="two sigma" * (step == 0))
+        patch = Ellipse((0, 0), 1, 1, fill=False, color=RED, alpha=0.4)
         patch.set(**trace.ellipse(step))
         axes.add_patch(patch)
     axes.set_aspect("equal", adjustable="datalim")
-    finish(axes, "Path", "axis 1", "axis 2")
+    finish(axes, "Path, with two-sigma ellipses" if trace.sigma is not None else "Path", "axis 1", "axis 2")
 
 
 def _force(axes: Any, trace: Trace) -> None:

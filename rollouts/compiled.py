@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from aifgym.agents.agent import Step
-from aifgym.agents.compiling import compiled
+from aifgym.agents.compiling import compiled, one_kernel
 from aifgym.agents.runtime import Runtime
 from aifgym.envs.single import WorldEnv
 from aifgym.envs.world import Ops, World
@@ -60,7 +60,7 @@ class BlockRunner:
 
     def __init__(self, runtime: Runtime, world: World, keep: Keep) -> None:
         self.runtime, self.world, self.keep = runtime, world, keep
-        self.run: Callable[..., Any] = compiled(self._block)
+        self.run: Callable[..., Any] = compiled(one_kernel(self._block))
         noises = np.zeros(world.noise_width), np.zeros(runtime.noise_width)
         with jax.enable_x64(True):
             shapes = jax.eval_shape(self._first_row, np.zeros(len(runtime.names)), noises)

@@ -8,6 +8,7 @@ from aifgym.scripts.fit import write_comparison
 
 _POINT_MASS_RUNS = (
     ("PointMass1D", "deterministic"),
+    ("PointMass2D", "deterministic"),
     ("PointMass1D", "gaussian"),
     ("PointMass2D", "gaussian"),
     ("PointMass1D", "efe"),

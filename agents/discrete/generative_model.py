@@ -56,7 +56,6 @@ class GenerativeModel:
             )
         joint_outcomes = math.prod(shape[0] for shape in likelihoods)
         refuse_large("The table of joint outcomes by joint states", joint_outcomes, count)
-        self.numbers_per_belief = max(count, joint_outcomes)
         self.states = named_axes("states", self.shape, states)
         self.outcomes = named_axes("outcomes", [shape[0] for shape in likelihoods], outcomes)
         if controls is not None and states is not None and set(controls) <= set(states):
@@ -69,6 +68,8 @@ class GenerativeModel:
         self.B, self.b = _believed("B", B, b, [[s, s, control] for s, control in by_factor])
         uniform = [np.full(size, 1 / size) for size in self.shape]
         self.D, self.d = _believed("D", uniform if D is None else D, d, [[s] for s in self.states])
+        self._joint_outcomes = inference.possible_outcomes(self.A)
+        self.numbers_per_belief = max(count, self._joint_outcomes.shape[1])
         self.C = [
             np.zeros(axis.size) if C_m is None else _checked(as_numbers, "C", m, C_m, [axis])
             for m, (axis, C_m) in enumerate(zip(self.outcomes, _entries("C", C, len(self.A)), strict=True))
@@ -76,7 +77,7 @@ class GenerativeModel:
 
     @property
     def arrays(self) -> Arrays:
-        return Arrays(self.A, self.B, self.C, self.D, self.a, self.b, self.d)
+        return Arrays(self.A, self.B, self.C, self.D, self.a, self.b, self.d, self._joint_outcomes)
 
     def infer(self, observation: Any, prior: Any = None) -> np.ndarray:
         """The exact joint posterior after one outcome a modality, from `prior` or else from D."""

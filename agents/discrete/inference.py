@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from aifgym.agents.discrete.dirichlet import Gains, expected_gain
@@ -26,6 +27,7 @@ class Arrays(NamedTuple):
     a: Sequence[Any]
     b: Sequence[Any]
     d: Sequence[Any]
+    joint_outcomes: Any  # (modalities, those combinations of outcomes that some state allows)
 
 
 class Terms(NamedTuple):
@@ -39,6 +41,13 @@ class Terms(NamedTuple):
     @property
     def G(self) -> Any:
         return -(self.utility + self.state_gain + self.novelty_a + self.novelty_b)
+
+
+def possible_outcomes(A: Sequence[np.ndarray]) -> np.ndarray:
+    """Learning never makes an impossible outcome possible, so these can be listed once."""
+    supports = [(A_m > 0).reshape(len(A_m), -1) for A_m in A]
+    joint = reduce(lambda joint, support: joint[..., None, :] & support, supports)
+    return np.array(np.nonzero(joint.any(-1)))
 
 
 def joint_prior(D: Sequence[Array]) -> Array:
@@ -70,7 +79,7 @@ def evaluate(model: Arrays, belief: Array, tree: PolicyTree, gains: Gains) -> Te
     """Walk the policies a step at a time, so that a beginning that they share is computed once."""
     A = [jnp.asarray(A_m).reshape(len(A_m), -1) for A_m in model.A]
     # Counting all modalities as one outcome keeps a fact that two of them show from counting twice.
-    joint_A = reduce(lambda joint, A_m: (joint[:, None] * A_m).reshape(-1, A_m.shape[1]), A)
+    joint_A = math.prod(A_m[model.joint_outcomes[m]] for m, A_m in enumerate(A))
     ambiguity = sum(entropy(A_m) for A_m in A)
     preference = sum((C_m[:, None] * A_m).sum(0) for C_m, A_m in zip(model.C, A, strict=True))
 

@@ -9,25 +9,28 @@ from jax import Array
 
 from aifgym.agents.agent import State, Step, Values
 from aifgym.agents.parameter import Parameter
-from aifgym.agents.point_mass import friction_filter as filtering
-from aifgym.agents.point_mass.base import PointMassAgent, held, sense, squared
-from aifgym.agents.point_mass.friction_filter import Belief
-from aifgym.agents.point_mass.regulator import feedback, riccati_sweep, settled_regulator
+from aifgym.agents.point_mass import friction_filter
+from aifgym.agents.point_mass.base import PointMassAgent, held, sense
+from aifgym.agents.point_mass.friction_filter import Accounts, Belief, Noise
+from aifgym.agents.point_mass.planning import Planner
+from aifgym.agents.point_mass.regulator import riccati_sweep, settled_regulator
+from aifgym.envs.physics import Physics
 from aifgym.errors import whole_number
 from aifgym.task import Task
 
-# Each policy is the regulator plus one of these shares of the force limit. No two mirror each
-# other, because at rest such a pair would tie and cancel.
+# The policies' probes, as shares of the force limit. No two mirror each other, because at rest
+# such a pair would tie and cancel.
 PROBES = np.array([0.0, 0.05, -0.15, 0.4])
 MIN_OBSERVATION_SIGMA = 1e-3
 
 
 class FullEfeAgent(PointMassAgent):
-    """Filters position, velocity and friction, and acts on G = expected cost - w information gain.
+    """Infers position, velocity and friction, and plans by G over a horizon.
 
-    Perception weighs accounts of the recent past, in which friction held steady or jumped.
-    Each policy is followed for `horizon` steps, and the force is their average under
-    softmax(-precision G). The observation noise is the world's, times `noise_scale`.
+        G(policy) = E[cost] - epistemic_weight E[information gain about friction]
+
+    The force is the policies' average under softmax(-precision G). The agent knows the world's
+    observation noise and cost, up to `noise_scale` and `effort_scale`, but never its friction.
     """
 
     parameters = {
@@ -36,7 +39,7 @@ class FullEfeAgent(PointMassAgent):
         "precision": held(1e5, high=1e8),
         "friction_prior": held(2.0, high=50.0),
         "friction_prior_sigma": held(5.0, low=1e-6, high=50.0),
-        "friction_drift": held(1e-3, high=10.0),
+        "friction_drift": held(1e-4, high=10.0),
         "jump_hazard": held(1e-3, low=1e-12, high=0.5),
         "jump_sigma": held(5.0, high=50.0),
         "force_sigma": held(0.01, high=100.0),
@@ -46,66 +49,63 @@ class FullEfeAgent(PointMassAgent):
     def __init__(self, task: Task, horizon: int = 16) -> None:
         super().__init__(task)
         self.horizon = whole_number("horizon", horizon, most=10_000)
-        self.sigma = max(task.facts["observation_noise"], MIN_OBSERVATION_SIGMA)
+        self.observation_sigma = max(task.facts["observation_noise"], MIN_OBSERVATION_SIGMA)
 
     def start(self, p: Values, observation: Any) -> State:
         position, velocity, target = sense(observation)
-        mean = jnp.concatenate([position, velocity, p.friction_prior[None]])
-        sigmas = jnp.append(jnp.full(2 * self.dimensions, p.noise_scale * self.sigma), p.friction_prior_sigma)
-        accounts = Belief(jnp.stack([mean] * 2), jnp.stack([jnp.diag(sigmas**2)] * 2))
-        cost_to_go, _ = settled_regulator(self.own_physics(p), p.friction_prior)
-        return self.planned(p, accounts, jnp.array([1.0, 0.0]), 0.0, cost_to_go, target)
+        observed = jnp.append(position, velocity)
+        accounts = friction_filter.begin(observed, p.friction_prior, p.friction_prior_sigma, self.noise(p))
+        cost_to_go, _ = settled_regulator(self.valued_physics(p), p.friction_prior)
+        return self.planned(p, accounts, cost_to_go, target) | {"F": 0.0}
 
     def update(self, p: Values, state: State, step: Step) -> State:
         position, velocity, target = sense(step.observation)
-        force = self.physics.max_force * step.action
-        accounts, weights = Belief(state["_means"], state["_covariances"]), state["_weights"]
-        # Rows: steady, or jumped lately. Columns: the account that it comes from.
-        forget = 1 / self.jump_memory
-        moves = jnp.array([[1 - p.jump_hazard, forget * (1 - p.jump_hazard)], [p.jump_hazard, 1 - forget * (1 - p.jump_hazard)]]) * weights
-        prior = moves.sum(1)
-        accounts = jax.vmap(filtering.merge, (None, 0))(accounts, moves / prior[:, None])
-        added = p.friction_drift**2 + jnp.array([0.0, 1.0]) * p.jump_sigma**2 * p.jump_hazard / prior[1]
+        observed, applied = jnp.append(position, velocity), self.physics.max_force * step.action
+        accounts, F = friction_filter.perceive(self.physics, _accounts(state), applied, observed, self.noise(p))
+        return self.planned(p, accounts, state["_cost_to_go"], target) | {"F": F}
 
-        def perceive(belief: Belief, added: Array) -> tuple[Belief, Array]:
-            belief = filtering.with_friction_variance(belief, added)
-            belief = filtering.predict(self.physics, belief, force, p.force_sigma)
-            return filtering.correct(belief, jnp.append(position, velocity), p.noise_scale * self.sigma)
+    def planned(self, p: Values, accounts: Accounts, cost_to_go: Array, target: Array) -> State:
+        belief = friction_filter.merge(*accounts)
+        position, velocity, friction = friction_filter.parts(belief.mean)
+        # One sweep a step keeps the regulator up with the changing belief in friction.
+        physics = self.valued_physics(p)
+        regulator = riccati_sweep(physics, cost_to_go, jnp.maximum(friction, 0.0))
+        planner = Planner(physics, *regulator, target, self.noise(p).observation, self.horizon)
 
-        accounts, surprises = jax.vmap(perceive)(accounts, added)
-        log_joint = jnp.log(prior) - surprises
-        F = -jax.nn.logsumexp(log_joint)
-        return self.planned(p, accounts, jnp.exp(log_joint + F), F, state["_cost_to_go"], target)
+        probes = PROBES * physics.max_force
+        cost, gain = jax.vmap(planner.expectations, (None, 0))(belief, probes)
+        G = cost - p.epistemic_weight * gain
+        posterior = jax.nn.softmax(-p.precision * (G - G.min()))
+        return {
+            "force": (posterior[:, None] * planner.force(position, velocity, probes[:, None])).sum(0),
+            "G": (posterior * G).sum(),
+            "expected_cost": (posterior * cost).sum(),
+            "information_gain": (posterior * gain).sum(),
+            "_means": accounts.beliefs.mean,
+            "_covariances": accounts.beliefs.covariance,
+            "_weights": accounts.weights,
+            "_cost_to_go": planner.cost_to_go,
+        }
 
-    jump_memory = 20
+    def beliefs(self, p: Values, state: State) -> State:
+        belief = friction_filter.merge(*_accounts(state))
+        position, velocity, friction = friction_filter.parts(belief.mean)
+        return super().beliefs(p, state) | {
+            "mean": position,
+            "velocity": velocity,
+            "friction": friction,
+            "sigma": jnp.sqrt(jnp.diag(belief.covariance)[: self.dimensions]),
+            "friction_sigma": friction_filter.friction_sigma(_accounts(state)),
+            "covariance": belief.covariance,
+        }
 
-    def own_physics(self, p: Values) -> Any:
+    def noise(self, p: Values) -> Noise:
+        observation = p.noise_scale * self.observation_sigma
+        return Noise(observation, p.force_sigma, p.friction_drift, p.jump_sigma, p.jump_hazard)
+
+    def valued_physics(self, p: Values) -> Physics:
         return self.physics._replace(effort_cost=p.effort_scale * self.physics.effort_cost)
 
-    def planned(self, p, accounts, weights, F, cost_to_go, target):
-        belief = filtering.merge(accounts, weights)
-        position, velocity, friction = filtering.parts(belief.mean)
-        physics = self.own_physics(p)
-        cost_to_go, gain = riccati_sweep(physics, cost_to_go, jnp.maximum(friction, 0))
-        sd = jnp.sqrt(belief.covariance[-1, -1])
-        probes = PROBES * physics.max_force
 
-        def follow(probe, b):
-            def one(carry, _):
-                x, v, dx, dv, cost, info = carry
-                u = self.limited(feedback(physics, gain, x, v, target) + probe)
-                (x, v), (dx, dv) = jax.jvp(lambda x, v, b: physics.move(x, v, u, b), (x, v, b), (dx, dv, jnp.ones(())))
-                return (x, v, dx, dv, cost + physics.cost(x - target, u), info + dx * dx + dv * dv), None
-            z = jnp.zeros_like(position)
-            (x, v, _, _, cost, info), _ = jax.lax.scan(one, (position, velocity, z, z, z, z), length=self.horizon)
-            e = x - target
-            cost = cost + cost_to_go[0, 0] * e * e + 2 * cost_to_go[0, 1] * e * v + cost_to_go[1, 1] * v * v
-            return cost.sum(), jnp.log1p(info.sum() * (sd / (p.noise_scale * self.sigma)) ** 2) / 2
-
-        bs = jnp.maximum(friction + sd * jnp.array([-1.0, 1.0]), 0)
-        cost, info = jax.vmap(jax.vmap(follow, (0, None)), (None, 0))(probes, bs)
-        G = cost.mean(0) - p.epistemic_weight * info.mean(0)
-        q = jax.nn.softmax(-p.precision * G)
-        force = (q[:, None] * self.limited(feedback(physics, gain, position, velocity, target) + probes[:, None])).sum(0)
-        return {"_means": accounts.mean, "_covariances": accounts.covariance, "_weights": weights, "F": F, "_cost_to_go": cost_to_go, "force": force,
-                "mean": position, "friction": friction, "friction_sigma": sd, "sigma": jnp.sqrt(jnp.diag(belief.covariance)[:self.dimensions]), "q": q}
+def _accounts(state: State) -> Accounts:
+    return Accounts(Belief(state["_means"], state["_covariances"]), state["_weights"])

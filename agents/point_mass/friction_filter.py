@@ -1,4 +1,9 @@
-"""A Gaussian belief over (position, velocity, friction), where friction may drift or jump."""
+"""A Gaussian belief over (position, velocity, friction), where friction may drift or jump.
+
+One extended Kalman filter is either slow after a jump or noisy between jumps. So two run side by
+side, for "friction has held steady" and "friction jumped lately", and are weighed by how well they
+predict: an interacting multiple-model filter (Blom & Bar-Shalom 1988).
+"""
 
 import math
 from typing import NamedTuple
@@ -6,14 +11,76 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import ndtr
 
 from aifgym.agents.point_mass.regulator import product
 from aifgym.envs.physics import Physics
+
+LATELY = 20  # steps, on average, until a jump is old news
 
 
 class Belief(NamedTuple):
     mean: Array  # (2 n + 1,): positions, velocities, friction
     covariance: Array
+
+
+class Accounts(NamedTuple):
+    """The steady and the jumped account, along the first axis."""
+
+    beliefs: Belief
+    weights: Array
+
+
+class Noise(NamedTuple):
+    observation: Array  # standard deviations, as are the next three
+    force: Array
+    drift: Array
+    jump: Array
+    hazard: Array  # the probability of a jump in one step
+
+
+def begin(observed: Array, friction: Array, sigma: Array, noise: Noise) -> Accounts:
+    mean = jnp.append(observed, friction)
+    variances = jnp.append(jnp.full(len(observed), noise.observation), sigma) ** 2
+    both = Belief(jnp.stack([mean] * 2), jnp.stack([jnp.diag(variances)] * 2))
+    return Accounts(both, jnp.array([1.0, 0.0]))
+
+
+def perceive(physics: Physics, old: Accounts, force: Array, observed: Array, noise: Noise) -> tuple[Accounts, Array]:
+    """Return the accounts after a step, and the free energy F = -ln p(observed)."""
+    # Only a jump that the data bear out joins the steady account; doubtful ones would blur it.
+    to_steady = (1 - noise.hazard) * jnp.array([1.0, old.weights[1] ** 2 / LATELY])
+    flows = jnp.stack([to_steady, 1 - to_steady]) * old.weights  # to, from
+    prior = flows.sum(1)
+    mixed = jax.vmap(merge, (None, 0))(old.beliefs, flows / prior[:, None])
+    just_jumped = jnp.array([0.0, 1.0]) * noise.hazard / prior
+
+    def one_account(belief: Belief, just_jumped: Array) -> tuple[Belief, Array]:
+        belief = with_friction_variance(belief, noise.drift**2 + just_jumped * noise.jump**2)
+        return correct(predict(physics, belief, force, noise.force), observed, noise.observation)
+
+    beliefs, surprises = jax.vmap(one_account)(mixed, just_jumped)
+    log_joint = jnp.log(prior) - surprises
+    F = -jax.nn.logsumexp(log_joint)
+    return Accounts(beliefs, jnp.exp(log_joint + F)), F
+
+
+def friction_sigma(accounts: Accounts) -> Array:
+    """The sigma for which the mean +- 1.96 sigma holds 95% of the belief in friction.
+
+    The mixture's standard deviation would be wider, because of the small chance of a large jump.
+    """
+    means, sigmas = accounts.beliefs.mean[:, -1], jnp.sqrt(accounts.beliefs.covariance[:, -1, -1])
+    offsets = (accounts.weights * means).sum() - means
+
+    def halve(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
+        reach = (bracket[0] + bracket[1]) / 2
+        inside = ndtr((offsets + reach) / sigmas) - ndtr((offsets - reach) / sigmas)
+        enough = (accounts.weights * inside).sum() > 0.95
+        return jnp.where(enough, bracket[0], reach), jnp.where(enough, reach, bracket[1])
+
+    widest = (jnp.abs(offsets) + 2 * sigmas).max()
+    return jax.lax.fori_loop(0, 24, halve, (0 * widest, widest))[1] / 1.96
 
 
 def parts(vector: Array) -> tuple[Array, Array, Array]:
