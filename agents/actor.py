@@ -137,7 +137,10 @@ class Actor(BaseActor):
         self._write_observation(packed, observation)
         try:
             packed[stepper.reward] = float(reward)
-            packed[stepper.terminated], packed[stepper.truncated] = bool(terminated), bool(truncated)
+            packed[stepper.terminated], packed[stepper.truncated] = (
+                bool(terminated),
+                bool(truncated),
+            )
         except (TypeError, ValueError) as error:
             raise AifgymError(
                 "Expected observe(action, observation, reward, terminated, truncated), with a "
@@ -165,7 +168,9 @@ class Actor(BaseActor):
 
     def _seed_noise(self, seed: int) -> None:
         self.seed, self._sampled = seed, False
-        self._noise = NoiseRows(Stream.AGENT, [seed], self._stepper.runtime.noise_width, itemgetter(0))
+        self._noise = NoiseRows(
+            Stream.AGENT, [seed], self._stepper.runtime.noise_width, itemgetter(0)
+        )
 
     def _advance(self, call: Callable[..., Any]) -> None:
         self._packed[self._stepper.noise] = self._noise.take()

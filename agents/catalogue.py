@@ -100,4 +100,6 @@ def _run_file(path: str, source: bytes) -> dict[str, Any]:
     except AifgymError:
         raise
     except Exception as error:
-        raise AifgymError(f"Running {path} failed with {error!r}. Run it with python to see why.") from error
+        raise AifgymError(
+            f"Running {path} failed with {error!r}. Run it with python to see why."
+        ) from error

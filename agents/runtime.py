@@ -51,8 +51,14 @@ class Runtime:
     def trace_digest(self) -> str:
         def everything(values: Any, step: Step) -> Any:
             state = self.update(values, self.start(values, step.observation), step)
-            state = self.resume(values, state, step.observation) if self.agent.learns_across_episodes() else state
-            return self.log_prob(self.policy(values, state), step.action), self.beliefs(values, state)
+            state = (
+                self.resume(values, state, step.observation)
+                if self.agent.learns_across_episodes()
+                else state
+            )
+            return self.log_prob(self.policy(values, state), step.action), self.beliefs(
+                values, state
+            )
 
         with jax.enable_x64(True):
             lowered = jax.jit(everything).lower(np.zeros(len(self.names)), self._blank_step())
@@ -159,7 +165,9 @@ class Runtime:
             widest = np.result_type(*(kind.dtype for kind in kinds)).kind
             return np.zeros(kinds[0].shape, {"b": bool, "f": float}.get(widest, np.int64))
 
-        return jax.tree.map(blank, *jax.eval_shape(first_states, np.zeros(len(self.names)), self._blank_step()))
+        return jax.tree.map(
+            blank, *jax.eval_shape(first_states, np.zeros(len(self.names)), self._blank_step())
+        )
 
 
 @lru_cache(maxsize=128)

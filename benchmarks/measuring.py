@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,6 +11,15 @@ from typing import Any, NamedTuple
 
 HERE = Path(__file__).parent
 AIFGYM = (sys.executable, "-m", "aifgym.scripts")
+
+# A child starts with its parent's peak memory, so a small process in between does the measuring.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+taken = time.perf_counter() - started
+print("", taken, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
 
 
 class Process(NamedTuple):
@@ -23,18 +31,12 @@ class Process(NamedTuple):
 def process(*command: Any, cache: Path | None = None) -> Process:
     """Time a whole process, and read its peak memory. `cache` is the command's compilation cache."""
     environment = os.environ | ({"XDG_CACHE_HOME": str(cache)} if cache else {})
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started = time.perf_counter()
-        child = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=environment)
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        child.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if child.returncode:
-            raise RuntimeError(f"{command} failed:\n{errors.read()}")
-        unit = 2**20 if sys.platform == "darwin" else 2**10
-        return Process(seconds, usage.ru_maxrss / unit, output.read())
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, text=True, env=environment)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    taken, peak = map(float, done.stderr.split()[-2:])
+    return Process(taken, peak / (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
 
 
 def script(name: str, *arguments: Any) -> tuple[Process, Any]:
@@ -99,11 +101,20 @@ def simulated_subjects(subjects: int, trials: int = 220, seed: int | None = None
     env = gym.make("aifgym/CounterfactualBandit-v0", blocks=[trials - trials // 2, trials // 2])
     values = random.uniform([0.05, 1, 0, 0.3, 0], [0.8, 12, 1, 1, 1], (subjects, 5))
     parameters = dict(zip(("alpha", "tau", "gamma", "beta", "delta"), values.T, strict=True))
-    return aifgym.rollout(env, "m4", subjects, 1, int(random.integers(2**40)), True, False, **parameters)
+    return aifgym.rollout(
+        env, "m4", subjects, 1, int(random.integers(2**40)), True, False, **parameters
+    )
 
 
 def print_row(cells: Sequence[Any]) -> None:
-    texts = (f"{c:,.0f}" if isinstance(c, float) and c >= 100 else f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells)
+    texts = (
+        f"{c:,.0f}"
+        if isinstance(c, float) and c >= 100
+        else f"{c:.3g}"
+        if isinstance(c, float)
+        else str(c)
+        for c in cells
+    )
     print(f"| {' | '.join(texts)} |", flush=True)
 
 

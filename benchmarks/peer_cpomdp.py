@@ -5,8 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from cpomdp import Agent, Belief, LinearGaussianModel, LQRController, ObservationGoal, Preference
-from cpomdp.selection import LQRSelector
+from cpomdp import Agent, Belief, LinearGaussianModel, LQRController, Preference
+from cpomdp.selection import EFESelector, LQRSelector
 from measuring import microseconds_an_agent_step
 
 from aifgym.envs.physics import Physics
@@ -42,10 +42,17 @@ def main() -> dict[str, float]:
     controller = LQRController(model, precision=precision, effort=[[0.001]], max_iter=20_000)
     agents = {
         "lqr": Agent(model, Preference([0.0, 0.0], precision), selector=LQRSelector(controller)),
-        "efe": Agent(model, ObservationGoal([0.0, 0.0], action_bounds=(-20, 20))),
+        "efe": Agent(
+            model,
+            Preference([0.0, 0.0], precision),
+            selector=EFESelector(model, action_bounds=(-20, 20)),
+        ),
     }
     env = gym.make("aifgym/PointMass1D-v0")
-    return {name: microseconds_an_agent_step(env, InOurLoop(agent), 1400) for name, agent in agents.items()}
+    return {
+        name: microseconds_an_agent_step(env, InOurLoop(agent), 1400)
+        for name, agent in agents.items()
+    }
 
 
 if __name__ == "__main__":

@@ -18,7 +18,16 @@ from pymdp.envs import SimplifiedTMaze, rollout
 def make_agent(env: Any, runs: int) -> Any:
     preferences = [jnp.zeros(len(A)) for A in env.A]
     preferences[1] = jnp.array([0.0, 2.0, -2.0])
-    agent = Agent(env.A, env.B, preferences, env.D, A_dependencies=env.A_dependencies, B_dependencies=env.B_dependencies, policy_len=2, batch_size=runs)
+    agent = Agent(
+        env.A,
+        env.B,
+        preferences,
+        env.D,
+        A_dependencies=env.A_dependencies,
+        B_dependencies=env.B_dependencies,
+        policy_len=2,
+        batch_size=runs,
+    )
     assert len(agent.policies) == 16
     return agent
 
@@ -49,4 +58,8 @@ def in_its_rollout(env: Any, runs: int, steps: int) -> float:
 
 if __name__ == "__main__":
     maze = SimplifiedTMaze()
-    print(json.dumps({"loop": in_a_loop(maze), "rollout": in_its_rollout(maze, *map(int, sys.argv[1:]))}))
+    print(
+        json.dumps(
+            {"loop": in_a_loop(maze), "rollout": in_its_rollout(maze, *map(int, sys.argv[1:]))}
+        )
+    )

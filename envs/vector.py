@@ -80,7 +80,9 @@ class WorldVectorEnv(gym.vector.VectorEnv):
             first = checked_seed(seed)
             return range(first, first + self.num_envs)
         if len(seed) != self.num_envs:
-            raise AifgymError(f"Got {len(seed)} seeds. Give one, or one for each of {self.num_envs}.")
+            raise AifgymError(
+                f"Got {len(seed)} seeds. Give one, or one for each of {self.num_envs}."
+            )
         seeds = [checked_seed(one) for one in seed]
         consecutive = range(seeds[0], seeds[0] + self.num_envs)
         return consecutive if seeds == list(consecutive) else seeds
@@ -111,4 +113,8 @@ class WorldVectorEnv(gym.vector.VectorEnv):
 def _slot(state: Any, slot: int) -> Any:
     if isinstance(state, list):
         return [_slot(part, slot) for part in state]
-    return state._make(_slot(part, slot) for part in state) if isinstance(state, tuple) else state[slot]
+    return (
+        state._make(_slot(part, slot) for part in state)
+        if isinstance(state, tuple)
+        else state[slot]
+    )

@@ -72,7 +72,9 @@ def fit(
     data, skipped = with_choices(read_data(data))
     models = prepare_models(models, data, free=free, bounds=bounds, tie=tie, fix=fix)
     runner, pooled = Runner(executor, checkpoints, progress), method in ("hierarchical", "mcmc")
-    settings: dict[str, Any] = {"level": number("level", level, 0.01, 0.999)} if method != "mle" else {}
+    settings: dict[str, Any] = (
+        {"level": number("level", level, 0.01, 0.999)} if method != "mle" else {}
+    )
     starts, posteriors = list(starts) if isinstance(starts, list | tuple) else [starts], {}
     if pooled:
         settings["seed"] = whole_number("seed", seed, least=0)
@@ -80,28 +82,47 @@ def fit(
     if method == "hierarchical":
         results = _hierarchical(models, data, runner, **settings)
     elif method == "mcmc":
-        settings |= {"chains": whole_number("chains", chains, 2, 64), "warmup": whole_number("warmup", warmup, 10), "draws": whole_number("draws", draws, 20, 100_000)}
+        settings |= {
+            "chains": whole_number("chains", chains, 2, 64),
+            "warmup": whole_number("warmup", warmup, 10),
+            "draws": whole_number("draws", draws, 20, 100_000),
+        }
         results, posteriors = _mcmc(models, data, runner, **settings)
     else:
         settings["effort"] = whole_number("effort", effort, most=100)
         size = chunk_size if chunk_size is None else whole_number("chunk_size", chunk_size)
         given = start_values(starts, models, data)
-        results = fit_individually(models, data, method == "map", runner, given, effort, level, size)
+        results = fit_individually(
+            models, data, method == "map", runner, given, effort, level, size
+        )
     for model in models if pooled else ():
         log_probs = walk(model.runtime(data.task), data, results[model.name]["values"])["log_probs"]
         results[model.name]["log_likelihood"] = data.sum_by_run(log_probs)
     group = group_table(models, data, results) if pooled else None
-    return Fit(fits_table(models, data, results), models, data, method, settings, skipped, group, posteriors)
+    return Fit(
+        fits_table(models, data, results),
+        models,
+        data,
+        method,
+        settings,
+        skipped,
+        group,
+        posteriors,
+    )
 
 
-def find_models(wanted: Any, data: Episodes, known: Mapping[str, Model] | None = None) -> list[Model]:
+def find_models(
+    wanted: Any, data: Episodes, known: Mapping[str, Model] | None = None
+) -> list[Model]:
     """From None, one model, a list, or names with commas between. `known` names come first."""
     if wanted is None:
         wanted = _default_models(data)
     if isinstance(wanted, str):
         wanted = [name.strip() for name in wanted.split(",")]
     wanted = wanted if isinstance(wanted, list | tuple) else [wanted]
-    models = [find_model((known or {}).get(one, one) if isinstance(one, str) else one) for one in wanted]
+    models = [
+        find_model((known or {}).get(one, one) if isinstance(one, str) else one) for one in wanted
+    ]
     names = [model.name for model in models]
     if not names or len(set(names)) < len(names):
         raise AifgymError(
@@ -117,8 +138,15 @@ def prepare_models(wanted: Any, data: Episodes, **changes: Any) -> list[Model]:
     for kind, by_parameter in changes.items():
         models = _changed(models, kind, by_parameter)
     for model in models:
-        whole_number(f"The number of free parameters of {model.name}", len(model.free), 0, MAX_FREE_PARAMETERS)
-        inside = {name: model.parameters(data.task)[name].prior_or_default[0] for name in model.free}
+        whole_number(
+            f"The number of free parameters of {model.name}",
+            len(model.free),
+            0,
+            MAX_FREE_PARAMETERS,
+        )
+        inside = {
+            name: model.parameters(data.task)[name].prior_or_default[0] for name in model.free
+        }
         model.runtime(data.task).require_likelihood(model.values(data.task, inside))
         check_unless_built_in(model, data)
     return models
@@ -141,7 +169,9 @@ def _default_models(data: Episodes) -> Any:
     if data.task.shows_arms:
         return list(STUDY_MODELS)
     if (recorded := data.metadata.get("agent")) not in MODELS:
-        raise AifgymError("Name the models to fit, as in --models gaussian. `aifgym list` shows them.")
+        raise AifgymError(
+            "Name the models to fit, as in --models gaussian. `aifgym list` shows them."
+        )
     return MODELS[recorded]
 
 
@@ -157,14 +187,18 @@ def with_choices(data: Episodes) -> tuple[Episodes, tuple[str, ...]]:
 
 def _check_poolable(models: Sequence[Model], data: Episodes, starts: list[Any]) -> None:
     if len(data.subjects) < 2:
-        raise AifgymError("A hierarchical fit needs at least two subjects. For one, use method map.")
+        raise AifgymError(
+            "A hierarchical fit needs at least two subjects. For one, use method map."
+        )
     if starts:
         raise AifgymError("Start values apply only to the methods mle and map.")
     for model in (model for model in models if not model.free):
         raise AifgymError(f"{model.name} has no free parameter to pool. Leave it out, or use mle.")
 
 
-def _hierarchical(models: Sequence[Model], data: Episodes, runner: Runner, level: float, seed: int) -> dict[str, Arrays]:
+def _hierarchical(
+    models: Sequence[Model], data: Episodes, runner: Runner, level: float, seed: int
+) -> dict[str, Arrays]:
     from aifgym.fitting.hierarchical import HierarchicalChunk
 
     chunks = [HierarchicalChunk(Family([model], data, True), level, seed) for model in models]
@@ -172,7 +206,14 @@ def _hierarchical(models: Sequence[Model], data: Episodes, runner: Runner, level
 
 
 def _mcmc(
-    models: Sequence[Model], data: Episodes, runner: Runner, level: float, seed: int, chains: int, warmup: int, draws: int
+    models: Sequence[Model],
+    data: Episodes,
+    runner: Runner,
+    level: float,
+    seed: int,
+    chains: int,
+    warmup: int,
+    draws: int,
 ) -> tuple[dict[str, Arrays], dict[str, Any]]:
     from aifgym.fitting.mcmc import Chain
     from aifgym.fitting.posterior import import_arviz, summarise_chains
@@ -182,7 +223,9 @@ def _mcmc(
     families = [Family([model], data, True) for model in models]
     chunks = [Chain(family, warmup, draws, seed, n) for family in families for n in range(chains)]
     with ThreadPoolExecutor(cores()) as threads:
-        sampled = replace(runner, executor=runner.executor or threads).run(chunks, "Sampling", "chain")
+        sampled = replace(runner, executor=runner.executor or threads).run(
+            chunks, "Sampling", "chain"
+        )
     results, posteriors = {}, {}
     for index, (model, family) in enumerate(zip(models, families, strict=True)):
         own = sampled[index * chains : (index + 1) * chains]

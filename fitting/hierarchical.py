@@ -79,7 +79,9 @@ class HierarchicalChunk:
         weights = np.broadcast_to(pooled.weights[..., None], values.shape)
         tails = [(1 - self.level) / 2, (1 + self.level) / 2]
         low, high = np.quantile(values, tails, axis=1, weights=weights, method="inverted_cdf")
-        estimates = np.where(coordinates.sets[0].any(1), (weights * values).sum(1), coordinates.constant)
+        estimates = np.where(
+            coordinates.sets[0].any(1), (weights * values).sum(1), coordinates.constant
+        )
         return {
             "values": estimates,
             "low": low,
@@ -98,7 +100,10 @@ def pool(objective: Objective, runs: int, seed: int) -> Pooled:
     curvatures, directions = np.linalg.eigh(np.nan_to_num(logit_hessians(objective, points))[:, 0])
     # Only a first proposal, so a flat or negative curvature may be replaced by the prior's.
     variances = 1 / np.maximum(curvatures, coordinates.prior_precision.min())
-    centre, covariance = logits(points[:, 0]), (directions * variances[:, None]) @ directions.swapaxes(1, 2)
+    centre, covariance = (
+        logits(points[:, 0]),
+        (directions * variances[:, None]) @ directions.swapaxes(1, 2),
+    )
     mean = centre.mean(0)
     log_spread = np.log(centre.var(0) + np.diagonal(covariance, axis1=1, axis2=2).mean(0)) / 2
     # The same draws serve every round, so that the rounds have a fixed point to settle on.
@@ -122,16 +127,35 @@ def pool(objective: Objective, runs: int, seed: int) -> Pooled:
     return pooled
 
 
-def _round(objective: Objective, own: Normals, draws: np.ndarray, mean: np.ndarray, log_spread: np.ndarray) -> Pooled:
+def _round(
+    objective: Objective, own: Normals, draws: np.ndarray, mean: np.ndarray, log_spread: np.ndarray
+) -> Pooled:
     runs, split, spread = len(draws), int(_FROM_GROUP * SAMPLES), np.exp(log_spread)
     group = Normals(mean[None], np.diag(spread)[None])
-    samples = np.concatenate([mean + spread * draws[:, :split], own.mean[:, None] + draws[:, split:] @ own.root.swapaxes(1, 2)], 1)
+    samples = np.concatenate(
+        [
+            mean + spread * draws[:, :split],
+            own.mean[:, None] + draws[:, split:] @ own.root.swapaxes(1, 2),
+        ],
+        1,
+    )
     points = from_logits(samples).reshape(-1, len(mean))
     log_likelihood = objective.log_likelihood(*grid(runs, 1, SAMPLES), points).reshape(runs, -1)
-    log_proposal = np.logaddexp(np.log(_FROM_GROUP) + group.log_density(samples), np.log1p(-_FROM_GROUP) + own.log_density(samples))
-    evidence = _Evidence(objective.coordinates, samples, log_likelihood - log_proposal - np.log(SAMPLES))
+    log_proposal = np.logaddexp(
+        np.log(_FROM_GROUP) + group.log_density(samples),
+        np.log1p(-_FROM_GROUP) + own.log_density(samples),
+    )
+    evidence = _Evidence(
+        objective.coordinates, samples, log_likelihood - log_proposal - np.log(SAMPLES)
+    )
     start, reach = np.append(mean, log_spread), _TRUST * np.append(spread, np.ones_like(spread))
-    found = optimize.minimize(evidence.loss, start, jac=True, method="L-BFGS-B", bounds=optimize.Bounds(start - reach, start + reach))
+    found = optimize.minimize(
+        evidence.loss,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(start - reach, start + reach),
+    )
     settled = bool(found.success and evidence.loss(start)[0] - found.fun < SETTLED)
     return Pooled(*np.split(found.x, 2), samples, *evidence.weigh(found.x), settled)
 
@@ -139,7 +163,9 @@ def _round(objective: Objective, own: Normals, draws: np.ndarray, mean: np.ndarr
 class _Evidence:
     """The evidence for any group mean and spread, by reweighting one set of samples."""
 
-    def __init__(self, coordinates: Coordinates, samples: np.ndarray, log_ratios: np.ndarray) -> None:
+    def __init__(
+        self, coordinates: Coordinates, samples: np.ndarray, log_ratios: np.ndarray
+    ) -> None:
         self.coordinates, self.log_ratios = coordinates, log_ratios
         self.powers = np.concatenate([samples, samples**2], axis=-1)
 
@@ -147,7 +173,9 @@ class _Evidence:
         mean, log_spread = np.split(group, 2)
         precision = np.exp(-2 * log_spread)
         constant = -(precision * mean**2 / 2 + log_spread + np.log(2 * np.pi) / 2).sum()
-        log_weights = self.log_ratios + np.einsum("rsk,k->rs", self.powers, np.append(precision * mean, -precision / 2))
+        log_weights = self.log_ratios + np.einsum(
+            "rsk,k->rs", self.powers, np.append(precision * mean, -precision / 2)
+        )
         largest = log_weights.max(1, keepdims=True)
         weights = np.exp(log_weights - largest)
         totals = weights.sum(1, keepdims=True)
@@ -158,7 +186,10 @@ class _Evidence:
         (mean, log_spread), (weights, log_evidence) = np.split(group, 2), self.weigh(group)
         first, second = np.split(np.einsum("rs,rsk->k", weights, self.powers), 2)
         runs, precision = len(weights), np.exp(-2 * log_spread)
-        slope = np.append(precision * (first - runs * mean), precision * (second - 2 * mean * first + runs * mean**2) - runs)
+        slope = np.append(
+            precision * (first - runs * mean),
+            precision * (second - 2 * mean * first + runs * mean**2) - runs,
+        )
 
         def prior(group: np.ndarray) -> float:
             return hyperprior(self.coordinates, *np.split(group, 2))

@@ -63,7 +63,9 @@ class IndividualChunk:
             return None
         models = np.concatenate([np.full(len(points), index) for index, points in lanes])
         points, runs = np.concatenate([points for _, points in lanes]), self.family.run_count
-        return Starts(np.arange(runs).repeat(len(models)), np.tile(models, runs), np.tile(points, (runs, 1)))
+        return Starts(
+            np.arange(runs).repeat(len(models)), np.tile(models, runs), np.tile(points, (runs, 1))
+        )
 
 
 def fit_individually(
@@ -78,7 +80,9 @@ def fit_individually(
 ) -> dict[str, Arrays]:
     """Return each model's arrays, with a row a run."""
     runs = len(data.subjects)
-    size = chunk_size or max(1, runs * (_GPU_CHUNK_ROWS if gpu() else _CHUNK_ROWS) // len(data.steps.scored))
+    size = chunk_size or max(
+        1, runs * (_GPU_CHUNK_ROWS if gpu() else _CHUNK_ROWS) // len(data.steps.scored)
+    )
     parts = [range(first, min(first + size, runs)) for first in range(0, runs, size)]
     groups = by_agent(models, data)
     chunks = [
@@ -91,7 +95,9 @@ def fit_individually(
     for group in groups:
         own = [next(results) for _ in parts]
         for index, model in enumerate(group):
-            by_model[model.name] = {k: np.concatenate([r[k][:, index] for r in own]) for k in own[0]}
+            by_model[model.name] = {
+                k: np.concatenate([r[k][:, index] for r in own]) for k in own[0]
+            }
     return by_model
 
 
@@ -99,8 +105,12 @@ def _has_no_effect(objective: Objective, points: np.ndarray, at_optimum: np.ndar
     """Whether moving each axis alone, across its range, leaves the likelihood as it is."""
     runs, models, axes = points.shape
     moved = np.where(np.eye(axes, dtype=bool)[:, None], _PROBES[:, None], points[:, :, None, None])
-    found = objective.log_likelihood(*grid(runs, models, axes * len(_PROBES)), moved.reshape(-1, axes))
-    return np.isclose(found.reshape(moved.shape[:-1]), at_optimum[..., None, None], rtol=0, atol=NO_EFFECT).all(-1)
+    found = objective.log_likelihood(
+        *grid(runs, models, axes * len(_PROBES)), moved.reshape(-1, axes)
+    )
+    return np.isclose(
+        found.reshape(moved.shape[:-1]), at_optimum[..., None, None], rtol=0, atol=NO_EFFECT
+    ).all(-1)
 
 
 def logit_hessians(objective: Objective, points: np.ndarray) -> np.ndarray:
@@ -121,7 +131,9 @@ def _laplace(objective: Objective, best: Optima, level: float) -> Arrays:
     curvatures, directions = np.linalg.eigh(np.nan_to_num(logit_hessians(objective, best.points)))
     definite = (curvatures > 0).all(-1) & best.converged
     curvatures[~definite] = np.nan
-    reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt((directions**2 / curvatures[..., None, :]).sum(-1))
+    reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(
+        (directions**2 / curvatures[..., None, :]).sum(-1)
+    )
     ends = [from_logits(logits(best.points) + sign * reach).clip(0, 1) for sign in (-1, 1)]
     low, high = map(objective.coordinates.values, ends)
     evidence = -best.loss + np.log(2 * np.pi / curvatures).sum(-1) / 2

@@ -43,7 +43,10 @@ class Runner:
 
     def __post_init__(self) -> None:
         context = getattr(self.executor, "_mp_context", None)
-        if isinstance(context, multiprocessing.context.BaseContext) and context.get_start_method() == "fork":
+        if (
+            isinstance(context, multiprocessing.context.BaseContext)
+            and context.get_start_method() == "fork"
+        ):
             raise AifgymError(
                 "JAX hangs in a forked process. Make the executor with "
                 "ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn'))."
@@ -56,7 +59,9 @@ class Runner:
         sizes = [chunk.size for chunk in chunks]
         resumed = sum(size for size, found in zip(sizes, results, strict=True) if found)
         todo = {index: chunk for index, chunk in enumerate(chunks) if not results[index]}
-        with tqdm(desc=label, total=sum(sizes), initial=resumed, unit=unit, disable=not self.progress) as bar:
+        with tqdm(
+            desc=label, total=sum(sizes), initial=resumed, unit=unit, disable=not self.progress
+        ) as bar:
             for index, result in self._finished(todo):
                 if path := paths[index]:
                     with replacing(path) as temporary:
@@ -75,7 +80,9 @@ class Runner:
             while True:
                 for index, chunk in islice(waiting, _MOST_IN_FLIGHT - len(running)):
                     # cloudpickle also carries agents defined in a notebook or a user's file.
-                    running[self.executor.submit(_run_pickled, cloudpickle.dumps(chunk.run))] = index
+                    running[self.executor.submit(_run_pickled, cloudpickle.dumps(chunk.run))] = (
+                        index
+                    )
                 if not running:
                     return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:

@@ -63,7 +63,9 @@ class Likelihood(NamedTuple):
             sums = total + log_prob, gradient + score, outer + score[:, None] * score
             return smooth, state_slopes, rest, *sums
 
-        (smooth, total), (state_slopes, gradient), rest = push(lambda values, _: self._start(values, run), {}, {})
+        (smooth, total), (state_slopes, gradient), rest = push(
+            lambda values, _: self._start(values, run), {}, {}
+        )
         first = smooth, state_slopes, rest, total, gradient, gradient[:, None] * gradient
         return _loop(one_row, run, first)[3:]
 
@@ -76,7 +78,9 @@ class Likelihood(NamedTuple):
             if self.has_later_episodes:
                 state = entering(self.runtime, values, state, row)
             policy = self.runtime.policy(values, state, row.available)
-            return self.runtime.update(values, state, row.step), scored_log_prob(self.runtime, policy, row)
+            return self.runtime.update(values, state, row.step), scored_log_prob(
+                self.runtime, policy, row
+            )
 
         return jax.vmap(lane)(values, state)
 

@@ -35,18 +35,29 @@ class Chain:
 
     def run(self) -> Arrays:
         infer = import_extra("numpyro.infer", "bayes")
-        objective, random = self.family.objective(), generator(Stream.POSTERIOR, self.seed, self.number)
+        objective, random = (
+            self.family.objective(),
+            generator(Stream.POSTERIOR, self.seed, self.number),
+        )
         axes, log_likelihood = self.family.coordinates.used.shape[1], objective.differentiable()
         centre, root = self._approximation(objective)
 
         def potential(position: Array) -> Array:
             mean, log_spread, raw = _parts(position, axes)
             # The last term is the Jacobian of sampling the spread by its logarithm.
-            prior = hyperprior(self.family.coordinates, mean, log_spread, jnp) - (raw**2).sum() / 2 + log_spread.sum()
+            prior = (
+                hyperprior(self.family.coordinates, mean, log_spread, jnp)
+                - (raw**2).sum() / 2
+                + log_spread.sum()
+            )
             return -(prior + log_likelihood(from_logits(mean + jnp.exp(log_spread) * raw)).sum())
 
         dense = root.ndim == 2
-        start = centre + (root @ random.normal(size=len(centre)) if dense else root * random.normal(size=len(centre)))
+        start = centre + (
+            root @ random.normal(size=len(centre))
+            if dense
+            else root * random.normal(size=len(centre))
+        )
         with jax.enable_x64(True):
             kernel = infer.NUTS(
                 potential_fn=potential,
@@ -55,9 +66,15 @@ class Chain:
                 adapt_mass_matrix=not dense,
                 target_accept_prob=0.9,
             )
-            sampler = infer.MCMC(kernel, num_warmup=self.warmup, num_samples=self.draws, progress_bar=False)
+            sampler = infer.MCMC(
+                kernel, num_warmup=self.warmup, num_samples=self.draws, progress_bar=False
+            )
             key = jax.random.PRNGKey(random.integers(2**31))
-            sampler.run(key, init_params=jnp.asarray(start), extra_fields=("diverging", "energy", "num_steps"))
+            sampler.run(
+                key,
+                init_params=jnp.asarray(start),
+                extra_fields=("diverging", "energy", "num_steps"),
+            )
             mean, log_spread, raw = _parts(np.asarray(sampler.get_samples()), axes)
             stats = {name: np.asarray(x) for name, x in sampler.get_extra_fields().items()}
         spread = np.exp(log_spread)
@@ -73,17 +90,24 @@ class Chain:
         pooled = pool(objective, runs, self.seed)
         means, covariances = pooled.moments()
         spread, axes = np.exp(pooled.log_spread), len(pooled.mean)
-        raw, raw_covariances = (means - pooled.mean) / spread, covariances / np.outer(spread, spread)
+        raw, raw_covariances = (
+            (means - pooled.mean) / spread,
+            covariances / np.outer(spread, spread),
+        )
         centre = np.concatenate([pooled.mean, pooled.log_spread, raw.ravel()])
         # How far the data, rather than the group, hold each subject's logit in place.
         pinned = np.clip(1 - np.diagonal(raw_covariances, axis1=1, axis2=2), 0.02, 1)
-        group_errors = np.append(spread / np.sqrt(1 + pinned.sum(0)), 1 / np.sqrt(1 + 2 * (pinned**2).sum(0)))
+        group_errors = np.append(
+            spread / np.sqrt(1 + pinned.sum(0)), 1 / np.sqrt(1 + 2 * (pinned**2).sum(0))
+        )
         if len(centre) > _MOST_DENSE_DIMENSIONS:
             return centre, np.append(group_errors, np.sqrt(1.02 - pinned))
         holds = np.eye(axes) - raw_covariances
         follows = np.concatenate([-holds / spread, -holds * raw[:, None]], axis=2)
         root = np.zeros((len(centre), len(centre)))
-        root[:, : 2 * axes] = np.vstack([np.eye(2 * axes), follows.reshape(-1, 2 * axes)]) * group_errors
+        root[:, : 2 * axes] = (
+            np.vstack([np.eye(2 * axes), follows.reshape(-1, 2 * axes)]) * group_errors
+        )
         for run, own in enumerate(np.linalg.cholesky(raw_covariances + 1e-9 * np.eye(axes))):
             block = slice((2 + run) * axes, (3 + run) * axes)
             root[block, block] = own

@@ -50,11 +50,15 @@ class Objective:
         moving = tuple(np.flatnonzero(coordinates.sets.any((0, 2))).tolist())
         self._evaluate, self._descend, self._each_run = _kernels(likelihood, moving, self._device)
 
-    def log_likelihood(self, runs: np.ndarray, models: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def log_likelihood(
+        self, runs: np.ndarray, models: np.ndarray, points: np.ndarray
+    ) -> np.ndarray:
         """Minus infinity where it is undefined."""
         return self._in_groups(self._evaluate, runs, models, points, np.full(points.shape[1], 0.5))
 
-    def descend(self, runs: np.ndarray, models: np.ndarray, descent: Descent, steps: int) -> Descent:
+    def descend(
+        self, runs: np.ndarray, models: np.ndarray, descent: Descent, steps: int
+    ) -> Descent:
         """Take up to `steps` steps down minus the log-likelihood and log-prior."""
         idle = Descent.starting_at(descent.point[:1])._replace(done=np.ones(1, bool))
         return self._in_groups(self._descend, runs, models, descent, idle, steps)
@@ -75,13 +79,23 @@ class Objective:
 
         return log_likelihood
 
-    def _in_groups(self, kernel: Callable, runs: np.ndarray, models: np.ndarray, lanes: Any, idle: Any, *others: Any) -> Any:
+    def _in_groups(
+        self,
+        kernel: Callable,
+        runs: np.ndarray,
+        models: np.ndarray,
+        lanes: Any,
+        idle: Any,
+        *others: Any,
+    ) -> Any:
         order, per_run = runs.argsort(kind="stable"), np.bincount(runs)
         groups_of_run = -(-per_run // LANES)
         slots = np.empty(len(runs), int)
         slots[order] = LANES * starts_of(groups_of_run)[runs[order]] + index_within(per_run)
         run_of_group = np.repeat(np.arange(len(per_run)), groups_of_run)
-        size = _CPU_GROUPS if self._device is cpu() else _power_of_two(min(len(run_of_group), 2**14))
+        size = (
+            _CPU_GROUPS if self._device is cpu() else _power_of_two(min(len(run_of_group), 2**14))
+        )
         count = -(-len(run_of_group) // size) * size
 
         def spread(array: np.ndarray, filler: Any) -> np.ndarray:
@@ -91,14 +105,18 @@ class Objective:
 
         extents = padded((self._firsts[run_of_group], self._lengths[run_of_group]), count)
         groups = Group(*extents, spread(models, 0), jax.tree.map(spread, lanes, idle))
-        table = padded(self.coordinates, -(-len(self.coordinates.low) // _MODEL_SLOTS) * _MODEL_SLOTS)
+        table = padded(
+            self.coordinates, -(-len(self.coordinates.low) // _MODEL_SLOTS) * _MODEL_SLOTS
+        )
 
         def call(first: int) -> Any:
             batch = jax.tree.map(lambda array: array[first : first + size], groups)
             return to_numpy(kernel(self._rows, table, batch, *others))
 
         results = list(in_threads(call, range(0, count, size)))
-        return jax.tree.map(lambda *parts: np.concatenate(parts).reshape(-1, *parts[0].shape[2:])[slots], *results)
+        return jax.tree.map(
+            lambda *parts: np.concatenate(parts).reshape(-1, *parts[0].shape[2:])[slots], *results
+        )
 
 
 @lru_cache(maxsize=64)
@@ -111,9 +129,13 @@ def _kernels(likelihood: Likelihood, moving: tuple[int, ...], device: Any) -> tu
         total = fused(likelihood.value)(values, run)
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
-    def derivatives(run: Run, coordinates: Coordinates, points: Array) -> tuple[Array, Array, Array]:
+    def derivatives(
+        run: Run, coordinates: Coordinates, points: Array
+    ) -> tuple[Array, Array, Array]:
         def along(direction: Array) -> Any:
-            return jax.jvp(lambda x: coordinates.values(x, jnp).T, (points,), (direction + 0 * points,))
+            return jax.jvp(
+                lambda x: coordinates.values(x, jnp).T, (points,), (direction + 0 * points,)
+            )
 
         values, slopes = jax.vmap(along, out_axes=(None, 0))(jnp.eye(points.shape[1]))
         return likelihood.derivatives(list(values), {i: slopes[:, i] for i in moving}, run)
@@ -123,8 +145,14 @@ def _kernels(likelihood: Likelihood, moving: tuple[int, ...], device: Any) -> tu
         # Where the fit is very bad, the estimate is too steep by about the loss of a typical row.
         fisher /= jnp.maximum(1.0, -total / (2 * run.length))
         prior_slope = jax.grad(lambda x: coordinates.log_prior(x, jnp).sum())(points)
-        prior_curvature = LOGIT_RANGE**2 * coordinates.prior_precision[..., None] * jnp.eye(points.shape[1])
-        return -(total + coordinates.log_prior(points, jnp)), -(gradient.T + prior_slope), fisher.T + prior_curvature
+        prior_curvature = (
+            LOGIT_RANGE**2 * coordinates.prior_precision[..., None] * jnp.eye(points.shape[1])
+        )
+        return (
+            -(total + coordinates.log_prior(points, jnp)),
+            -(gradient.T + prior_slope),
+            fisher.T + prior_curvature,
+        )
 
     def each_run(runs: Run, coordinates: Coordinates, points: Array) -> tuple[Array, Array]:
         one_lane = jax.vmap(derivatives, (Run(None, 0, 0), None, 0))  # type: ignore[arg-type]
@@ -137,12 +165,19 @@ def _kernels(likelihood: Likelihood, moving: tuple[int, ...], device: Any) -> tu
             evaluation = loss(run, coordinates, descent.trial)
             return taken + 1, fused(jax.vmap(optimiser.advance))(descent, *evaluation)
 
-        return jax.lax.while_loop(lambda c: (c[0] < steps) & ~c[1].done.all(), step, (0, descent))[1]
+        return jax.lax.while_loop(lambda c: (c[0] < steps) & ~c[1].done.all(), step, (0, descent))[
+            1
+        ]
 
     def over_groups(function: Callable) -> Callable:
         def call(rows: Any, table: Coordinates, groups: Group, *others: Any) -> Any:
             def one(group: Group) -> Any:
-                return function(Run(rows, group.first, group.length), table.of_lanes(group.models), group.lanes, *others)
+                return function(
+                    Run(rows, group.first, group.length),
+                    table.of_lanes(group.models),
+                    group.lanes,
+                    *others,
+                )
 
             return jax.lax.map(one, groups) if on_cpu else jax.vmap(one)(groups)
 

@@ -33,7 +33,15 @@ class Descent(NamedTuple):
         lanes, axes = points.shape
         infinite = np.full(lanes, np.inf)
         zeros = np.zeros((lanes, axes)), np.zeros((lanes, axes, axes))
-        return cls(points, infinite, *zeros, points, np.full(lanes, _FIRST_DAMPING), np.zeros(lanes, bool), infinite)
+        return cls(
+            points,
+            infinite,
+            *zeros,
+            points,
+            np.full(lanes, _FIRST_DAMPING),
+            np.zeros(lanes, bool),
+            infinite,
+        )
 
 
 def advance(old: Descent, loss: Array, gradient: Array, fisher: Array) -> Descent:
@@ -45,18 +53,28 @@ def advance(old: Descent, loss: Array, gradient: Array, fisher: Array) -> Descen
 
     refined = _bfgs(old.curvature, step, gradient - old.gradient)
     fresh = accept & (gain > _FAST_PROGRESS)
-    curvature = jnp.where(fresh, fisher, jnp.where(accept | (finite & (gain > -_FAST_PROGRESS)), refined, old.curvature))
+    curvature = jnp.where(
+        fresh,
+        fisher,
+        jnp.where(accept | (finite & (gain > -_FAST_PROGRESS)), refined, old.curvature),
+    )
     along = (step * _times(old.curvature, step)).sum() / jnp.maximum((step * step).sum(), 1e-300)
-    eased = old.damping * jnp.where(gain > 0.6 * predicted, 0.2, jnp.where(gain > 0.2 * predicted, 1.0, 2.0))
+    eased = old.damping * jnp.where(
+        gain > 0.6 * predicted, 0.2, jnp.where(gain > 0.2 * predicted, 1.0, 2.0)
+    )
     damping = jnp.where(accept, eased, jnp.maximum(4 * old.damping, along / 2))
     damping = jnp.maximum(damping, _MIN_DAMPING)
 
     point, loss = jnp.where(accept, old.trial, old.point), jnp.where(accept, loss, old.loss)
     gradient = jnp.where(accept, gradient, old.gradient)
-    steps = jax.vmap(_bounded_step, (None, None, None, 0))(point, gradient, curvature, jnp.stack([damping, _MIN_DAMPING]))
+    steps = jax.vmap(_bounded_step, (None, None, None, 0))(
+        point, gradient, curvature, jnp.stack([damping, _MIN_DAMPING])
+    )
     left = -(gradient * steps[1][1]).sum() / 2
     stuck = (damping > _MAX_DAMPING) | (first & ~finite) | (steps[0][0] == point).all()
-    new = Descent(point, loss, gradient, curvature, steps[0][0], damping, (left < TOLERANCE) | stuck, left)
+    new = Descent(
+        point, loss, gradient, curvature, steps[0][0], damping, (left < TOLERANCE) | stuck, left
+    )
     return jax.tree.map(lambda kept, changed: jnp.where(old.done, kept, changed), old, new)
 
 
@@ -69,8 +87,12 @@ def _bounded_step(point: Array, gradient: Array, curvature: Array, damping: Arra
     # Axes that ran into a bound stop on it, and the others adjust to that.
     blocked = held | (inside != point + step)
     again = _solve(matrix, -gradient, blocked, inside - point)
-    again = jnp.where(blocked, inside, jnp.clip(point + jnp.clip(again, -_LONGEST_STEP, _LONGEST_STEP), 0.0, 1.0))
-    better = _predicted_gain(gradient, matrix, again - point) > _predicted_gain(gradient, matrix, inside - point)
+    again = jnp.where(
+        blocked, inside, jnp.clip(point + jnp.clip(again, -_LONGEST_STEP, _LONGEST_STEP), 0.0, 1.0)
+    )
+    better = _predicted_gain(gradient, matrix, again - point) > _predicted_gain(
+        gradient, matrix, inside - point
+    )
     return jnp.where(better, again, inside), newton
 
 
@@ -84,7 +106,11 @@ def _bfgs(curvature: Array, step: Array, change: Array) -> Array:
     modelled, measured = (step * expected).sum(), (step * change).sum()
     weight = jnp.where(measured < 0.2 * modelled, 0.8 * modelled / (modelled - measured), 1.0)
     change = weight * change + (1 - weight) * expected
-    updated = curvature + jnp.outer(change, change) / (step * change).sum() - jnp.outer(expected, expected) / modelled
+    updated = (
+        curvature
+        + jnp.outer(change, change) / (step * change).sum()
+        - jnp.outer(expected, expected) / modelled
+    )
     return jnp.where((modelled > 0) & jnp.isfinite(updated).all(), updated, curvature)
 
 

@@ -34,12 +34,18 @@ def summarise_chains(family: Family, chains: Sequence[Arrays], level: float) -> 
     posterior |= {"group_mean": draws["mean"], "group_spread": draws["spread"]}
     dims |= {"group_mean": ["parameter"], "group_spread": ["parameter"]}
     labels = {"dims": dims, "coords": {"subject": list(data.subjects), "parameter": model.free}}
-    stats = {"diverging": draws["diverging"], "energy": draws["energy"], "n_steps": draws["num_steps"]}
+    stats = {
+        "diverging": draws["diverging"],
+        "energy": draws["energy"],
+        "n_steps": draws["num_steps"],
+    }
 
     # Every choice under every draw can be too much to hold, and then draws are thinned evenly.
     stride = -(-values[..., 0, 0].size * int(data.steps.scored.sum()) // _MOST_POINTWISE_VALUES)
     pointwise = {"choice": _pointwise(family, values[:, ::stride])}
-    inference = _inference_data(arviz, labels, posterior=posterior, sample_stats=stats, log_likelihood=pointwise)
+    inference = _inference_data(
+        arviz, labels, posterior=posterior, sample_stats=stats, log_likelihood=pointwise
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # high Pareto k values are counted below
         loo = arviz.loo(inference, pointwise=True, reff=1.0)
@@ -49,7 +55,9 @@ def summarise_chains(family: Family, chains: Sequence[Arrays], level: float) -> 
     by_run = data.run_of_step[data.steps.scored]
     each_choice = loo["loo_i"] if hasattr(loo, "loo_i") else loo.elpd_i
     # A first choice is equally likely under every draw, which leaves no tail to judge.
-    unreliable = (np.asarray(loo.pareto_k) > 0.7) & (np.ptp(pointwise["choice"], axis=(0, 1)) > 1e-9)
+    unreliable = (np.asarray(loo.pareto_k) > 0.7) & (
+        np.ptp(pointwise["choice"], axis=(0, 1)) > 1e-9
+    )
     low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
     found = {
         "values": np.where(family.coordinates.sets[0].any(1), values.mean((0, 1)), values[0, 0]),

@@ -31,7 +31,9 @@ class Recovery:
 
     def own_fits(self, model: Model) -> pd.DataFrame:
         """The fits of a model to the data that it generated."""
-        return self.table[(self.table["model"] == model.name) & (self.table["generating_model"] == model.name)]
+        return self.table[
+            (self.table["model"] == model.name) & (self.table["generating_model"] == model.name)
+        ]
 
     def parameters(self) -> pd.DataFrame:
         """True against recovered values. A correlation is blank where either does not vary."""
@@ -60,7 +62,9 @@ class Recovery:
             matrix = pd.DataFrame({n: own[n] - own[f"true_{n}"] for n in model.free}).corr()
             for i, j in zip(*np.triu_indices(len(matrix), 1), strict=True):
                 rows.append((model.name, model.free[i], model.free[j], matrix.iloc[i, j]))
-        return pd.DataFrame(rows, columns=["model", "parameter", "other", "error correlation (nearer 0 is better)"])
+        return pd.DataFrame(
+            rows, columns=["model", "parameter", "other", "error correlation (nearer 0 is better)"]
+        )
 
     def confusion(self) -> pd.DataFrame:
         """P(best-fitting model | generating model). Rows sum to 1."""
@@ -76,7 +80,9 @@ class Recovery:
         counts = pd.crosstab(self.winners["generating_model"], self.winners["best_model"])
         names = [[model.name for model in models] for models in (self.generating, self.models)]
         counts = counts.reindex(index=names[0], columns=names[1], fill_value=0)
-        return counts.rename_axis(index="generating model (a higher diagonal is better)", columns="best model")
+        return counts.rename_axis(
+            index="generating model (a higher diagonal is better)", columns="best model"
+        )
 
 
 def recover(
@@ -113,31 +119,59 @@ def recover(
     tables, winners = [], []
     for index, model in enumerate(generating):
         if from_prior:
-            source, true = data, _draw_from_prior(model, data, repeats, generator(Stream.PRIOR, seed, index))
+            source, true = (
+                data,
+                _draw_from_prior(model, data, repeats, generator(Stream.PRIOR, seed, index)),
+            )
         else:
             _, source, values = subject_values(fits, data, model)
             true = np.tile(values, (repeats, 1))
         own_seed = int(generator(Stream.SIMULATION, seed, index).integers(2**62))
         refit = fit(models, simulate_values(model, source, true, world, own_seed), **fit_options)
         repeat, run = np.divmod(np.arange(len(refit.table)) // len(models), len(source.subjects))
-        labels = {"subject": np.array(source.subjects, object)[run], "repeat": repeat + 1, "generating_model": model.name}
-        truth = {f"true_{n}": column.repeat(len(models)) for n, column in zip(model.agent.declared_parameters(), true.T, strict=True)}
+        labels = {
+            "subject": np.array(source.subjects, object)[run],
+            "repeat": repeat + 1,
+            "generating_model": model.name,
+        }
+        truth = {
+            f"true_{n}": column.repeat(len(models))
+            for n, column in zip(model.agent.declared_parameters(), true.T, strict=True)
+        }
         tables.append(refit.table.assign(**labels, **truth))
-        winners.append(pd.DataFrame({"generating_model": model.name, "best_model": refit.log_evidence().idxmax(axis=1)}))
+        winners.append(
+            pd.DataFrame(
+                {"generating_model": model.name, "best_model": refit.log_evidence().idxmax(axis=1)}
+            )
+        )
     origin = "the priors" if from_prior else "fits to the data"
-    settings = refit.settings | {"method": refit.method, "criterion": refit.criterion, "repeats": repeats, "seed": seed, "true values": origin}
-    return Recovery(pd.concat(tables, ignore_index=True), models, generating, data, settings, pd.concat(winners))
+    settings = refit.settings | {
+        "method": refit.method,
+        "criterion": refit.criterion,
+        "repeats": repeats,
+        "seed": seed,
+        "true values": origin,
+    }
+    return Recovery(
+        pd.concat(tables, ignore_index=True), models, generating, data, settings, pd.concat(winners)
+    )
 
 
-def _models(data: Episodes, generate: Any, wanted: Any, changes: Mapping[str, Any]) -> tuple[list[Model], list[Model]]:
+def _models(
+    data: Episodes, generate: Any, wanted: Any, changes: Mapping[str, Any]
+) -> tuple[list[Model], list[Model]]:
     by_name = {model.name: model for model in find_models(wanted, data)}
     sources = list(by_name.values()) if generate is None else find_models(generate, data, by_name)
-    models = prepare_models(list((by_name | {m.name: m for m in sources}).values()), data, **changes)
+    models = prepare_models(
+        list((by_name | {m.name: m for m in sources}).values()), data, **changes
+    )
     prepared = {model.name: model for model in models}
     return models, [prepared[model.name] for model in sources]
 
 
-def _draw_from_prior(model: Model, data: Episodes, repeats: int, random: np.random.Generator) -> np.ndarray:
+def _draw_from_prior(
+    model: Model, data: Episodes, repeats: int, random: np.random.Generator
+) -> np.ndarray:
     coordinates = Coordinates.of([model], data.task, with_priors=True)
     spread = np.where(coordinates.used, coordinates.prior_precision, 1.0) ** -0.5
     size = (repeats * len(data.subjects), spread.shape[1])

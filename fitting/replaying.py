@@ -39,14 +39,18 @@ class Replay:
     @cached_property
     def beliefs(self) -> dict[str, np.ndarray]:
         """What the agent believed at each choice; prediction errors are those of its outcome."""
-        return walk(self._runtime, self.data, self.values, tuple(belief_sizes(self._runtime)))["beliefs"]
+        return walk(self._runtime, self.data, self.values, tuple(belief_sizes(self._runtime)))[
+            "beliefs"
+        ]
 
     def to_frame(self) -> pd.DataFrame:
         """A row a step, in each subject's own order. Very large beliefs are only in `beliefs`."""
         data, sizes = self.data, belief_sizes(self._runtime)
         names = tuple(name for name, size in sizes.items() if size <= MAX_FRAME_COLUMNS_A_BELIEF)
         found = walk(self._runtime, data, self.values, names, probabilities=True)
-        labels = arm_labels(data) if isinstance(data.task.action_space, gym.spaces.Discrete) else None
+        labels = (
+            arm_labels(data) if isinstance(data.task.action_space, gym.spaces.Discrete) else None
+        )
         columns = step_columns(data) | {"reward": data.steps.rewards, "scored": data.steps.scored}
         columns |= {"log_likelihood": self.log_probs}
         if "probabilities" in found:
@@ -72,7 +76,9 @@ def replay(agent: ModelLike | None, data: Any, /, fits: Any = None, **settings: 
         model, data, values = subject_values(fits, data, agent)
         model, parameters = model.split(settings)
         if parameters:
-            raise AifgymError(f"Give fits or parameters such as {next(iter(parameters))}, not both.")
+            raise AifgymError(
+                f"Give fits or parameters such as {next(iter(parameters))}, not both."
+            )
     check_unless_built_in(model, data)
     return Replay(model, data, values)
 
@@ -81,14 +87,23 @@ def step_columns(data: Episodes) -> dict[str, Any]:
     """Who did what, and when. Choices have the codes that the data use."""
     steps = data.steps
     columns = {"subject": np.array(data.subjects, object)[data.run_of_step]}
-    if structure := {k: steps.columns[k] for k in ("block", "context", "trial") if k in steps.columns}:
+    if structure := {
+        k: steps.columns[k] for k in ("block", "context", "trial") if k in steps.columns
+    }:
         columns |= {"trial": data.step_in_run + 1} | structure
     else:
         if len(data) > len(data.subjects):
-            columns["episode"] = np.repeat(np.arange(len(data)) - np.searchsorted(data.runs, data.runs), data.lengths) + 1
+            columns["episode"] = (
+                np.repeat(
+                    np.arange(len(data)) - np.searchsorted(data.runs, data.runs), data.lengths
+                )
+                + 1
+            )
         columns["trial"] = data.step_in_episode + 1
     if "arms" not in data.metadata:
-        return columns | flat_columns({"choice" if data.task.shows_arms else "action": steps.actions})
+        return columns | flat_columns(
+            {"choice" if data.task.shows_arms else "action": steps.actions}
+        )
     codes = np.array([*arm_labels(data), ""], object)
     return columns | {"choice": codes[np.where(steps.actions == MISSED, -1, steps.actions)]}
 
@@ -106,7 +121,9 @@ def flat_columns(arrays: Mapping[str, np.ndarray], arms: list[str] | None = None
 
 
 def with_carried(data: Episodes, columns: dict[str, Any]) -> dict[str, Any]:
-    carried = {n: c for n, c in data.steps.columns.items() if n not in ("block", "context", "trial")}
+    carried = {
+        n: c for n, c in data.steps.columns.items() if n not in ("block", "context", "trial")
+    }
     return columns | {f"data_{n}" if n in columns else n: column for n, column in carried.items()}
 
 

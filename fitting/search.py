@@ -116,10 +116,18 @@ def _neighbouring_starts(objective: Objective, best: Optima, improved: np.ndarra
     own = best.points[runs, sources]
     values = coordinates.of_lanes(sources).values(own)
     borrowed = coordinates.points(values[:, None, :])
-    pushed = np.stack([np.where(np.eye(axes, dtype=bool), end, own[:, None]) for end in (0.0, 1.0)], 1).reshape(len(own), 2 * axes, axes)
-    pushed = np.where((coordinates.used & (coordinates.prior_precision == 0))[sources][:, None], pushed, own[:, None])
+    pushed = np.stack(
+        [np.where(np.eye(axes, dtype=bool), end, own[:, None]) for end in (0.0, 1.0)], 1
+    ).reshape(len(own), 2 * axes, axes)
+    pushed = np.where(
+        (coordinates.used & (coordinates.prior_precision == 0))[sources][:, None],
+        pushed,
+        own[:, None],
+    )
     points = np.concatenate([borrowed, pushed], 1)
-    models = np.concatenate([np.tile(np.arange(count), (len(own), 1)), np.tile(sources[:, None], 2 * axes)], 1)
+    models = np.concatenate(
+        [np.tile(np.arange(count), (len(own), 1)), np.tile(sources[:, None], 2 * axes)], 1
+    )
     runs = np.broadcast_to(runs[:, None], models.shape)
     new = np.abs(points - best.points[runs, models]).max(-1) > 1e-3
     return Starts(runs[new], models[new], points[new])

@@ -30,7 +30,9 @@ def select_models(log_evidence: Any) -> Selection:
     if evidence.ndim != 2 or not evidence.size:
         raise AifgymError(f"log_evidence must be subjects by models, not shape {evidence.shape}.")
     for subject, model in np.argwhere(~np.isfinite(evidence)):
-        raise AifgymError(f"log_evidence[{subject}, {model}] is not finite. Leave that subject out.")
+        raise AifgymError(
+            f"log_evidence[{subject}, {model}] is not finite. Leave that subject out."
+        )
     evidence -= evidence.max(axis=1, keepdims=True)
     count = evidence.shape[1]
     alpha = np.ones(count)
@@ -41,7 +43,9 @@ def select_models(log_evidence: Any) -> Selection:
             break
     # At the optimum the free energy's terms in the expected log-frequencies cancel.
     differing = (posterior * evidence + special.entr(posterior)).sum()
-    differing += special.gammaln(alpha).sum() - special.gammaln(alpha.sum()) + special.gammaln(count)
+    differing += (
+        special.gammaln(alpha).sum() - special.gammaln(alpha.sum()) + special.gammaln(count)
+    )
     equal = (special.logsumexp(evidence, axis=1) - np.log(count)).sum()
     bor, xp = float(special.expit(equal - differing)), _exceedance(alpha)
     return Selection(alpha, alpha / alpha.sum(), xp, (1 - bor) * xp + bor / count, bor, posterior)

@@ -20,7 +20,15 @@ from aifgym.task import Task
 MAX_SIMULATED_STEPS = 50_000_000
 
 
-def simulate(fits: Any, data: Any = None, repeats: int = 1, *, model: Any = None, world: Any = None, seed: int = 0) -> Episodes:
+def simulate(
+    fits: Any,
+    data: Any = None,
+    repeats: int = 1,
+    *,
+    model: Any = None,
+    world: Any = None,
+    seed: int = 0,
+) -> Episodes:
     """Let each subject's parameters choose anew, on that subject's own outcomes.
 
     Missed and forced trials stay as they were. Runs go repeat after repeat, named "subject#repeat".
@@ -33,7 +41,9 @@ def simulate(fits: Any, data: Any = None, repeats: int = 1, *, model: Any = None
     """
     if data is None and not hasattr(fits, "models"):
         raise AifgymError("Give the data too: simulation uses each subject's own outcomes.")
-    chosen, data, values = subject_values(fits, fits.data if data is None else read_data(data), model)
+    chosen, data, values = subject_values(
+        fits, fits.data if data is None else read_data(data), model
+    )
     check_repeats(data, repeats)
     return simulate_values(chosen, data, np.tile(values, (repeats, 1)), world, checked_seed(seed))
 
@@ -55,33 +65,68 @@ def require_source(data: Episodes, world: Any) -> None:
         )
 
 
-def simulate_values(model: Model, data: Episodes, values: np.ndarray, world: Any, seed: int) -> Episodes:
+def simulate_values(
+    model: Model, data: Episodes, values: np.ndarray, world: Any, seed: int
+) -> Episodes:
     """`values` has a row for each repeat of each subject, repeat after repeat."""
     require_source(data, world)
     repeat, source = np.divmod(np.arange(len(values)), len(data.subjects))
     random = generator(Stream.SIMULATION, seed)
     if world is None:
         copies = data.select(source)
-        found = walk(model.runtime(data.task), copies, values, uniforms=random.random(len(copies.steps.scored)))
+        found = walk(
+            model.runtime(data.task),
+            copies,
+            values,
+            uniforms=random.random(len(copies.steps.scored)),
+        )
         # Other columns, such as reaction times, belong to the real choices.
-        structure = {k: c for k, c in copies.steps.columns.items() if k in ("block", "context", "trial")}
-        simulated = copies.with_steps(actions=found["actions"], rewards=found["rewards"], log_probs=found["log_probs"], columns=structure, beliefs={})
+        structure = {
+            k: c for k, c in copies.steps.columns.items() if k in ("block", "context", "trial")
+        }
+        simulated = copies.with_steps(
+            actions=found["actions"],
+            rewards=found["rewards"],
+            log_probs=found["log_probs"],
+            columns=structure,
+            beliefs={},
+        )
     else:
         simulated = _in_world(model, data, values, single_env(world), int(random.integers(2**62)))
-    names = tuple(f"{data.subjects[run]}#{number + 1}" for run, number in zip(source, repeat, strict=True))
-    about = simulated.metadata | model.describe(data.task, values) | {"seed": seed, "repeats": int(repeat[-1]) + 1}
+    names = tuple(
+        f"{data.subjects[run]}#{number + 1}" for run, number in zip(source, repeat, strict=True)
+    )
+    about = (
+        simulated.metadata
+        | model.describe(data.task, values)
+        | {"seed": seed, "repeats": int(repeat[-1]) + 1}
+    )
     return replace(simulated, subjects=names, metadata=about)
 
 
 def _in_world(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: int) -> Episodes:
     """Every run has as many of the world's episodes as the typical subject had."""
     if Task.of(env).action_space != data.task.action_space:
-        raise AifgymError(f"The world has the actions {env.action_space}, but the data have {data.task.action_space}.")
+        raise AifgymError(
+            f"The world has the actions {env.action_space}, but the data have {data.task.action_space}."
+        )
     names = list(model.agent.declared_parameters())
     # The values come from a fit, whatever was fixed or bounded in it.
     loose = Model(model.name, model.agent, options=model.options)
-    reach = {n: (min(p.low, v.min()), max(p.high, v.max())) for (n, p), v in zip(loose.parameters(Task.of(env)).items(), values.T, strict=True)}
+    reach = {
+        n: (min(p.low, v.min()), max(p.high, v.max()))
+        for (n, p), v in zip(loose.parameters(Task.of(env)).items(), values.T, strict=True)
+    }
     episodes = int(np.median(np.bincount(data.runs)))
-    played = rollout(env, loose.changed(bounds=reach), len(values), episodes, seed, True, False, **dict(zip(names, values.T, strict=True)))
+    played = rollout(
+        env,
+        loose.changed(bounds=reach),
+        len(values),
+        episodes,
+        seed,
+        True,
+        False,
+        **dict(zip(names, values.T, strict=True)),
+    )
     labels = {"arms": data.metadata["arms"]} if "arms" in data.metadata else {}
     return replace(played, restarts=data.restarts, metadata=played.metadata | labels)

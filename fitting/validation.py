@@ -13,7 +13,9 @@ from aifgym.fitting.replaying import replay
 from aifgym.fitting.results import HIGHER
 
 
-def held_out(models: Any, data: Any, share: float = 0.25, blocks: bool = False, **fit_options: Any) -> pd.DataFrame:
+def held_out(
+    models: Any, data: Any, share: float = 0.25, blocks: bool = False, **fit_options: Any
+) -> pd.DataFrame:
     """Fit without each subject's last `share` of trials, or of `blocks`, and score those.
 
     The agent still learns from every trial; only the parameters are kept from seeing them.
@@ -27,8 +29,12 @@ def held_out(models: Any, data: Any, share: float = 0.25, blocks: bool = False, 
     for model in fitted.models:
         replayed = replay(model, test, fits=fitted)
         columns = {"subject": replayed.data.subjects, "model": model.name}
-        columns["held_out_choices"] = replayed.data.sum_by_run(replayed.data.steps.scored).astype(int)
-        frames.append(pd.DataFrame(columns | {"held_out_log_likelihood" + HIGHER: replayed.log_likelihood}))
+        columns["held_out_choices"] = replayed.data.sum_by_run(replayed.data.steps.scored).astype(
+            int
+        )
+        frames.append(
+            pd.DataFrame(columns | {"held_out_log_likelihood" + HIGHER: replayed.log_likelihood})
+        )
     return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
 
 
@@ -44,5 +50,7 @@ def _later(data: Episodes, share: float, blocks: bool) -> np.ndarray:
     count = rank.groupby(by_run).transform("max")
     for step in np.flatnonzero(count < 2):
         unit = "block" if blocks else "trial"
-        raise AifgymError(f"Subject {data.subjects[by_run[step]]} has one {unit}, so none can be held out.")
+        raise AifgymError(
+            f"Subject {data.subjects[by_run[step]]} has one {unit}, so none can be held out."
+        )
     return (rank > count - np.clip((share * count).round(), 1, count - 1)).to_numpy()

@@ -20,7 +20,12 @@ _CHUNK_ROWS, _CHUNK_BYTES = 2048, 2**24
 
 
 def walk(
-    runtime: Runtime, data: Episodes, values: np.ndarray, beliefs: tuple[str, ...] = (), probabilities: bool = False, uniforms: np.ndarray | None = None
+    runtime: Runtime,
+    data: Episodes,
+    values: np.ndarray,
+    beliefs: tuple[str, ...] = (),
+    probabilities: bool = False,
+    uniforms: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """Return each step's `log_probs`, `actions` and `rewards`, and on request more.
 
@@ -38,7 +43,9 @@ def walk(
     kernel, rows, runs = _kernel(runtime, beliefs, probabilities), rows_of(data), data.run_of_step
     state, pieces = runtime.blank_state, []
     for first in range(0, total, size):
-        inputs = jax.tree.map(lambda array, part=np.s_[first : first + size]: array[part], (rows, runs, uniforms))
+        inputs = jax.tree.map(
+            lambda array, part=np.s_[first : first + size]: array[part], (rows, runs, uniforms)
+        )
         piece_rows, piece_runs, piece_uniforms = padded(inputs, size)
         state, found = kernel(state, piece_rows, values[piece_runs], piece_uniforms)
         pieces.append(to_numpy(found))
@@ -63,10 +70,14 @@ def _kernel(runtime: Runtime, names: tuple[str, ...], probabilities: bool) -> An
         policy = runtime.policy(values, state, row.available)
         if uniform is not None:
             action = jnp.where(row.scored, runtime.sample(policy, uniform[None]), row.step.action)
-            reward = jnp.where(row.scored, row.step.observation["outcomes"][action], row.step.reward)
+            reward = jnp.where(
+                row.scored, row.step.observation["outcomes"][action], row.step.reward
+            )
             row = row._replace(step=row.step._replace(action=action, reward=reward))
         after = runtime.update(values, state, row.step)
-        before_beliefs, after_beliefs = (runtime.beliefs(values, s) if names else {} for s in (state, after))
+        before_beliefs, after_beliefs = (
+            runtime.beliefs(values, s) if names else {} for s in (state, after)
+        )
         late = runtime.agent.outcome_beliefs
         found = {
             "log_probs": scored_log_prob(runtime, policy, row),
@@ -82,7 +93,9 @@ def _kernel(runtime: Runtime, names: tuple[str, ...], probabilities: bool) -> An
     return compiled(one_kernel(lambda state, *inputs: jax.lax.scan(one_row, state, inputs)))
 
 
-def _divergence(runtime: Runtime, data: Episodes, values: np.ndarray, rows: Rows, step: int) -> AifgymError:
+def _divergence(
+    runtime: Runtime, data: Episodes, values: np.ndarray, rows: Rows, step: int
+) -> AifgymError:
     """Go through the failing run again, up to the transition that broke it, to ask the agent why."""
     run, at_start = data.run_of_step[step], rows.starts[step] or rows.resumes[step]
     where = f"at step {data.step_in_run[step] + at_start} of subject {data.subjects[run]}"

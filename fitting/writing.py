@@ -16,7 +16,11 @@ from aifgym.fitting.summary import trial_outcomes
 def trial_table(data: Episodes) -> pd.DataFrame:
     """A row a trial of a bandit, or a step of a point mass."""
     steps = data.steps
-    columns = {("block" if n == "episode" else n): c for n, c in step_columns(data).items() if not n.startswith("action")}
+    columns = {
+        ("block" if n == "episode" else n): c
+        for n, c in step_columns(data).items()
+        if not n.startswith("action")
+    }
     if data.task.shows_arms:
         arrays = {"outcome": _shown_outcomes(data)}
         if steps.available is not None:
@@ -26,7 +30,9 @@ def trial_table(data: Episodes) -> pd.DataFrame:
     elif is_point_mass(data.task):
         seen = np.split(steps.observations[data.observation_rows], 3, axis=1)
         arrays = dict(zip(("position", "velocity", "target"), seen, strict=True))
-        arrays["force"] = steps.actions.astype(float).clip(-1, 1) * data.task.facts["physics"]["max_force"]
+        arrays["force"] = (
+            steps.actions.astype(float).clip(-1, 1) * data.task.facts["physics"]["max_force"]
+        )
     else:
         raise AifgymError("Only bandits and point masses have a table layout. Save these as .npz.")
     for name, array in arrays.items():

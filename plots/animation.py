@@ -20,7 +20,9 @@ FRAMES, FRAME_MILLISECONDS = 100, 60
 
 def check_animation(task: Task, path: PathLike) -> None:
     if not is_point_mass(task) or task.action_space.shape != (2,):
-        raise AifgymError("Only a 2D point mass can be animated. For other worlds, use --plot or RecordVideo.")
+        raise AifgymError(
+            "Only a 2D point mass can be animated. For other worlds, use --plot or RecordVideo."
+        )
     if Path(path).suffix.lower() != ".gif":
         raise AifgymError(f"An animation is a GIF, so name it {Path(path).with_suffix('.gif')}.")
 
@@ -42,7 +44,9 @@ def animate(episodes: Episodes, path: PathLike, episode: int = 0) -> None:
         moving["belief"] = axes.plot([], [], "+", color=RED, ms=9, label="belief")[0]
         extent.append(trace.beliefs["mean"])
     if trace.sigma is not None:
-        moving["ellipse"] = axes.add_patch(Ellipse((0, 0), 0, 0, color=RED, alpha=0.2, label="two sigma"))
+        moving["ellipse"] = axes.add_patch(
+            Ellipse((0, 0), 0, 0, color=RED, alpha=0.2, label="two sigma")
+        )
         extent += [trace.beliefs["mean"] + sign * 2 * trace.sigma for sign in (-1, 1)]
     axes.update_datalim(np.concatenate(extent))
     axes.set_aspect("equal", adjustable="datalim")
@@ -61,7 +65,15 @@ def animate(episodes: Episodes, path: PathLike, episode: int = 0) -> None:
     palette = frames[len(frames) // 2].quantize(64)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     with replacing(path) as temporary:
-        first.save(temporary, "GIF", save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, loop=0, optimize=False)
+        first.save(
+            temporary,
+            "GIF",
+            save_all=True,
+            append_images=rest,
+            duration=FRAME_MILLISECONDS,
+            loop=0,
+            optimize=False,
+        )
 
 
 def _move(artists: dict[str, Any], trace: Trace, step: int) -> None:

@@ -16,7 +16,9 @@ BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK, GREY = COLOURS
 MAX_LEGEND_ENTRIES = 12
 
 
-def panels(count: int, columns: int = 1, size: tuple[float, float] = (5.0, 2.8), title: str = "") -> tuple[Figure, list[Any]]:
+def panels(
+    count: int, columns: int = 1, size: tuple[float, float] = (5.0, 2.8), title: str = ""
+) -> tuple[Figure, list[Any]]:
     """A figure with `count` axes, each of about `size` inches."""
     columns = min(columns, count)
     rows = -(-count // columns)

@@ -40,7 +40,11 @@ def plot_parameters(fit: Fit, model: str | None = None) -> Figure:
         share = (rows[parameter] - declared.low) / (declared.high - declared.low)
         axes.plot(share, index + offsets, "o", color=BLUE, ms=3, alpha=0.6)
         axes.plot(share.median(), index, "|", color=BLACK, ms=24)
-        labels.append(plain(f"{parameter} [{declared.low:g}, {declared.high:g}]\nmedian {rows[parameter].median():.3g}"))
+        labels.append(
+            plain(
+                f"{parameter} [{declared.low:g}, {declared.high:g}]\nmedian {rows[parameter].median():.3g}"
+            )
+        )
     axes.set_yticks(range(len(free)), labels)
     axes.set_xticks([0, 1], ["lower bound", "upper bound"])
     axes.invert_yaxis()
@@ -49,11 +53,18 @@ def plot_parameters(fit: Fit, model: str | None = None) -> Figure:
 
 
 def plot_predictive(check: PredictiveCheck) -> Figure:
-    figure, axes = panels(1 + (check.stay_rates is not None), 2, (5.5, 3.4), f"Real behaviour, and simulations of {check.model}")
+    figure, axes = panels(
+        1 + (check.stay_rates is not None),
+        2,
+        (5.5, 3.4),
+        f"Real behaviour, and simulations of {check.model}",
+    )
     curve = check.learning_curve
     axes[0].plot(curve["trial"], curve["real"], color=BLACK, lw=1, label="real")
     axes[0].plot(curve["trial"], curve["simulated"], color=BLUE, lw=1, label="simulated")
-    axes[0].fill_between(curve["trial"], curve["low"], curve["high"], color=BLUE, alpha=0.25, lw=0, label="90% range")
+    axes[0].fill_between(
+        curve["trial"], curve["low"], curve["high"], color=BLUE, alpha=0.25, lw=0, label="90% range"
+    )
     finish(axes[0], "Learning curve", "trial", "mean reward")
     if check.stay_rates is not None:
         _stay_rates(axes[1], check.stay_rates)
@@ -65,6 +76,8 @@ def _stay_rates(axes: Any, rates: Any) -> None:
     axes.bar(places, rates["real"], 0.6, color="#cccccc", label="real")
     axes.plot(places, rates["simulated"], "o", color=BLUE, ms=4, label="simulated, with 90% range")
     axes.vlines(places, rates["low"], rates["high"], color=BLUE)
-    axes.set_xticks(places, [f"{a}\n{b}" for a, b in zip(rates["obtained"], rates["forgone"], strict=True)])
+    axes.set_xticks(
+        places, [f"{a}\n{b}" for a, b in zip(rates["obtained"], rates["forgone"], strict=True)]
+    )
     axes.set_ylim(0, 1.15)
     finish(axes, "Staying with an arm", "obtained outcome (above) and forgone (below)", "stay rate")

@@ -39,7 +39,12 @@ class Trace:
         variances, directions = np.linalg.eigh(covariance[:2, :2])
         width, height = 4 * np.sqrt(variances)
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-        return {"center": self.beliefs["mean"][step, :2], "width": width, "height": height, "angle": angle}
+        return {
+            "center": self.beliefs["mean"][step, :2],
+            "width": width,
+            "height": height,
+            "angle": angle,
+        }
 
 
 def plot_point_mass(episodes: Episodes, episode: int = 0) -> Figure:
@@ -66,14 +71,18 @@ def plot_point_mass(episodes: Episodes, episode: int = 0) -> Figure:
 def _position(axes: Any, trace: Trace) -> None:
     for axis, colour in zip(range(trace.axes), COLOURS, strict=False):
         first = axis == 0
-        axes.plot(trace.time, trace.target[:, axis], "--", color=BLACK, lw=0.8, label="target" * first)
+        axes.plot(
+            trace.time, trace.target[:, axis], "--", color=BLACK, lw=0.8, label="target" * first
+        )
         axes.plot(trace.time, trace.position[:, axis], color=colour, label=f"position {axis + 1}")
         if "mean" in trace.beliefs:
             mean = trace.beliefs["mean"][:, axis]
             axes.plot(trace.time, mean, "-.", color=colour, lw=1, label="belief" * first)
         if trace.sigma is not None:
             band = mean - 2 * trace.sigma[:, axis], mean + 2 * trace.sigma[:, axis]
-            axes.fill_between(trace.time, *band, color=colour, alpha=0.2, lw=0, label="two sigma" * first)
+            axes.fill_between(
+                trace.time, *band, color=colour, alpha=0.2, lw=0, label="two sigma" * first
+            )
     finish(axes, "Position and belief", "time (s)")
 
 
@@ -84,12 +93,19 @@ def _plane(axes: Any, trace: Trace) -> None:
         axes.plot(*trace.position[trace.changes, :2].T, "x", color=BLACK, label="friction changes")
     if "mean" in trace.beliefs:
         axes.plot(*trace.beliefs["mean"][:, :2].T, "-.", color=RED, lw=1)
-    for step in range(0, len(trace.time), -(-len(trace.time) // 15)) if trace.sigma is not None else ():
+    for step in (
+        range(0, len(trace.time), -(-len(trace.time) // 15)) if trace.sigma is not None else ()
+    ):
         patch = Ellipse((0, 0), 1, 1, fill=False, color=RED, alpha=0.4)
         patch.set(**trace.ellipse(step))
         axes.add_patch(patch)
     axes.set_aspect("equal", adjustable="datalim")
-    finish(axes, "Path, with two-sigma ellipses" if trace.sigma is not None else "Path", "axis 1", "axis 2")
+    finish(
+        axes,
+        "Path, with two-sigma ellipses" if trace.sigma is not None else "Path",
+        "axis 1",
+        "axis 2",
+    )
 
 
 def _force(axes: Any, trace: Trace) -> None:
@@ -116,5 +132,13 @@ def _friction(axes: Any, trace: Trace) -> None:
         axes.plot(trace.time, believed, color=RED, label="believed")
     if "friction_sigma" in trace.beliefs:
         reach = 2 * trace.beliefs["friction_sigma"]
-        axes.fill_between(trace.time, believed - reach, believed + reach, color=RED, alpha=0.2, lw=0, label="two sigma")
+        axes.fill_between(
+            trace.time,
+            believed - reach,
+            believed + reach,
+            color=RED,
+            alpha=0.2,
+            lw=0,
+            label="two sigma",
+        )
     finish(axes, "Friction", "time (s)")

@@ -31,15 +31,28 @@ thead th { position: sticky; top: 0; background: #f4f4f4 }
 """
 
 
-def write_report(result: Fit | Recovery, path: PathLike, check: PredictiveCheck | None = None, held_out: pd.DataFrame | None = None) -> dict[str, bytes]:
+def write_report(
+    result: Fit | Recovery,
+    path: PathLike,
+    check: PredictiveCheck | None = None,
+    held_out: pd.DataFrame | None = None,
+) -> dict[str, bytes]:
     """Write the page, and return its figures as PNG bytes by name."""
-    sections, figures = _fit(result, check, held_out) if isinstance(result, Fit) else _recovery(result)
+    sections, figures = (
+        _fit(result, check, held_out) if isinstance(result, Fit) else _recovery(result)
+    )
     images = {name: _png(figure) for name, figure in figures.items()}
     title = "Model fits" if isinstance(result, Fit) else "Parameter and model recovery"
     method = {"method": result.method} if isinstance(result, Fit) else {}
     sections = {"Data": [summarise(result.data)]} | sections
-    sections |= {"Settings": [method | result.settings, _models(result.models, result.data)], "Versions": [_versions()]}
-    body = "".join(f"<h2>{name}</h2>{''.join(_html(part, images) for part in parts)}" for name, parts in sections.items())
+    sections |= {
+        "Settings": [method | result.settings, _models(result.models, result.data)],
+        "Versions": [_versions()],
+    }
+    body = "".join(
+        f"<h2>{name}</h2>{''.join(_html(part, images) for part in parts)}"
+        for name, parts in sections.items()
+    )
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     page = (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>'
@@ -51,24 +64,43 @@ def write_report(result: Fit | Recovery, path: PathLike, check: PredictiveCheck 
     return images
 
 
-def _fit(fit: Fit, check: PredictiveCheck | None, held_out: pd.DataFrame | None) -> tuple[dict[str, list], dict[str, Figure]]:
+def _fit(
+    fit: Fit, check: PredictiveCheck | None, held_out: pd.DataFrame | None
+) -> tuple[dict[str, list], dict[str, Figure]]:
     figures = {"comparison": plot_comparison(fit), "parameters": plot_parameters(fit)}
-    sections: dict[str, list] = {"Model comparison": ["comparison", fit.comparison(), fit.cautions()]}
+    sections: dict[str, list] = {
+        "Model comparison": ["comparison", fit.comparison(), fit.cautions()]
+    }
     if held_out is not None:
-        sections["Held-out choices"] = [held_out.drop(columns="subject").groupby("model", sort=False).sum().reset_index()]
+        sections["Held-out choices"] = [
+            held_out.drop(columns="subject").groupby("model", sort=False).sum().reset_index()
+        ]
     sections["Parameters"] = ["parameters", *([] if fit.group is None else [fit.group])]
     if check is not None:
         figures["predictive"] = plot_predictive(check)
-        sections["Predictive check"] = ["predictive", *([] if check.stay_rates is None else [check.stay_rates])]
+        sections["Predictive check"] = [
+            "predictive",
+            *([] if check.stay_rates is None else [check.stay_rates]),
+        ]
     return sections | {f"Each subject's {fit.criterion}": [fit.by_subject().reset_index()]}, figures
 
 
 def _recovery(recovery: Recovery) -> tuple[dict[str, list], dict[str, Figure]]:
     failed = int((~recovery.table["converged"]).sum())
     sections: dict[str, list] = {
-        "Parameter recovery": ["recovery", recovery.parameters(), [f"{failed} of {len(recovery.table):,} fits did not converge."]],
+        "Parameter recovery": [
+            "recovery",
+            recovery.parameters(),
+            [f"{failed} of {len(recovery.table):,} fits did not converge."],
+        ],
         "Trade-offs between parameters": [recovery.trade_offs()],
-        "Model recovery": ["confusion", ["Confusion: P(best | generating)"], recovery.confusion().reset_index(), ["Inversion: P(generating | best)"], recovery.inversion().reset_index()],
+        "Model recovery": [
+            "confusion",
+            ["Confusion: P(best | generating)"],
+            recovery.confusion().reset_index(),
+            ["Inversion: P(generating | best)"],
+            recovery.inversion().reset_index(),
+        ],
     }
     return sections, {"recovery": plot_recovery(recovery), "confusion": plot_confusion(recovery)}
 
@@ -106,9 +138,22 @@ def _models(models: Sequence[Model], data: Episodes) -> pd.DataFrame:
     rows = []
     for model in models:
         parameters = model.parameters(data.task)
-        free = (f"{name} [{parameters[name].low:g}, {parameters[name].high:g}]" for name in model.free)
-        held = {n: model.tied.get(n, model.fixed.get(n, p.default)) for n, p in parameters.items() if n not in model.free}
-        rows.append((model.name, model.agent.__name__, ", ".join(free), ", ".join(f"{k} = {_text(v)}" for k, v in (held | model.options).items())))
+        free = (
+            f"{name} [{parameters[name].low:g}, {parameters[name].high:g}]" for name in model.free
+        )
+        held = {
+            n: model.tied.get(n, model.fixed.get(n, p.default))
+            for n, p in parameters.items()
+            if n not in model.free
+        }
+        rows.append(
+            (
+                model.name,
+                model.agent.__name__,
+                ", ".join(free),
+                ", ".join(f"{k} = {_text(v)}" for k, v in (held | model.options).items()),
+            )
+        )
     return pd.DataFrame(rows, columns=["model", "agent", "free, with bounds", "held"])
 
 

@@ -20,7 +20,14 @@ def plot_scores(standings: "Standings") -> Figure:
     axes.plot(centre, rows, "o", color=BLUE, ms=4)
     axes.hlines(rows, summary["low"], summary["high"], color=BLUE)
     for row, value in enumerate(centre):
-        axes.annotate(f"{value:.2f}", (value, row), (0, 5), textcoords="offset points", ha="center", fontsize="small")
+        axes.annotate(
+            f"{value:.2f}",
+            (value, row),
+            (0, 5),
+            textcoords="offset points",
+            ha="center",
+            fontsize="small",
+        )
     if standings.optimum is not None:
         axes.axvline(standings.optimum, color=BLACK, linestyle="--", lw=0.8, label="optimum")
     axes.set_yticks(rows, map(plain, summary["agent"]))
@@ -35,8 +42,12 @@ def plot_learning(standings: "Standings") -> Figure:
     figure, axes = panels(1 + (not training.empty), 2, (6.0, 3.8), standings.world)
     styles = {}
     for name, curve in within.groupby("agent", sort=False):
-        smoothed = curve["reward"].rolling(max(1, len(curve) // 40), min_periods=1, center=True).mean()
-        (line,) = axes[0].plot(curve["step"], smoothed, lw=1, marker="." * (len(curve) < 20), label=plain(name))
+        smoothed = (
+            curve["reward"].rolling(max(1, len(curve) // 40), min_periods=1, center=True).mean()
+        )
+        (line,) = axes[0].plot(
+            curve["step"], smoothed, lw=1, marker="." * (len(curve) < 20), label=plain(name)
+        )
         styles[name] = {"color": line.get_color(), "linestyle": line.get_linestyle()}
     finish(axes[0], "Within an evaluation episode", "step", "mean reward, smoothed")
     if not training.empty:

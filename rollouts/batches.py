@@ -54,7 +54,9 @@ class Batch:
         widths = [width for width in _WIDTHS if width == 1 or width * per_run <= _CHUNK_BYTES]
         width = next((width for width in widths if width >= runs), widths[-1])
         chunks = [range(first, min(first + width, runs)) for first in range(0, runs, width)]
-        sound = np.concatenate(list(in_threads(lambda chunk: self._run_chunk(runner, chunk, width, kept), chunks)))
+        sound = np.concatenate(
+            list(in_threads(lambda chunk: self._run_chunk(runner, chunk, width, kept), chunks))
+        )
         if not sound.all():
             raise explain(int(sound.argmin()))
         return self._episodes(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), kept))
@@ -63,7 +65,10 @@ class Batch:
         """Which of an episode's T + 1 rows hold a value of this kind."""
         if name in PER_OBSERVATION:
             return range(self.length + 1)
-        special = {"returns": range(self.length, self.length + 1), "rewards": range(1, self.length + 1)}
+        special = {
+            "returns": range(self.length, self.length + 1),
+            "rewards": range(1, self.length + 1),
+        }
         return special.get(name, range(self.length))
 
     def _allocate(self, name: str, blank: Any) -> Any:
@@ -79,10 +84,14 @@ class Batch:
         for block, first in enumerate(range(0, total, BLOCK_ROWS)):
             count = min(BLOCK_ROWS, total - first)
             noises = (
-                self.world.noise_rows(uniform_block(Stream.WORLD, seeds, block, self.world.noise_width)),
+                self.world.noise_rows(
+                    uniform_block(Stream.WORLD, seeds, block, self.world.noise_width)
+                ),
                 uniform_block(Stream.AGENT, seeds, block, self.runtime.noise_width),
             )
-            carry, rows = runner.run(values, carry, noises, first, count, self.length, self.time_limit or -1)
+            carry, rows = runner.run(
+                values, carry, noises, first, count, self.length, self.time_limit or -1
+            )
             self._store(to_numpy(rows), chunk, np.arange(first, first + count), kept)
         return np.asarray(carry.sound)[: len(chunk)]
 
@@ -111,7 +120,9 @@ class Batch:
                 **kept,
             )
         subjects, lengths = tuple(map(str, runs.tolist())), np.full(len(returns), self.length)
-        return Episodes(self.runtime.task, subjects, runs.repeat(self.episodes), lengths, returns, steps)
+        return Episodes(
+            self.runtime.task, subjects, runs.repeat(self.episodes), lengths, returns, steps
+        )
 
 
 def _bytes(arrays: Any) -> int:

@@ -64,18 +64,28 @@ class BlockRunner:
         noises = np.zeros(world.noise_width), np.zeros(runtime.noise_width)
         with jax.enable_x64(True):
             shapes = jax.eval_shape(self._first_row, np.zeros(len(runtime.names)), noises)
-        self.blank_carry, self.blank_row = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+        self.blank_carry, self.blank_row = jax.tree.map(
+            lambda x: np.zeros(x.shape, x.dtype), shapes
+        )
 
-    def _block(self, values: Array, carry: Carry, noises: Any, first_row: Any, count: Any, *ends: Any) -> Any:
+    def _block(
+        self, values: Array, carry: Carry, noises: Any, first_row: Any, count: Any, *ends: Any
+    ) -> Any:
         advance = jax.vmap(self._row, (0, 0, (1, 0), None, None))
 
         def one_row(index: Array, carried: Any) -> Any:
             noise = noises[0][index], noises[1][:, index]
             carry, row = advance(values, carried[0], noise, first_row + index, ends)
-            rows = jax.tree.map(lambda all_rows, new: jax.lax.dynamic_update_index_in_dim(all_rows, new, index, 1), carried[1], row)
+            rows = jax.tree.map(
+                lambda all_rows, new: jax.lax.dynamic_update_index_in_dim(all_rows, new, index, 1),
+                carried[1],
+                row,
+            )
             return carry, rows
 
-        rows = jax.tree.map(lambda x: jnp.zeros((len(values), BLOCK_ROWS, *x.shape), x.dtype), self.blank_row)
+        rows = jax.tree.map(
+            lambda x: jnp.zeros((len(values), BLOCK_ROWS, *x.shape), x.dtype), self.blank_row
+        )
         return jax.lax.fori_loop(0, count, one_row, (carry, rows))
 
     def _first_row(self, values: Array, noises: Any) -> tuple[Carry, dict[str, Any]]:
@@ -97,7 +107,9 @@ class BlockRunner:
 
         def step() -> tuple:
             applied = carry.action.astype(float) if carry.action.ndim else carry.action
-            world, observation, reward = self.world.step(JAX_OPS, carry.world, applied, noises[0], t - 1)
+            world, observation, reward = self.world.step(
+                JAX_OPS, carry.world, applied, noises[0], t - 1
+            )
             terminated = t == (self.world.episode_steps or -1)
             transition = Step(carry.action, observation, reward, terminated, t == limit)
             agent = runtime.update(values, carry.agent, transition)
@@ -106,7 +118,15 @@ class BlockRunner:
         return self._decide(values, *jax.lax.cond(t == 0, reset, step), carry.sound, noises[1])
 
     def _decide(
-        self, values: Array, world: Any, agent: Any, observation: Any, reward: Any, total: Any, sound: Any, uniforms: Array
+        self,
+        values: Array,
+        world: Any,
+        agent: Any,
+        observation: Any,
+        reward: Any,
+        total: Any,
+        sound: Any,
+        uniforms: Array,
     ) -> tuple[Carry, dict[str, Any]]:
         """Sample the next action, and gather what is kept of this row."""
         policy = self.runtime.policy(values, agent)
@@ -122,7 +142,9 @@ class BlockRunner:
         return Carry(world, agent, action, total, sound & self.runtime.is_sound(agent, policy)), row
 
     def _typed(self, world: Any) -> Any:
-        return jax.tree.map(lambda blank, x: jnp.asarray(x, blank.dtype), self.blank_carry.world, world)
+        return jax.tree.map(
+            lambda blank, x: jnp.asarray(x, blank.dtype), self.blank_carry.world, world
+        )
 
 
 def block_runner(runtime: Runtime, world: World, keep: Keep) -> BlockRunner:

@@ -13,7 +13,9 @@ from aifgym.errors import AifgymError
 MAX_EPISODE_STEPS = 2_000_000
 
 
-def play_episode(env: Any, agent: Any, seed: int | None, most_steps: float = math.inf) -> list[float]:
+def play_episode(
+    env: Any, agent: Any, seed: int | None, most_steps: float = math.inf
+) -> list[float]:
     """Play one episode, or its first `most_steps`, and return its rewards."""
     observation, _ = env.reset(seed=seed)
     agent.reset(observation)

@@ -21,20 +21,45 @@ def to_minari(episodes: Episodes, dataset_id: str, **about: Any) -> Any:
     minari = import_extra("minari", "minari")
     steps = episodes.steps
     if not steps.scored.all() or steps.available is not None:
-        raise AifgymError("Minari cannot hold missed or forced trials, or unavailable arms. Use Episodes.save.")
+        raise AifgymError(
+            "Minari cannot hold missed or forced trials, or unavailable arms. Use Episodes.save."
+        )
     buffers = []
-    for index, (first, length) in enumerate(zip(starts_of(episodes.lengths), episodes.lengths, strict=True)):
-        own = steps.take(np.s_[first : first + length], np.s_[first + index : first + index + length + 1])
+    for index, (first, length) in enumerate(
+        zip(starts_of(episodes.lengths), episodes.lengths, strict=True)
+    ):
+        own = steps.take(
+            np.s_[first : first + length], np.s_[first + index : first + index + length + 1]
+        )
         ends = {"terminations": own.terminated, "truncations": own.truncated}
-        buffers.append(minari.data_collector.EpisodeBuffer(observations=own.observations, actions=own.actions, rewards=own.rewards, infos=own.infos, **ends))
-    spaces = {"observation_space": episodes.task.observation_space, "action_space": episodes.task.action_space}
+        buffers.append(
+            minari.data_collector.EpisodeBuffer(
+                observations=own.observations,
+                actions=own.actions,
+                rewards=own.rewards,
+                infos=own.infos,
+                **ends,
+            )
+        )
+    spaces = {
+        "observation_space": episodes.task.observation_space,
+        "action_space": episodes.task.action_space,
+    }
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "`.*` is set to None|env_spec is None", UserWarning)
-            dataset = minari.create_dataset_from_buffers(dataset_id, buffers, data_format="hdf5", **spaces, **about)
+            dataset = minari.create_dataset_from_buffers(
+                dataset_id, buffers, data_format="hdf5", **spaces, **about
+            )
     except ValueError as error:
         raise AifgymError(f"Minari cannot create {dataset_id}: {error}") from error
-    ours = {"facts": episodes.task.facts, "subjects": episodes.subjects, "runs": episodes.runs, "restarts": episodes.restarts, "metadata": episodes.metadata}
+    ours = {
+        "facts": episodes.task.facts,
+        "subjects": episodes.subjects,
+        "runs": episodes.runs,
+        "restarts": episodes.restarts,
+        "metadata": episodes.metadata,
+    }
     dataset.storage.update_metadata({"aifgym": json.dumps(ours, default=jsonable)})
     return dataset
 
@@ -61,7 +86,11 @@ def from_minari(dataset: Any, world: Any = None, one_run: bool = False) -> Episo
 
     def has_info(episode: Any, name: str) -> bool:
         value = (episode.infos or {}).get(name)
-        return isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.shape[:1] == (len(episode) + 1,)
+        return (
+            isinstance(value, np.ndarray)
+            and value.dtype.kind in "biuf"
+            and value.shape[:1] == (len(episode) + 1,)
+        )
 
     names = [name for name in found[0].infos or {} if all(has_info(e, name) for e in found)]
     rewards = joined("rewards").astype(float)
@@ -80,4 +109,6 @@ def from_minari(dataset: Any, world: Any = None, one_run: bool = False) -> Episo
     subjects = [ours["subjects"][owner] if ours else owner for owner in owners[starts]]
     about = {name: ours[name] for name in ("restarts", "metadata") if ours}
     task = Task(dataset.observation_space, dataset.action_space, facts)
-    return Episodes.from_steps(task, steps, list(map(len, found)), starts.cumsum() - 1, subjects, **about)
+    return Episodes.from_steps(
+        task, steps, list(map(len, found)), starts.cumsum() - 1, subjects, **about
+    )

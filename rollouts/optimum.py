@@ -41,5 +41,12 @@ def _best_forces_return(world: PointMass, steps: int) -> float:
     ops = JAX_OPS._replace(clip=lambda x, low, high: x)
     with_slope, start = compiled(jax.value_and_grad(cost)), np.zeros(steps * world.dimensions)
     options = {"maxiter": 20_000, "ftol": 1e-14, "gtol": 1e-9}
-    found = optimize.minimize(lambda x: to_numpy(with_slope(x)), start, jac=True, method="L-BFGS-B", bounds=optimize.Bounds(-1, 1), options=options)
+    found = optimize.minimize(
+        lambda x: to_numpy(with_slope(x)),
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(-1, 1),
+        options=options,
+    )
     return -float(found.fun)

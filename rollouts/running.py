@@ -46,7 +46,9 @@ def rollout(
     whole_number("runs times episodes", total, most=MAX_EPISODES)
     about: dict[str, Any] = {"env": describe_env(env), "seed": seed}
     if not is_model(agent):
-        played = _loop(env, agent, {run: settings for run in range(runs)}, episodes, seed, steps, details)
+        played = _loop(
+            env, agent, {run: settings for run in range(runs)}, episodes, seed, steps, details
+        )
         return replace(played, metadata=played.metadata | about)
 
     task = Task.of(env)
@@ -96,4 +98,6 @@ def _loop(
         return recorder.episodes()
     runs = np.arange(len(settings_of_run))
     names = tuple(map(str, runs.tolist()))
-    return Episodes(Task.of(env), names, runs.repeat(episodes), np.array(lengths), np.array(returns), None)
+    return Episodes(
+        Task.of(env), names, runs.repeat(episodes), np.array(lengths), np.array(returns), None
+    )

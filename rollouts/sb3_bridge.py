@@ -66,12 +66,16 @@ class _HistoryAgent(SB3Agent):
         self._observation = np.concatenate(self._recent)
 
 
-def train_sb3(algorithm: str, env: gym.Env, steps: int, seed: int, history: int = 1, **settings: Any) -> tuple[SB3Agent, list[tuple[int, float]]]:
+def train_sb3(
+    algorithm: str, env: gym.Env, steps: int, seed: int, history: int = 1, **settings: Any
+) -> tuple[SB3Agent, list[tuple[int, float]]]:
     """Return the trained agent, and each training episode's last step and return.
 
     Observations and rewards are normalised; the rest is the library's default unless in `settings`.
     """
-    sb3, vectors = (import_extra(f"stable_baselines3{part}", "sb3") for part in ("", ".common.vec_env"))
+    sb3, vectors = (
+        import_extra(f"stable_baselines3{part}", "sb3") for part in ("", ".common.vec_env")
+    )
     whole_number("history", history)
     slots, curve = _PPO_SLOTS if algorithm == "ppo" else 1, []
     if algorithm == "ppo":
@@ -79,22 +83,30 @@ def train_sb3(algorithm: str, env: gym.Env, steps: int, seed: int, history: int 
 
     def note_episodes(variables: dict[str, Any], _: Any) -> bool:
         used = variables["self"].num_timesteps
-        curve.extend((used, float(info["episode"]["r"])) for info in variables["infos"] if "episode" in info)
+        curve.extend(
+            (used, float(info["episode"]["r"])) for info in variables["infos"] if "episode" in info
+        )
         return used < steps
 
     batch = vectors.VecMonitor(vectors.DummyVecEnv([lambda: _with_history(env, history)] * slots))
     batch = vectors.VecNormalize(batch, gamma=settings.get("gamma", 0.99))
     with _global_generators_kept():
         # Slots take consecutive seeds, so the runs' seeds are spread out to keep them apart.
-        own_seed = int(np.random.SeedSequence(seed).generate_state(1)[0] % 2**29) + 7 * 2**29 - slots
-        model = getattr(sb3, algorithm.upper())("MlpPolicy", batch, seed=own_seed, device="cpu", **settings)
+        own_seed = (
+            int(np.random.SeedSequence(seed).generate_state(1)[0] % 2**29) + 7 * 2**29 - slots
+        )
+        model = getattr(sb3, algorithm.upper())(
+            "MlpPolicy", batch, seed=own_seed, device="cpu", **settings
+        )
         model.learn(steps, callback=note_episodes)
     return _HistoryAgent(model, env.observation_space, history), curve
 
 
 def _with_history(env: gym.Env, history: int) -> gym.Env:
     flat = gym.wrappers.FlattenObservation(copy.deepcopy(env))
-    return gym.wrappers.FlattenObservation(gym.wrappers.FrameStackObservation(flat, history, padding_type="zero"))
+    return gym.wrappers.FlattenObservation(
+        gym.wrappers.FrameStackObservation(flat, history, padding_type="zero")
+    )
 
 
 @contextmanager

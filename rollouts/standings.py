@@ -42,7 +42,11 @@ class Standings:
 
     @property
     def scores(self) -> pd.DataFrame:
-        rows = [(name, seed, run.score) for name, entry in self.entries.items() for seed, run in entry.runs.items()]
+        rows = [
+            (name, seed, run.score)
+            for name, entry in self.entries.items()
+            for seed, run in entry.runs.items()
+        ]
         return pd.DataFrame(rows, columns=["agent", "seed", "return"])
 
     def summary(self) -> pd.DataFrame:
@@ -51,14 +55,23 @@ class Standings:
         for name, entry in self.entries.items():
             scores = np.array([run.score for run in entry.runs.values()])
             centre, low, high = _with_interval(_interquartile_mean, scores)
-            row = {"agent": name, "seeds": len(scores), "iqm (higher is better)": centre, "low": low, "high": high, "mean": scores.mean()}
+            row = {
+                "agent": name,
+                "seeds": len(scores),
+                "iqm (higher is better)": centre,
+                "low": low,
+                "high": high,
+                "mean": scores.mean(),
+            }
             if self.optimum is not None:
                 row["regret (lower is better)"] = self.optimum - scores.mean()
             row["train_steps_a_seed"] = max(run.train_steps for run in entry.runs.values())
             row["tuning_steps"] = entry.tuning_steps
             row["seconds"] = entry.seconds
             rows.append(row | {"settings": " ".join(f"{k}={v}" for k, v in entry.settings.items())})
-        return pd.DataFrame(rows).sort_values("iqm (higher is better)", ascending=False, ignore_index=True)
+        return pd.DataFrame(rows).sort_values(
+            "iqm (higher is better)", ascending=False, ignore_index=True
+        )
 
     def improvement(self) -> pd.DataFrame:
         """How often one agent beats another on the same seed, with a tie counting half."""
@@ -66,10 +79,18 @@ class Standings:
         for pair in itertools.permutations(self.entries, 2):
             own, other = wide[list(pair)].dropna().to_numpy().T
             rows.append((*pair, len(own), *_with_interval(np.mean, (np.sign(own - other) + 1) / 2)))
-        return pd.DataFrame(rows, columns=["agent", "over", "seeds", "probability (higher is better)", "low", "high"])
+        return pd.DataFrame(
+            rows,
+            columns=["agent", "over", "seeds", "probability (higher is better)", "low", "high"],
+        )
 
     def training_curves(self) -> pd.DataFrame:
-        rows = [(name, seed, *point) for name, entry in self.entries.items() for seed, run in entry.runs.items() for point in run.curve]
+        rows = [
+            (name, seed, *point)
+            for name, entry in self.entries.items()
+            for seed, run in entry.runs.items()
+            for point in run.curve
+        ]
         return pd.DataFrame(rows, columns=["agent", "seed", "steps", "return"])
 
     def episode_curves(self) -> pd.DataFrame:
@@ -79,7 +100,9 @@ class Standings:
             episodes = [rewards for run in entry.runs.values() for rewards in run.rewards]
             step = np.concatenate([np.arange(len(rewards)) for rewards in episodes])
             mean = np.bincount(step, np.concatenate(episodes)) / np.bincount(step)
-            frames.append(pd.DataFrame({"agent": name, "step": np.arange(len(mean)) + 1, "reward": mean}))
+            frames.append(
+                pd.DataFrame({"agent": name, "step": np.arange(len(mean)) + 1, "reward": mean})
+            )
         return pd.concat(frames, ignore_index=True)
 
     def __repr__(self) -> str:
@@ -92,5 +115,7 @@ def _with_interval(statistic: Callable[..., Any], sample: np.ndarray) -> tuple[f
     if len(sample) < 2:
         return statistic(sample), np.nan, np.nan
     batch = max(1, 10**6 // len(sample))
-    found = stats.bootstrap([sample], statistic, n_resamples=_RESAMPLES, batch=batch, method="percentile", rng=0)
+    found = stats.bootstrap(
+        [sample], statistic, n_resamples=_RESAMPLES, batch=batch, method="percentile", rng=0
+    )
     return statistic(sample), *found.confidence_interval

@@ -27,10 +27,14 @@ class Tape:
         arrays = [_pick(at_path(observations, path), rows) for path, _ in self._leaves]
         self._seen.append((runs, first, arrays, _numeric(info, rows)))
 
-    def add_steps(self, runs: np.ndarray, rows: Any, step: tuple, log_prob: Any, beliefs: Mapping) -> None:
+    def add_steps(
+        self, runs: np.ndarray, rows: Any, step: tuple, log_prob: Any, beliefs: Mapping
+    ) -> None:
         """`step` is the action, the reward and the two end flags."""
         log_probs = {} if log_prob is None else {"log_probs": _pick(log_prob, rows)}
-        self._taken.append((runs, [_pick(x, rows) for x in step], log_probs, _numeric(beliefs, rows)))
+        self._taken.append(
+            (runs, [_pick(x, rows) for x in step], log_probs, _numeric(beliefs, rows))
+        )
 
     def episodes(self, metadata: dict[str, Any]) -> Episodes:
         if not self._taken:
@@ -82,7 +86,9 @@ def _numeric(named: Mapping, rows: Any) -> dict[str, np.ndarray]:
     """Keep the numbers. A vector info marks with `_name` the slots that have `name`."""
     kept = {}
     for name, value in named.items():
-        if not isinstance(value, int | float | np.generic | np.ndarray) or str(name).startswith("_"):
+        if not isinstance(value, int | float | np.generic | np.ndarray) or str(name).startswith(
+            "_"
+        ):
             continue
         array = _pick(value, rows)
         if array.dtype.kind in "biuf":

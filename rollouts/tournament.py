@@ -53,7 +53,9 @@ class Rules:
             return learner, curve, learner.model.num_timesteps
         learner, curve, used = new_learner(agent, self.env, seed, settings), [], 0
         while used < self.train_steps and getattr(learner, "learns_across_episodes", True):
-            rewards = play_episode(self.env, learner, None if used else seed, self.train_steps - used)
+            rewards = play_episode(
+                self.env, learner, None if used else seed, self.train_steps - used
+            )
             used += len(rewards)
             if used < self.train_steps:  # the last may have been cut short
                 curve.append((used, float(np.sum(rewards))))
@@ -85,9 +87,17 @@ def benchmark(
         tune: by agent name, values to try for some settings, on `tune_seeds` other seeds.
         deep_seeds: fewer seeds for Stable-Baselines3, which is slow to train.
     """
-    rules = Rules(single_env(env), whole_number("episodes", episodes, most=MAX_EPISODES), whole_number("train_steps", train_steps, 0))
+    rules = Rules(
+        single_env(env),
+        whole_number("episodes", episodes, most=MAX_EPISODES),
+        whole_number("train_steps", train_steps, 0),
+    )
     whole_number("seed", seed, 0, MAX_FIRST_SEED)
-    for name, count in {"seeds": seeds, "tune_seeds": tune_seeds, "deep_seeds": deep_seeds or 1}.items():
+    for name, count in {
+        "seeds": seeds,
+        "tune_seeds": tune_seeds,
+        "deep_seeds": deep_seeds or 1,
+    }.items():
         whole_number(name, count, most=MAX_SEEDS)
     named, settings, tune = _by_name(agents), settings or {}, tune or {}
     for name in {*settings, *tune} - named.keys():
@@ -97,23 +107,45 @@ def benchmark(
         count = min(deep_seeds or seeds, seeds) if _is_deep(agent) else seeds
         started = time.perf_counter()
         try:
-            tuned, tuning_steps = _tune(rules, agent, settings.get(name, {}), tune.get(name, {}), range(_TUNING + seed, _TUNING + seed + tune_seeds))
+            tuned, tuning_steps = _tune(
+                rules,
+                agent,
+                settings.get(name, {}),
+                tune.get(name, {}),
+                range(_TUNING + seed, _TUNING + seed + tune_seeds),
+            )
             own_seeds = range(seed, seed + count)
-            runs = {s: rules.play(agent, tuned, s) for s in tqdm(own_seeds, name, unit="seed", disable=not progress)}
-        except Exception as error:  # whatever a user's agent raises must not cost the others' results
+            runs = {
+                s: rules.play(agent, tuned, s)
+                for s in tqdm(own_seeds, name, unit="seed", disable=not progress)
+            }
+        except (
+            Exception
+        ) as error:  # whatever a user's agent raises must not cost the others' results
             failures[name] = str(error) if isinstance(error, AifgymError) else repr(error)
         else:
             entries[name] = Entry(runs, tuned, tuning_steps, time.perf_counter() - started)
     if not entries:
-        raise AifgymError("Every agent failed. " + " ".join(f"{n}: {why}" for n, why in failures.items()))
+        raise AifgymError(
+            "Every agent failed. " + " ".join(f"{n}: {why}" for n, why in failures.items())
+        )
     return Standings(entries, failures, best_return(rules.env), describe_env(rules.env)["id"])
 
 
-def _tune(rules: Rules, agent: Any, fixed: Mapping[str, Any], grid: Mapping[str, Sequence[Any]], seeds: range) -> tuple[dict[str, Any], int]:
+def _tune(
+    rules: Rules,
+    agent: Any,
+    fixed: Mapping[str, Any],
+    grid: Mapping[str, Sequence[Any]],
+    seeds: range,
+) -> tuple[dict[str, Any], int]:
     """Return the best settings, and the environment steps spent in finding them."""
     if not grid:
         return dict(fixed), 0
-    candidates = [{**fixed, **dict(zip(grid, values, strict=True))} for values in itertools.product(*grid.values())]
+    candidates = [
+        {**fixed, **dict(zip(grid, values, strict=True))}
+        for values in itertools.product(*grid.values())
+    ]
     scores, steps = [], 0
     for candidate in candidates:
         runs = [rules.play(agent, candidate, seed) for seed in seeds]
@@ -127,7 +159,9 @@ def _by_name(agents: Any) -> dict[str, Any]:
     listed = [name.strip() for name in agents.split(",")] if isinstance(agents, str) else agents
     pairs = listed.items() if isinstance(listed, Mapping) else [(_name(a), a) for a in listed]
     if not pairs or len(dict(pairs)) < len(pairs):
-        raise AifgymError(f"Give at least one agent, each under its own name, not {listing(n for n, _ in pairs)}. Pass a dict to name them.")
+        raise AifgymError(
+            f"Give at least one agent, each under its own name, not {listing(n for n, _ in pairs)}. Pass a dict to name them."
+        )
     named = dict(pairs)
     for name, agent in pairs:
         if _is_deep(agent):

@@ -22,7 +22,9 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
 @click.version_option(aifgym.__version__, prog_name="aifgym")
 def cli() -> None:
     """Run agents in Gymnasium worlds, benchmark them, and fit them to behaviour."""

@@ -10,33 +10,60 @@ from aifgym.scripts import output
 
 @click.command("benchmark")
 @click.argument("env")
-@click.option("--agents", required=True, help="Names or file.py:name, with commas; also ppo, a2c, dqn, sac.")
+@click.option(
+    "--agents", required=True, help="Names or file.py:name, with commas; also ppo, a2c, dqn, sac."
+)
 @click.option("--seeds", default=20, help="Evaluation seeds, the same for every agent.")
 @click.option("--deep-seeds", type=int, help="Fewer seeds for Stable-Baselines3.")
 @click.option("--episodes", default=1, help="Evaluation episodes a seed.")
-@click.option("--train-steps", default=30_000, help="A seed, for agents that learn across episodes.")
+@click.option(
+    "--train-steps", default=30_000, help="A seed, for agents that learn across episodes."
+)
 @shared.pairs("--set", "settings", help="An agent's setting, as in m1.alpha=0.2.")
 @shared.pairs("--tune", help="Values to try on other seeds, as in m1.alpha=0.1,0.2,0.4.")
 @click.option("--tune-seeds", default=10)
 @shared.seed
 @shared.world_settings
 @click.option("--out", required=True, type=shared.FOLDER)
-def command(env: str, agents: str, settings: dict, tune: dict, world_set: dict, out: Path, **options: Any) -> None:
+def command(
+    env: str, agents: str, settings: dict, tune: dict, world_set: dict, out: Path, **options: Any
+) -> None:
     """Compare agents in the world ENV, on the same seeds."""
     import aifgym
     from aifgym.rollouts.loop import make_env
 
     output.require_writable(out)
-    grids = {name: values if isinstance(values, list) else [values] for name, values in tune.items()}
-    standings = aifgym.benchmark(make_env(env, **world_set), agents, settings=_by_agent(settings), tune=_by_agent(grids), progress=True, **options)
-    tables = {"scores": standings.scores, "summary": standings.summary(), "improvement": standings.improvement()}
-    output.write_tables(out, tables | {"training": standings.training_curves(), "within_episode": standings.episode_curves()})
+    grids = {
+        name: values if isinstance(values, list) else [values] for name, values in tune.items()
+    }
+    standings = aifgym.benchmark(
+        make_env(env, **world_set),
+        agents,
+        settings=_by_agent(settings),
+        tune=_by_agent(grids),
+        progress=True,
+        **options,
+    )
+    tables = {
+        "scores": standings.scores,
+        "summary": standings.summary(),
+        "improvement": standings.improvement(),
+    }
+    output.write_tables(
+        out,
+        tables
+        | {"training": standings.training_curves(), "within_episode": standings.episode_curves()},
+    )
     aifgym.plots.save_figure(aifgym.plots.plot_scores(standings), out / "scores.png")
     aifgym.plots.save_figure(aifgym.plots.plot_learning(standings), out / "learning.png")
     output.show(tables["summary"])
     click.echo(f"\nWrote scores.csv, with its tables and figures, in {out}")
     if standings.failures:
-        raise AifgymError("\n".join(f"{name} failed, and is left out: {why}" for name, why in standings.failures.items()))
+        raise AifgymError(
+            "\n".join(
+                f"{name} failed, and is left out: {why}" for name, why in standings.failures.items()
+            )
+        )
 
 
 def _by_agent(values: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -31,7 +31,9 @@ def command(out: Path) -> None:
 def _point_mass(out: Path) -> None:
     from aifgym import plots, rollout, rollouts
 
-    click.echo(f"A point mass whose friction changes. The best 1D return is {rollouts.best_return('PointMass1D-v0'):.2f}.")
+    click.echo(
+        f"A point mass whose friction changes. The best 1D return is {rollouts.best_return('PointMass1D-v0'):.2f}."
+    )
     for world, agent in _POINT_MASS_RUNS:
         played = rollout(f"{world}-v0", agent)
         click.echo(f"  {agent:>13} in {world}: return {played.returns[0]:.2f}")
@@ -48,9 +50,13 @@ def _discrete(out: Path) -> None:
     click.echo("\nThe novelty of Smith, Friston & Whyte's example, as the counts grow")
     for scale in (1, 10, 100):
         a, s = scale * np.array([[0.25, 1.0], [0.75, 1.0]]), [0.9, 0.1]
-        click.echo(f"  counts x {scale:>3}: novelty {agents.novelty(a, s):.5f}, exact gain {agents.information_gain(a, s):.5f}")
+        click.echo(
+            f"  counts x {scale:>3}: novelty {agents.novelty(a, s):.5f}, exact gain {agents.information_gain(a, s):.5f}"
+        )
     played = rollout("TMaze-v0", "discrete", episodes=10)
-    click.echo(f"\nIn the T-maze, the discrete agent goes to the cue first in {(played.steps.actions[::2] == 3).sum()} of 10 episodes.")
+    click.echo(
+        f"\nIn the T-maze, the discrete agent goes to the cue first in {(played.steps.actions[::2] == 3).sum()} of 10 episodes."
+    )
     plots.save_figure(plots.plot_episodes(played), out / "TMaze-discrete.png")
 
 
@@ -60,8 +66,13 @@ def _bandit(out: Path) -> None:
     from aifgym import fit, fitting, plots, rollout
     from aifgym.files import write_table
 
-    plots.save_figure(plots.plot_episodes(rollout("CounterfactualBandit-v0", "switching")), out / "Bandit-switching.png")
-    click.echo("\nForty subjects simulated from m2a on the counterfactual bandit, and eight models fitted")
+    plots.save_figure(
+        plots.plot_episodes(rollout("CounterfactualBandit-v0", "switching")),
+        out / "Bandit-switching.png",
+    )
+    click.echo(
+        "\nForty subjects simulated from m2a on the counterfactual bandit, and eight models fitted"
+    )
     alpha, tau, gamma = np.random.default_rng(0).uniform([0.15, 4, 0.1], [0.6, 10, 0.7], (40, 3)).T
     subjects = rollout("CounterfactualBandit-v0", "m2a", runs=40, alpha=alpha, tau=tau, gamma=gamma)
     write_table(fitting.trial_table(subjects), out / "trials.csv")

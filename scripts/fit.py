@@ -15,7 +15,9 @@ _TABLES = ("fits", "comparison", "group", "held_out", "learning_curve", "stay_ra
 @shared.reading
 @shared.estimating
 @click.option("--starts", multiple=True, type=shared.FILE, help="A file of further start values.")
-@click.option("--held-out", type=click.Choice(["trials", "blocks"]), help="Also score the last quarter.")
+@click.option(
+    "--held-out", type=click.Choice(["trials", "blocks"]), help="Also score the last quarter."
+)
 @click.option("--check", is_flag=True, help="Also simulate the best model, as a predictive check.")
 @click.option("--draws", default=500, help="For mcmc: draws a chain.")
 def command(data: tuple[Path, ...], **options: Any) -> None:
@@ -25,24 +27,39 @@ def command(data: tuple[Path, ...], **options: Any) -> None:
 
     out, world = options["out"], shared.make_world(options)
     output.require_writable(out)
-    episodes = shared.read(data, options, [out / f"{name}.csv" for name in _TABLES], options["starts"])
+    episodes = shared.read(
+        data, options, [out / f"{name}.csv" for name in _TABLES], options["starts"]
+    )
     if options["check"]:
         require_source(episodes, world)
     with shared.job(options) as keywords:
         keywords |= {"starts": options["starts"], "draws": options["draws"]}
         held_out = None
         if options["held_out"]:
-            held_out = fitting.held_out(options["models"], episodes, blocks=options["held_out"] == "blocks", **keywords)
+            held_out = fitting.held_out(
+                options["models"], episodes, blocks=options["held_out"] == "blocks", **keywords
+            )
         fit = fitting.fit(options["models"], episodes, **keywords)
         output.write_tables(out, {"fits": fit.table, "group": fit.group, "held_out": held_out})
         for name, posterior in fit.posteriors.items():
             with replacing(out / f"posterior_{name}.nc") as temporary:
                 posterior.to_netcdf(str(temporary))
-    write_comparison(fit, out, fitting.predictive_check(fit, world=world, seed=options["seed"]) if options["check"] else None, held_out)
+    write_comparison(
+        fit,
+        out,
+        fitting.predictive_check(fit, world=world, seed=options["seed"])
+        if options["check"]
+        else None,
+        held_out,
+    )
 
 
 def write_comparison(fit: Any, out: Path, check: Any = None, held_out: Any = None) -> None:
-    curves = {} if check is None else {"learning_curve": check.learning_curve, "stay_rates": check.stay_rates}
+    curves = (
+        {}
+        if check is None
+        else {"learning_curve": check.learning_curve, "stay_rates": check.stay_rates}
+    )
     output.write_tables(out, {"comparison": fit.comparison()} | curves)
     output.show(fit.comparison())
     click.echo("\n".join(["", *fit.cautions()]))

@@ -54,7 +54,9 @@ reading = together(
     click.option("--outcomes", type=FILE, help="The outcomes, when the data are one-hot choices."),
     click.option("--subjects", type=FILE, help="Subject ids for one-hot choices."),
     pairs("--column", "columns", convert=str, help="A column's role, as in choice=response."),
-    click.option("--missing", multiple=True, metavar="CODES", help="Choice codes of missed trials."),
+    click.option(
+        "--missing", multiple=True, metavar="CODES", help="Choice codes of missed trials."
+    ),
     click.option("--arms", metavar="CODES", help="Every arm's code, in order, as in left,right."),
     click.option("--carry-over", is_flag=True, help="Let learning go on from block to block."),
     click.option("--decimal", type=click.Choice([".", ","]), help="Settles numbers such as 1,250."),
@@ -64,7 +66,9 @@ reading = together(
 )
 estimating = together(
     click.option("--models", help="Names or file.py:name, with commas. On bandits, m1 to m4."),
-    click.option("--method", default="mle", type=click.Choice(["mle", "map", "hierarchical", "mcmc"])),
+    click.option(
+        "--method", default="mle", type=click.Choice(["mle", "map", "hierarchical", "mcmc"])
+    ),
     pairs("--fix", help="Hold a parameter, as in beta=1."),
     pairs("--bounds", help="A parameter's bounds, as in tau=0,50."),
     pairs("--tie", convert=str, help="Give a parameter another's value, as in delta=gamma."),
@@ -84,7 +88,12 @@ def make_world(options: dict[str, Any]) -> Any:
     return options["world"] and make_env(options["world"], **options["world_set"])
 
 
-def read(sources: Sequence[Path], options: dict[str, Any], outputs: Sequence[Path], others: Sequence[Any] = ()) -> Any:
+def read(
+    sources: Sequence[Path],
+    options: dict[str, Any],
+    outputs: Sequence[Path],
+    others: Sequence[Any] = (),
+) -> Any:
     """Read the data and print what was read, unless one of `outputs` would overwrite an input."""
     from aifgym.fitting import read_data, summarise
     from aifgym.fitting.reading.sources import source_files
@@ -95,7 +104,18 @@ def read(sources: Sequence[Path], options: dict[str, Any], outputs: Sequence[Pat
         sources,
         missing=[code for codes in options["missing"] for code in codes.split(",")],
         world=make_world(options),
-        **{name: options[name] for name in ("outcomes", "subjects", "columns", "arms", "carry_over", "decimal", "sheet")},
+        **{
+            name: options[name]
+            for name in (
+                "outcomes",
+                "subjects",
+                "columns",
+                "arms",
+                "carry_over",
+                "decimal",
+                "sheet",
+            )
+        },
     )
     for name, fact in summarise(data).items():
         click.echo(f"{name:>14}: {fact}")
@@ -117,7 +137,9 @@ def job(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
     from aifgym.fitting.jobs import CHUNK_SUFFIX
 
     chunks = options["out"] / ".chunks"
-    keywords = {name: options[name] for name in ("method", "fix", "bounds", "tie", "free", "effort", "seed")}
+    keywords = {
+        name: options[name] for name in ("method", "fix", "bounds", "tie", "free", "effort", "seed")
+    }
     keywords |= {"checkpoints": chunks, "progress": True}
     if options["dask"] is None:
         yield keywords

@@ -23,9 +23,13 @@ def command(data: tuple[Path, ...], **options: Any) -> None:
 
     out = options["out"]
     output.require_writable(out)
-    episodes = shared.read(data, options, [out / f"{name}.csv" for name in _TABLES], [options["fits"]])
+    episodes = shared.read(
+        data, options, [out / f"{name}.csv" for name in _TABLES], [options["fits"]]
+    )
     with shared.job(options) as keywords:
-        keywords |= {name: options[name] for name in ("generate", "models", "repeats", "fits", "from_prior")}
+        keywords |= {
+            name: options[name] for name in ("generate", "models", "repeats", "fits", "from_prior")
+        }
         found = fitting.recover(episodes, world=shared.make_world(options), **keywords)
         confusion, inversion = found.confusion().reset_index(), found.inversion().reset_index()
         tables = (found.table, found.parameters(), found.trade_offs(), confusion, inversion)

@@ -14,7 +14,14 @@ from aifgym.scripts import options as shared
 @shared.pairs("--set", "settings", help="A parameter or option of the agent.")
 @click.option("--fits", type=shared.FILE, help="Each subject's parameters, as in fits.csv.")
 @click.option("--out", required=True, type=shared.FILE)
-def command(data: tuple[Path, ...], agent: str | None, settings: dict, fits: Path | None, out: Path, **options: Any) -> None:
+def command(
+    data: tuple[Path, ...],
+    agent: str | None,
+    settings: dict,
+    fits: Path | None,
+    out: Path,
+    **options: Any,
+) -> None:
     """Write each trial's probabilities, log-likelihood and beliefs under an agent."""
     from aifgym import fitting
 
@@ -24,4 +31,6 @@ def command(data: tuple[Path, ...], agent: str | None, settings: dict, fits: Pat
     shared.refuse_keywords(settings, "fits")
     replayed = fitting.replay(agent, episodes, fits, **settings)
     replayed.to_csv(out)
-    click.echo(f"Log-likelihood under {replayed.model.name}: {replayed.log_likelihood.sum():.3f}. Wrote {out}")
+    click.echo(
+        f"Log-likelihood under {replayed.model.name}: {replayed.log_likelihood.sum():.3f}. Wrote {out}"
+    )

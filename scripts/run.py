@@ -18,22 +18,35 @@ from aifgym.scripts import options as shared
 @click.option("--out", type=shared.FILE, help="An .npz episode file.")
 @click.option("--plot", type=shared.FILE, help="A figure of the first run.")
 @click.option("--animate", type=shared.FILE, help="A GIF of the first episode, in 2D.")
-def command(env: str, agent: str, runs: int, episodes: int, seed: int, settings: dict, **options: Any) -> None:
+def command(
+    env: str, agent: str, runs: int, episodes: int, seed: int, settings: dict, **options: Any
+) -> None:
     """Run AGENT in the world ENV. `aifgym list` shows both."""
     import aifgym
     from aifgym.rollouts.loop import make_env
 
-    world, out, plot, animate = make_env(env, **options["world_set"]), options["out"], options["plot"], options["animate"]
+    world, out, plot, animate = (
+        make_env(env, **options["world_set"]),
+        options["out"],
+        options["plot"],
+        options["animate"],
+    )
     shared.refuse_keywords(settings, "runs", "episodes", "seed", "steps", "details")
     _check_outputs(world, out, plot, animate)
     played = aifgym.rollout(world, agent, runs, episodes, seed, steps=bool(out), **settings)
     returns = played.returns
-    click.echo(f"Mean return {returns.mean():.4f} over {len(returns):,} episodes, from {returns.min():.4f} to {returns.max():.4f}")
+    click.echo(
+        f"Mean return {returns.mean():.4f} over {len(returns):,} episodes, from {returns.min():.4f} to {returns.max():.4f}"
+    )
     if out:
         played.save(out)
     if plot or animate:
         # The first run again, with the beliefs that a large rollout does not keep.
-        own = {name: values[0] for name, values in played.parameters.items() if isinstance(values, list)}
+        own = {
+            name: values[0]
+            for name, values in played.parameters.items()
+            if isinstance(values, list)
+        }
         first = aifgym.rollout(world, agent, 1, episodes, seed, details=True, **settings | own)
         if plot:
             aifgym.plots.save_figure(aifgym.plots.plot_episodes(first), plot)

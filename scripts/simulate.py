@@ -10,12 +10,16 @@ from aifgym.scripts import options as shared
 
 @click.command("simulate")
 @click.argument("fits", type=shared.FILE)
-@click.option("--data", required=True, multiple=True, type=Path, help="The behaviour that was fitted.")
+@click.option(
+    "--data", required=True, multiple=True, type=Path, help="The behaviour that was fitted."
+)
 @shared.reading
 @click.option("--model", help="A name or file.py:name. By default, the best in FITS by BIC.")
 @click.option("--repeats", default=1, help="Simulated datasets a subject.")
 @shared.seed
-@click.option("--layout", default="table", type=click.Choice(["table", "original"]), help="Of a CSV.")
+@click.option(
+    "--layout", default="table", type=click.Choice(["table", "original"]), help="Of a CSV."
+)
 @click.option("--out", required=True, type=shared.FILE, help="A .csv, or an .npz episode file.")
 def command(fits: Path, data: tuple[Path, ...], layout: str, out: Path, **options: Any) -> None:
     """Simulate datasets from each subject's parameters in FITS."""
@@ -23,14 +27,25 @@ def command(fits: Path, data: tuple[Path, ...], layout: str, out: Path, **option
     from aifgym.fitting.writing import outcomes_path
 
     if out.suffix.lower() not in ((".csv",) if layout == "original" else (".csv", ".npz")):
-        raise AifgymError(f"Name the output {out.stem}.csv, or for an episode file {out.stem}.npz with no --layout.")
+        raise AifgymError(
+            f"Name the output {out.stem}.csv, or for an episode file {out.stem}.npz with no --layout."
+        )
     outputs = [out, outcomes_path(out)] if layout == "original" else [out]
     episodes = shared.read(data, options, outputs, [fits])
-    simulated = fitting.simulate(fits, episodes, options["repeats"], model=options["model"], world=shared.make_world(options), seed=options["seed"])
+    simulated = fitting.simulate(
+        fits,
+        episodes,
+        options["repeats"],
+        model=options["model"],
+        world=shared.make_world(options),
+        seed=options["seed"],
+    )
     if layout == "original":
         fitting.write_study(simulated, out)
     elif out.suffix.lower() == ".npz":
         simulated.save(out)
     else:
         write_table(fitting.trial_table(simulated), out)
-    click.echo(f"Simulated {len(simulated.subjects):,} datasets from {simulated.metadata['agent']}. Wrote {' and '.join(map(str, outputs))}")
+    click.echo(
+        f"Simulated {len(simulated.subjects):,} datasets from {simulated.metadata['agent']}. Wrote {' and '.join(map(str, outputs))}"
+    )

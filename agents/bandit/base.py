@@ -32,7 +32,9 @@ class BanditAgent(Agent):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         stateless = task.observation_space == gym.spaces.Discrete(1)
-        if not (isinstance(task.action_space, gym.spaces.Discrete) and (task.shows_arms or stateless)):
+        if not (
+            isinstance(task.action_space, gym.spaces.Discrete) and (task.shows_arms or stateless)
+        ):
             self.refuse_task("a bandit, such as aifgym/CounterfactualBandit-v0")
         self.arms = int(task.action_space.n)
 

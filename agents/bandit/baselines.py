@@ -25,7 +25,9 @@ class UpperConfidenceBound(BanditAgent):
     parameters = {
         "discount": DISCOUNT,
         "bonus": Parameter(0.3, 0.0, 5.0, log=True, reward_power=1),
-        "tau": Parameter(1e3, 0.0, 1e3, log=True, resolution=0.1, prior=(5.0, 2.0), reward_power=-1),
+        "tau": Parameter(
+            1e3, 0.0, 1e3, log=True, resolution=0.1, prior=(5.0, 2.0), reward_power=-1
+        ),
     }
 
     def start(self, p: Values, observation: Any) -> State:

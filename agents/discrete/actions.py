@@ -32,5 +32,7 @@ def first_actions(policies: np.ndarray, table: np.ndarray) -> np.ndarray:
     action_of = {tuple(controls): action for action, controls in enumerate(table.tolist())}
     firsts = [action_of.get(tuple(controls)) for controls in policies[:, 0].tolist()]
     if None in firsts:
-        raise AifgymError(f"policies[{firsts.index(None)}] starts with controls that no action sets.")
+        raise AifgymError(
+            f"policies[{firsts.index(None)}] starts with controls that no action sets."
+        )
     return np.array(firsts)

@@ -128,14 +128,19 @@ class DiscreteAgent(Agent):
         return super().beliefs(p, state) | planning
 
     def labels(self) -> dict[str, Any]:
-        return {kind: [axis.described() for axis in getattr(self.model, kind)] for kind in ("states", "outcomes")}
+        return {
+            kind: [axis.described() for axis in getattr(self.model, kind)]
+            for kind in ("states", "outcomes")
+        }
 
     def why_invalid(self, p: Values, state: State | None, observation: Any, action: Any) -> str:
         model = self._believed(self._initial_counts() if state is None else state)
         if state is None or action is None:
             prior = inference.joint_prior(model.D)
         else:
-            prior = inference.move(inference.under(model.B, self._controls(action)), state["belief"])
+            prior = inference.move(
+                inference.under(model.B, self._controls(action)), state["belief"]
+            )
         impossible = self.model.why_impossible(model.A, prior, self._outcomes(observation))
         return impossible or super().why_invalid(p, state, observation, action)
 
@@ -152,7 +157,9 @@ class DiscreteAgent(Agent):
             state[f"a_{m}"] = learn(model.a[m], self.model.a[m], weight, p.forgetting)
         for f in _learned(model.d):
             first = state[f"_first_{f}"] = likelihood * state[f"_first_{f}"] / evidence
-            state[f"d_{f}"] = state[f"_d_{f}"] + p.learning_rate * first.reshape(len(first), -1).sum(1)
+            state[f"d_{f}"] = state[f"_d_{f}"] + p.learning_rate * first.reshape(
+                len(first), -1
+            ).sum(1)
         return state
 
     def _terms(self, p: Values, state: State) -> inference.Terms:
@@ -202,7 +209,9 @@ class DiscreteAgent(Agent):
             return np.zeros(len(self.policies))
         prior = as_distribution("policy_prior", prior)
         if prior.shape != (len(self.policies),):
-            raise AifgymError(f"policy_prior has shape {prior.shape}, for {len(self.policies)} policies.")
+            raise AifgymError(
+                f"policy_prior has shape {prior.shape}, for {len(self.policies)} policies."
+            )
         return np.log(prior, out=np.full(len(prior), -np.inf), where=prior > 0)
 
 

@@ -72,7 +72,9 @@ class GenerativeModel:
         self.numbers_per_belief = max(count, self._joint_outcomes.shape[1])
         self.C = [
             np.zeros(axis.size) if C_m is None else _checked(as_numbers, "C", m, C_m, [axis])
-            for m, (axis, C_m) in enumerate(zip(self.outcomes, _entries("C", C, len(self.A)), strict=True))
+            for m, (axis, C_m) in enumerate(
+                zip(self.outcomes, _entries("C", C, len(self.A)), strict=True)
+            )
         ]
 
     @property
@@ -118,7 +120,9 @@ class GenerativeModel:
     def _outcomes(self, observation: Any) -> np.ndarray:
         outcomes = np.atleast_1d(as_numbers("observation", observation))
         if outcomes.shape != (len(self.A),):
-            raise AifgymError(f"Give one outcome for each of {len(self.A)} modalities, not {observation}.")
+            raise AifgymError(
+                f"Give one outcome for each of {len(self.A)} modalities, not {observation}."
+            )
         for m, (axis, outcome) in enumerate(zip(self.outcomes, outcomes, strict=True)):
             if outcome not in range(axis.size):
                 raise AifgymError(
@@ -142,12 +146,22 @@ def _shapes(letter: str, known: Any, counts: Any) -> list[tuple[int, ...]]:
     """Read shapes without copying, so that a model past the limits allocates nothing."""
     either = counts if known is None else known
     if not isinstance(either, list | tuple | np.ndarray) or not len(either):
-        raise AifgymError(f"{letter} must be a list of arrays. With only one, write {letter}=[array].")
-    pairs = zip(_entries(letter, known, len(either)), _entries(letter.lower(), counts, len(either)), strict=True)
+        raise AifgymError(
+            f"{letter} must be a list of arrays. With only one, write {letter}=[array]."
+        )
+    pairs = zip(
+        _entries(letter, known, len(either)),
+        _entries(letter.lower(), counts, len(either)),
+        strict=True,
+    )
     shapes = []
     for index, (array, count) in enumerate(pairs):
         entry = count if array is None else array
-        shape = entry.shape if hasattr(entry, "shape") else as_numbers(f"{letter}[{index}]", entry).shape
+        shape = (
+            entry.shape
+            if hasattr(entry, "shape")
+            else as_numbers(f"{letter}[{index}]", entry).shape
+        )
         if len(shape) < 2 or 0 in shape:
             raise AifgymError(
                 f"{letter}[{index}] has shape {shape}, but needs at least two axes. {letter} is a "

@@ -86,12 +86,18 @@ def evaluate(model: Arrays, belief: Array, tree: PolicyTree, gains: Gains) -> Te
     beliefs, totals = belief[None], jnp.zeros((4, 1))
     for level in tree.levels:
         before = beliefs
-        by_control = jax.vmap(lambda controls, before=before: move(under(model.B, controls), before))
+        by_control = jax.vmap(
+            lambda controls, before=before: move(under(model.B, controls), before)
+        )
         beliefs = by_control(level.controls)[level.control, level.parent]
         flat, nothing = beliefs.reshape(len(beliefs), -1), jnp.zeros(len(beliefs))
-        novelty_a = [expected_gain(gains, a.reshape(len(a), -1), flat) for a in model.a if a is not None]
+        novelty_a = [
+            expected_gain(gains, a.reshape(len(a), -1), flat) for a in model.a if a is not None
+        ]
         novelty_b = [
-            _transition_novelty(gains, b, marginal(before, f, belief.ndim))[level.parent, level.controls[level.control, f]]
+            _transition_novelty(gains, b, marginal(before, f, belief.ndim))[
+                level.parent, level.controls[level.control, f]
+            ]
             for f, b in enumerate(model.b)
             if b is not None
         ]
@@ -113,5 +119,9 @@ def _transition_novelty(gains: Gains, counts: Array, marginals: Array) -> Array:
 def _apply(matrix: Array, vectors: Array) -> Array:
     """vectors @ matrix.T. Small products are spelt out, because XLA can then fuse them."""
     if vectors.size * len(matrix) <= _SMALL_PRODUCT:
-        return sum(vectors[..., i, None] * matrix[:, i] for i in range(matrix.shape[1])) if matrix.shape[1] <= 8 else (vectors[..., None, :] * matrix).sum(-1)
+        return (
+            sum(vectors[..., i, None] * matrix[:, i] for i in range(matrix.shape[1]))
+            if matrix.shape[1] <= 8
+            else (vectors[..., None, :] * matrix).sum(-1)
+        )
     return vectors @ matrix.T

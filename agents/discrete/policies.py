@@ -55,7 +55,12 @@ def checked_policies(policies: Any, controls: Sequence[int]) -> np.ndarray:
         raise AifgymError("All policies must have the same number of steps.") from error
     if array.ndim == 2 and len(controls) == 1:
         array = array[..., None]
-    if array.ndim != 3 or array.shape[2] != len(controls) or array.dtype.kind not in "iu" or not array.size:
+    if (
+        array.ndim != 3
+        or array.shape[2] != len(controls)
+        or array.dtype.kind not in "iu"
+        or not array.size
+    ):
         raise AifgymError(
             f"policies must be whole numbers, [policy][step][factor] for {len(controls)} "
             f"factors, not {array.dtype} of shape {array.shape}."

@@ -45,7 +45,9 @@ def as_distribution(
 
 def _refuse(name: str, array: np.ndarray, bad: np.ndarray, why: str, label: Label | None) -> None:
     for index in np.argwhere(bad):
-        raise AifgymError(f"{name}[{_indices(index, label)}] is {array[tuple(index)]:g}, but {why}.")
+        raise AifgymError(
+            f"{name}[{_indices(index, label)}] is {array[tuple(index)]:g}, but {why}."
+        )
 
 
 def _indices(index: np.ndarray, label: Label | None, first_axis: int = 0) -> str:

@@ -20,7 +20,8 @@ def is_point_mass(task: Task) -> bool:
     return (
         "physics" in task.facts
         and isinstance(task.action_space, gym.spaces.Box)
-        and (task.observation_space, task.action_space) == point_mass_spaces(task.action_space.low.size)
+        and (task.observation_space, task.action_space)
+        == point_mass_spaces(task.action_space.low.size)
     )
 
 

@@ -37,7 +37,9 @@ class EfeAgent(ObservingAgent):
 
     def G(self, p: Values, mean: Array, velocity: Array, force: Array, target: Array) -> Array:
         mean, velocity = self.physics.move(mean, velocity, force, p.assumed_friction)
-        return (p.target_precision * squared(mean - target) + p.rest_precision * squared(velocity)) / 2
+        return (
+            p.target_precision * squared(mean - target) + p.rest_precision * squared(velocity)
+        ) / 2
 
     def before_observing(self, p: Values) -> State:
         return dict.fromkeys(("mean", "velocity", "force"), jnp.zeros(self.dimensions))

@@ -54,14 +54,18 @@ class FullEfeAgent(PointMassAgent):
     def start(self, p: Values, observation: Any) -> State:
         position, velocity, target = sense(observation)
         observed = jnp.append(position, velocity)
-        accounts = friction_filter.begin(observed, p.friction_prior, p.friction_prior_sigma, self.noise(p))
+        accounts = friction_filter.begin(
+            observed, p.friction_prior, p.friction_prior_sigma, self.noise(p)
+        )
         cost_to_go, _ = settled_regulator(self.valued_physics(p), p.friction_prior)
         return self.planned(p, accounts, cost_to_go, target) | {"F": 0.0}
 
     def update(self, p: Values, state: State, step: Step) -> State:
         position, velocity, target = sense(step.observation)
         observed, applied = jnp.append(position, velocity), self.physics.max_force * step.action
-        accounts, F = friction_filter.perceive(self.physics, _accounts(state), applied, observed, self.noise(p))
+        accounts, F = friction_filter.perceive(
+            self.physics, _accounts(state), applied, observed, self.noise(p)
+        )
         return self.planned(p, accounts, state["_cost_to_go"], target) | {"F": F}
 
     def planned(self, p: Values, accounts: Accounts, cost_to_go: Array, target: Array) -> State:
@@ -77,7 +81,9 @@ class FullEfeAgent(PointMassAgent):
         G = cost - p.epistemic_weight * gain
         posterior = jax.nn.softmax(-p.precision * (G - G.min()))
         return {
-            "force": (posterior[:, None] * planner.force(position, velocity, probes[:, None])).sum(0),
+            "force": (posterior[:, None] * planner.force(position, velocity, probes[:, None])).sum(
+                0
+            ),
             "G": (posterior * G).sum(),
             "expected_cost": (posterior * cost).sum(),
             "information_gain": (posterior * gain).sum(),

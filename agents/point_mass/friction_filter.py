@@ -46,7 +46,9 @@ def begin(observed: Array, friction: Array, sigma: Array, noise: Noise) -> Accou
     return Accounts(both, jnp.array([1.0, 0.0]))
 
 
-def perceive(physics: Physics, old: Accounts, force: Array, observed: Array, noise: Noise) -> tuple[Accounts, Array]:
+def perceive(
+    physics: Physics, old: Accounts, force: Array, observed: Array, noise: Noise
+) -> tuple[Accounts, Array]:
     """Return the accounts after a step, and the free energy F = -ln p(observed)."""
     # Only a jump that the data bear out joins the steady account; doubtful ones would blur it.
     to_steady = (1 - noise.hazard) * jnp.array([1.0, old.weights[1] ** 2 / LATELY])
@@ -102,7 +104,9 @@ def predict(physics: Physics, belief: Belief, force: Array, force_sigma: Array) 
 
     by_state, by_force = jax.jacfwd(move, (0, 1))(belief.mean, force)
     covariance = product(by_state, product(belief.covariance, by_state.T))
-    return Belief(move(belief.mean, force), covariance + force_sigma**2 * product(by_force, by_force.T))
+    return Belief(
+        move(belief.mean, force), covariance + force_sigma**2 * product(by_force, by_force.T)
+    )
 
 
 def correct(belief: Belief, observed: Array, sigma: Array) -> tuple[Belief, Array]:

@@ -29,7 +29,9 @@ class GaussianAgent(ObservingAgent):
         "action_rate": held(0.2, high=100.0),
     }
 
-    def terms(self, p: Values, mean: Array, log_sigma: Array, force: Array, observation: Array) -> State:
+    def terms(
+        self, p: Values, mean: Array, log_sigma: Array, force: Array, observation: Array
+    ) -> State:
         position, _, target = sense(observation)
         n, variance = self.dimensions, jnp.exp(2 * log_sigma)
         S = variance + p.sigma_obs**2

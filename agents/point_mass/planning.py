@@ -30,12 +30,16 @@ class Planner(NamedTuple):
         position, velocity, friction = parts(belief.mean)
         variance = belief.covariance[-1, -1]
         frictions = jnp.maximum(friction + jnp.sqrt(variance) * jnp.array([-1.0, 1.0]), 0.0)
-        cost, sensitivity = jax.vmap(self._follow, (None, None, None, 0))(position, velocity, probe, frictions)
+        cost, sensitivity = jax.vmap(self._follow, (None, None, None, 0))(
+            position, velocity, probe, frictions
+        )
         # Observations are linear in friction, to first order, so this is their mutual information.
         information_gain = jnp.log1p(variance * sensitivity / self.observation_sigma**2) / 2
         return cost.mean() + self._cost_of_spread(belief), information_gain.mean()
 
-    def _follow(self, position: Array, velocity: Array, probe: Array, friction: Array) -> tuple[Array, Array]:
+    def _follow(
+        self, position: Array, velocity: Array, probe: Array, friction: Array
+    ) -> tuple[Array, Array]:
         """Return the cost to the horizon and beyond, and the sum of (d observation / d friction)^2."""
 
         def step(_: Array, carried: Any) -> Any:

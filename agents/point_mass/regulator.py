@@ -35,6 +35,8 @@ def settled_regulator(physics: Physics, friction: Array) -> tuple[Array, Array]:
     )
 
 
-def feedback(physics: Physics, gain: Array, position: Array, velocity: Array, target: Array) -> Array:
+def feedback(
+    physics: Physics, gain: Array, position: Array, velocity: Array, target: Array
+) -> Array:
     """The force that holds the spring at the target, plus a correction."""
     return physics.stiffness * target + gain[0] * (target - position) - gain[1] * velocity

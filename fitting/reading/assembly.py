@@ -23,15 +23,23 @@ def bandit_episodes(
 ) -> Episodes:
     """`outcomes` is (trials, arms), with NaN where not shown. `others` are fields of Steps."""
     shown, outcomes = ~np.isnan(outcomes), np.nan_to_num(outcomes)
-    task = Task(*bandit_spaces(len(arms), min(outcomes.min(), 0), max(outcomes.max(), 1)), reward_facts(outcomes))
+    task = Task(
+        *bandit_spaces(len(arms), min(outcomes.min(), 0), max(outcomes.max(), 1)),
+        reward_facts(outcomes),
+    )
     # An episode's first observation shows nothing.
-    shape, after = (len(actions) + len(lengths), len(arms)), spans(starts_of(lengths + 1) + 1, lengths)
+    shape, after = (
+        (len(actions) + len(lengths), len(arms)),
+        spans(starts_of(lengths + 1) + 1, lengths),
+    )
     observations = {"outcomes": np.zeros(shape), "shown": np.zeros(shape, np.int8)}
     observations["outcomes"][after], observations["shown"][after] = outcomes, shown
     rewards = np.where(actions == MISSED, 0.0, outcomes[np.arange(len(actions)), actions])
     ends = last_steps(lengths)
     steps = Steps(observations, actions, rewards, ends, np.zeros_like(ends), **others)
-    return Episodes.from_steps(task, steps, lengths, runs, subjects, restarts=True, metadata={"arms": list(arms)})
+    return Episodes.from_steps(
+        task, steps, lengths, runs, subjects, restarts=True, metadata={"arms": list(arms)}
+    )
 
 
 def last_steps(lengths: np.ndarray) -> np.ndarray:

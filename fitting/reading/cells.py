@@ -19,7 +19,9 @@ _FLAGS |= {"0": False, "false": False, "no": False, "n": False, "f": False}
 
 def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
     whole = rf"[1-9]\d{{0,2}}(?:[{grouping}' \u00a0\u202f]\d{{3}})+|\d+"
-    return re.compile(rf"[+\-\u2212]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+    return re.compile(
+        rf"[+\-\u2212]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?", re.ASCII
+    )
 
 
 _NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
@@ -54,9 +56,13 @@ def numbers(cells: np.ndarray, decimal: str | None, blame: Blame) -> np.ndarray:
     if decimal is None or None in values:
         other = read("." if decimal == "," else ",")
         if None in values and None in other:
-            for text in (text for text in distinct if text.lower() not in BLANKS and not is_number(text)):
+            for text in (
+                text for text in distinct if text.lower() not in BLANKS and not is_number(text)
+            ):
                 raise fail(text, "is not a number. Correct it, or leave the cell blank.")
-            raise fail(distinct[values.index(None)], "has another decimal mark than the rest. Use one.")
+            raise fail(
+                distinct[values.index(None)], "has another decimal mark than the rest. Use one."
+            )
         if None in values:
             values = other
         elif None not in other:

@@ -28,7 +28,9 @@ class Choices:
         misses, spellings = {"", *(code(text).casefold() for text in missing)}, {}
         for text in map(code, distinct):
             spellings.setdefault(text.casefold(), "" if text.casefold() in misses else text)
-        self.codes = np.array([spellings[code(text).casefold()] for text in distinct], object)[indices]
+        self.codes = np.array([spellings[code(text).casefold()] for text in distinct], object)[
+            indices
+        ]
         self.seen = sorted(set(spellings.values()) - {""}, key=_natural)
         self.numbered = all(re.fullmatch(r"-?\d+", text) for text in self.seen)
         if not self.seen:
@@ -48,7 +50,10 @@ class Choices:
             from_zero, from_one = ([str(n + first) for n in range(count)] for first in (0, 1))
             if "0" in numbers and str(count) in numbers:
                 rarer = min(("0", str(count)), key=lambda text: (self.codes == text).sum())
-                self._ask(rarer, f"could be an arm or a miss, as both 0 and {count} occur for {count} arms")
+                self._ask(
+                    rarer,
+                    f"could be an arm or a miss, as both 0 and {count} occur for {count} arms",
+                )
             if "0" in numbers or str(count) in numbers:
                 return from_zero if "0" in numbers else from_one
             self.indices(from_one)
@@ -73,11 +78,15 @@ class Choices:
                 self._ask(text, f"could be an arm or a miss ({share:.1%} of the rows have it)")
         if self.numbered and len(self.seen) > 2:
             first = 0 if self.seen[0] == "0" else 1
-            for expected, text in enumerate(sorted(self.seen, key=lambda text: (text[0] == "-", int(text))), first):
+            for expected, text in enumerate(
+                sorted(self.seen, key=lambda text: (text[0] == "-", int(text))), first
+            ):
                 if text != str(expected):
                     self._ask(text, "could be an arm or a miss, as it is out of sequence")
         if len(self.seen) < 2 or count not in (None, len(self.seen)):
-            self._ask_order(f"the choices are {listing(self.seen)}, for {count or 'at least 2'} arms")
+            self._ask_order(
+                f"the choices are {listing(self.seen)}, for {count or 'at least 2'} arms"
+            )
         whole_number("The number of distinct choices", len(self.seen), most=MAX_ARMS)
         return self.seen
 

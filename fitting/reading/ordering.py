@@ -46,7 +46,9 @@ def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:
     return pd.factorize(run * len(distinct) + labels)[0]
 
 
-def _time_order(table: Table, run: np.ndarray, block: np.ndarray, context: np.ndarray) -> np.ndarray:
+def _time_order(
+    table: Table, run: np.ndarray, block: np.ndarray, context: np.ndarray
+) -> np.ndarray:
     """`trial` may count through a subject's session, or within each block, or each context."""
     if "trial" not in table:
         return np.argsort(run, kind="stable")

@@ -18,7 +18,9 @@ from aifgym.fitting.reading.table import MAX_TITLE_ROWS, Table, column_key
 logger = logging.getLogger("aifgym")
 
 
-def subject_values(fits: Any, data: Episodes, wanted: Any = None) -> tuple[Model, Episodes, np.ndarray]:
+def subject_values(
+    fits: Any, data: Episodes, wanted: Any = None
+) -> tuple[Model, Episodes, np.ndarray]:
     """Return the model, the subjects that have a fit, and their (subjects, parameters) values.
 
     `fits` is a Fit, a table like fits.csv, or a matrix with a row a subject and a column a free
@@ -28,7 +30,9 @@ def subject_values(fits: Any, data: Episodes, wanted: Any = None) -> tuple[Model
     model = None if wanted is None else known.get(wanted) or find_model(wanted)
     sheet = read_sheet(getattr(fits, "table", fits) if hasattr(fits, "models") else fits)
     if "subject" in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel()):
-        model, subjects, values = _from_table(Table.of([sheet], ["subject"], {}), data, model, known)
+        model, subjects, values = _from_table(
+            Table.of([sheet], ["subject"], {}), data, model, known
+        )
     else:
         model, subjects, values = _from_matrix(sheet, data, model)
     row_of = {subject: row for row, subject in enumerate(subjects)}
@@ -39,7 +43,9 @@ def subject_values(fits: Any, data: Episodes, wanted: Any = None) -> tuple[Model
             f"{listing(data.subjects, 3)}."
         )
     if without := [subject for subject in data.subjects if subject not in row_of]:
-        logger.warning(f"{sheet.name} has no parameters for subjects {listing(without)}; they are left out.")
+        logger.warning(
+            f"{sheet.name} has no parameters for subjects {listing(without)}; they are left out."
+        )
     return model, data.select(runs), values[[row_of[data.subjects[run]] for run in runs]]
 
 
@@ -52,7 +58,9 @@ def _from_table(table: Table, data: Episodes, model: Model | None, known: dict[s
             raise unknown_name(f"model in {table.name}", name, dict.fromkeys(names))
         # A name in a data file must never lead to running a Python file.
         if model is None and name not in known:
-            raise AifgymError(f"{table.name} has fits of {name}, which is not built in. Say where it is, as in my_models.py:{name}.")
+            raise AifgymError(
+                f"{table.name} has fits of {name}, which is not built in. Say where it is, as in my_models.py:{name}."
+            )
         model, rows = model or known[name], names == name
     subjects = table.names("subject")
     repeated = rows & pd.Series(subjects).where(rows).duplicated().to_numpy()
@@ -83,7 +91,9 @@ def _from_matrix(sheet: Sheet, data: Episodes, model: Model | None) -> Any:
             "many free parameters, or add a header with a subject column."
         )
     if len(matrix) > len(data.subjects):
-        raise AifgymError(f"{sheet.name} has {len(matrix)} rows, for only {len(data.subjects)} subjects.")
+        raise AifgymError(
+            f"{sheet.name} has {len(matrix)} rows, for only {len(data.subjects)} subjects."
+        )
     values = model.values(data.task, dict(zip(model.free, matrix.T, strict=True)), len(matrix))
     return model, data.subjects[: len(matrix)], values
 
@@ -92,18 +102,26 @@ def _tied(model: Model, names: list[str], values: np.ndarray) -> np.ndarray:
     return values[:, [names.index(model.tied.get(name, name)) for name in names]]
 
 
-def start_values(sources: Sequence[Any], models: Sequence[Model], data: Episodes) -> dict[str, np.ndarray]:
+def start_values(
+    sources: Sequence[Any], models: Sequence[Model], data: Episodes
+) -> dict[str, np.ndarray]:
     """Each matrix has a start a row, for every model with as many free parameters as it has columns."""
     starts: dict[str, list[np.ndarray]] = {}
     for source in sources:
         given = isinstance(source, np.ndarray)
-        matrix, name = (np.atleast_2d(source), "An array of starts") if given else (read_matrix(read_sheet(source))[0], str(source))
+        matrix, name = (
+            (np.atleast_2d(source), "An array of starts")
+            if given
+            else (read_matrix(read_sheet(source))[0], str(source))
+        )
         suited = [model for model in models if len(model.free) == matrix.shape[1]]
         if not suited:
             logger.warning(f"{name} is not used: no model has {matrix.shape[1]} free parameters.")
         for model in suited:
             try:
-                values = model.values(data.task, dict(zip(model.free, matrix.T, strict=True)), len(matrix))
+                values = model.values(
+                    data.task, dict(zip(model.free, matrix.T, strict=True)), len(matrix)
+                )
             except AifgymError as error:
                 raise AifgymError(f"{name}: {error}") from error
             starts.setdefault(model.name, []).append(values)

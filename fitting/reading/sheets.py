@@ -110,7 +110,9 @@ def _from_frame(frame: pd.DataFrame, decimal: str | None) -> Sheet:
         codes, distinct = pd.factorize(frame.iloc[:, index])
         cells[1:, index] = np.array([*map(_text, distinct), ""], object)[codes]
     # Rows are numbered by position, from 0.
-    return _without_empty_rows(Sheet("The DataFrame", cells, np.arange(-1, len(frame)), decimal or "."))
+    return _without_empty_rows(
+        Sheet("The DataFrame", cells, np.arange(-1, len(frame)), decimal or ".")
+    )
 
 
 def _sheet(name: str, rows: list[list[str]], decimal: str | None) -> Sheet:

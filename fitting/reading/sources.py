@@ -45,12 +45,23 @@ def read_data(
     arms = None if arms is None else _listed(arms)
     files = source_files(source)
     if isinstance(source, Episodes) or any(_is_episode_file(file) for file in files):
-        _refuse_unused("episodes", for_tables | {"outcomes": outcomes is not None, "subjects": subjects, "arms": arms, "several files": files[1:]})
+        _refuse_unused(
+            "episodes",
+            for_tables
+            | {
+                "outcomes": outcomes is not None,
+                "subjects": subjects,
+                "arms": arms,
+                "several files": files[1:],
+            },
+        )
         return source if isinstance(source, Episodes) else load_episodes(files[0])
     if outcomes is not None:
         _refuse_unused("one-hot choices", for_tables | {"several files": files[1:]})
         ids = None if subjects is None else read_sheet(subjects)
-        return read_study(read_sheet(files[0], sheet, decimal), read_sheet(outcomes, sheet, decimal), ids, arms)
+        return read_study(
+            read_sheet(files[0], sheet, decimal), read_sheet(outcomes, sheet, decimal), ids, arms
+        )
     _refuse_unused("a trial table", {"subjects": subjects})
     sheets = [read_sheet(file, sheet, decimal) for file in files]
     table = Table.of(sheets, ("choice", *FORCE_COLUMNS), columns or {})

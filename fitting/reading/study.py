@@ -15,7 +15,9 @@ from aifgym.fitting.reading.table import ALIASES, MAX_TITLE_ROWS, column_key
 _ID_HEADERS = {"subject", "subjects", "subject_id", "id", "ids", "participant", *ALIASES}
 
 
-def read_study(choices: Sheet, outcomes: Sheet, subjects: Sheet | None, arms: Sequence[Any] | None) -> Episodes:
+def read_study(
+    choices: Sheet, outcomes: Sheet, subjects: Sheet | None, arms: Sequence[Any] | None
+) -> Episodes:
     labels = [cells.code(arm) for arm in arms or (1, 2, 3, 4)]
     (picks, choices), (shown, outcomes) = read_matrix(choices), read_matrix(outcomes, blanks=True)
     if picks.shape != shown.shape:
@@ -29,7 +31,9 @@ def read_study(choices: Sheet, outcomes: Sheet, subjects: Sheet | None, arms: Se
             f"{choices.name} has {picks.shape[1]} columns, which is not {len(labels)} for each "
             "subject. For another number of arms, list them, as in --arms 1,2,3."
         )
-    picks, shown = (matrix.reshape(len(matrix), count, -1).swapaxes(0, 1) for matrix in (picks, shown))
+    picks, shown = (
+        matrix.reshape(len(matrix), count, -1).swapaxes(0, 1) for matrix in (picks, shown)
+    )
     invalid = ~np.isin(picks, (0, 1)).all(axis=2) | (picks.sum(axis=2) > 1)
     for subject, trial in np.argwhere(invalid):
         raise choices.error(
@@ -41,7 +45,15 @@ def read_study(choices: Sheet, outcomes: Sheet, subjects: Sheet | None, arms: Se
     actions = np.where(picks.any(axis=2), picks.argmax(axis=2), MISSED).ravel()
     names = range(1, count + 1) if subjects is None else _subject_ids(subjects, count, choices.name)
     lengths = np.full(count, picks.shape[1])
-    return bandit_episodes(actions, shown.reshape(len(actions), -1), lengths, np.arange(count), names, labels, scored=actions != MISSED)
+    return bandit_episodes(
+        actions,
+        shown.reshape(len(actions), -1),
+        lengths,
+        np.arange(count),
+        names,
+        labels,
+        scored=actions != MISSED,
+    )
 
 
 def read_matrix(sheet: Sheet, blanks: bool = False) -> tuple[np.ndarray, Sheet]:
@@ -49,7 +61,14 @@ def read_matrix(sheet: Sheet, blanks: bool = False) -> tuple[np.ndarray, Sheet]:
     top = sheet.cells[:MAX_TITLE_ROWS]
     filled = (top != "").sum(axis=1)
     # A row of data with a slip in it is still mostly numbers, and must not pass for a title.
-    first = next((i for i, row in enumerate(top) if 2 * sum(map(cells.is_number, row)) >= min(filled.max(), 2 * filled[i])), 0)
+    first = next(
+        (
+            i
+            for i, row in enumerate(top)
+            if 2 * sum(map(cells.is_number, row)) >= min(filled.max(), 2 * filled[i])
+        ),
+        0,
+    )
     body = sheet.rows(np.s_[first:])
     used = np.flatnonzero((body.cells != "").any(axis=0))
     grid = body.cells[:, used[0] : used[-1] + 1]
@@ -75,5 +94,7 @@ def _subject_ids(sheet: Sheet, count: int, data_name: str) -> list[str]:
         )
     if len(set(ids)) < count:
         repeated = sorted({name for name in ids if ids.count(name) > 1})
-        raise AifgymError(f"{sheet.name} lists {listing(repeated)} more than once. Ids must differ.")
+        raise AifgymError(
+            f"{sheet.name} lists {listing(repeated)} more than once. Ids must differ."
+        )
     return ids

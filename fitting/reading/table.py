@@ -35,25 +35,42 @@ class Table:
     row_in_sheet: np.ndarray
 
     @classmethod
-    def of(cls, sheets: Sequence[Sheet], markers: Sequence[str], mapping: Mapping[str, str]) -> "Table":
+    def of(
+        cls, sheets: Sequence[Sheet], markers: Sequence[str], mapping: Mapping[str, str]
+    ) -> "Table":
         """The header is the first row with one of `markers`. `mapping` gives roles to headers."""
         renames = _renames(mapping)
         parts = [_split_header(sheet, markers, renames) for sheet in sheets]
         if len(parts) > 1:
             for body, columns, _ in parts:
-                columns.setdefault("subject", np.full(len(body.cells), Path(body.name).stem, object))
+                columns.setdefault(
+                    "subject", np.full(len(body.cells), Path(body.name).stem, object)
+                )
         headers = {key: text for *_, own in reversed(parts) for key, text in own.items()}
         for body, columns, _ in parts:
             for key in (key for key in headers.keys() - columns.keys() if _is_role(key)):
-                raise AifgymError(f"{body.name} has no column {headers[key]}, which other files have.")
+                raise AifgymError(
+                    f"{body.name} has no column {headers[key]}, which other files have."
+                )
         sizes = [len(body.cells) for body, *_ in parts]
         joined = {
-            key: np.concatenate([columns.get(key, np.full(len(body.cells), "", object)) for body, columns, _ in parts])
+            key: np.concatenate(
+                [
+                    columns.get(key, np.full(len(body.cells), "", object))
+                    for body, columns, _ in parts
+                ]
+            )
             for key in dict.fromkeys(key for _, columns, _ in parts for key in columns)
         }
         rows = np.concatenate([np.arange(size) for size in sizes])
         bodies = [body for body, *_ in parts]
-        return cls(joined, {"subject": "subject"} | headers, bodies, np.repeat(np.arange(len(parts)), sizes), rows)
+        return cls(
+            joined,
+            {"subject": "subject"} | headers,
+            bodies,
+            np.repeat(np.arange(len(parts)), sizes),
+            rows,
+        )
 
     @property
     def name(self) -> str:
@@ -105,7 +122,9 @@ class Table:
             def blame(index: int, problem: str, first: int = first) -> AifgymError:
                 return self.error(keys[index % len(keys)], first + index // len(keys), problem)
 
-            parts.append(cells.numbers(grid[first : first + len(sheet.cells)], sheet.decimal, blame))
+            parts.append(
+                cells.numbers(grid[first : first + len(sheet.cells)], sheet.decimal, blame)
+            )
             first += len(sheet.cells)
         return np.concatenate(parts)
 
@@ -113,7 +132,9 @@ class Table:
         return cells.flags(self.text(key), blank, partial(self.error, key))
 
     def suffixes(self, prefix: str) -> list[str]:
-        return [key.removeprefix(f"{prefix}_") for key in self.columns if key.startswith(f"{prefix}_")]
+        return [
+            key.removeprefix(f"{prefix}_") for key in self.columns if key.startswith(f"{prefix}_")
+        ]
 
 
 def _is_role(key: str) -> bool:
@@ -141,7 +162,11 @@ def _split_header(
         raise AifgymError(f"{sheet.name} has a header but no rows.")
     last = np.flatnonzero(header != "")[-1]
     for row, column in np.argwhere(body.cells[:, last + 1 :] != ""):
-        raise body.error(row, last + column + 2, "the row has more cells than the header. Put text or numbers that hold the separator in quotation marks.")
+        raise body.error(
+            row,
+            last + column + 2,
+            "the row has more cells than the header. Put text or numbers that hold the separator in quotation marks.",
+        )
     keys = [column_key(text) for text in header]
     for wanted in renames.keys() - keys:
         raise unknown_name(f"column of {sheet.name}", wanted, filter(None, keys))

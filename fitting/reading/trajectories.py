@@ -20,10 +20,16 @@ _ROUNDING = 1e-6
 
 def read_trajectories(table: Table, world: Any) -> Episodes:
     """A row is an observation and the force applied after it. The last force may be blank."""
-    suffixes = [""] if "force" in table else [f"_{axis}" for axis in sorted(table.suffixes("force"), key=lambda s: (len(s), s))]
+    suffixes = (
+        [""]
+        if "force" in table
+        else [f"_{axis}" for axis in sorted(table.suffixes("force"), key=lambda s: (len(s), s))]
+    )
     task = Task.of(Env(dimensions=len(suffixes)) if world is None else world)
     if not is_point_mass(task) or task.action_space.shape != (len(suffixes),):
-        raise AifgymError(f"{table.name} has {len(suffixes)} axes, and the world given is no such point mass.")
+        raise AifgymError(
+            f"{table.name} has {len(suffixes)} axes, and the world given is no such point mass."
+        )
     physics, layout = Physics(**task.facts["physics"]), lay_out(table, carry_over=False)
     sensed = [f"{kind}{s}" for kind in ("position", "velocity", "target") for s in suffixes]
     pushed = [f"force{s}" for s in suffixes]
@@ -34,16 +40,29 @@ def read_trajectories(table: Table, world: Any) -> Episodes:
     for key, column in zip(sensed, observations.T, strict=True):
         table.refuse(key, np.isnan(column), "it is blank. Every row needs a whole observation.")
     for key, column in zip(pushed, forces.T, strict=True):
-        table.refuse(key, np.isnan(column) & ~no_force, "it is blank. Only an episode's last row may be.")
+        table.refuse(
+            key, np.isnan(column) & ~no_force, "it is blank. Only an episode's last row may be."
+        )
         beyond = np.abs(column) > physics.max_force * (1 + _ROUNDING)
-        table.refuse(key, beyond, f"it is past the force limit of {physics.max_force:g}. Give the world with --world and --world-set max_force=N.")
+        table.refuse(
+            key,
+            beyond,
+            f"it is past the force limit of {physics.max_force:g}. Give the world with --world and --world-set max_force=N.",
+        )
 
     acted = ~no_force[layout.rows]
     lengths = layout.lengths - ~acted[np.cumsum(layout.lengths) - 1]
     for episode in np.flatnonzero(lengths == 0):
-        raise table.error(pushed[0], layout.rows[starts_of(layout.lengths)[episode]], "this episode has no force at all.")
+        raise table.error(
+            pushed[0],
+            layout.rows[starts_of(layout.lengths)[episode]],
+            "this episode has no force at all.",
+        )
     # Where the last force has no observation after it, the one before stands in. Nothing scores it.
-    seen = np.minimum(spans(starts_of(layout.lengths), lengths + 1), np.repeat(np.cumsum(layout.lengths) - 1, lengths + 1))
+    seen = np.minimum(
+        spans(starts_of(layout.lengths), lengths + 1),
+        np.repeat(np.cumsum(layout.lengths) - 1, lengths + 1),
+    )
     observations, forces = observations[layout.rows][seen], forces[layout.rows][acted]
     before = spans(starts_of(lengths + 1), lengths)
     errors = observations[before + 1, : len(suffixes)] - observations[before, -len(suffixes) :]

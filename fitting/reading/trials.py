@@ -15,7 +15,9 @@ from aifgym.fitting.reading.sheets import MAX_CELLS
 from aifgym.fitting.reading.table import Table, column_key
 
 
-def read_trials(table: Table, missing: Sequence[Any], arms: Sequence[Any] | None, carry_over: bool) -> Episodes:
+def read_trials(
+    table: Table, missing: Sequence[Any], arms: Sequence[Any] | None, carry_over: bool
+) -> Episodes:
     layout, choices = lay_out(table, carry_over), Choices(table, missing)
     missed = choices.codes == ""
     given = None if arms is None else _checked_arms(arms)
@@ -24,7 +26,9 @@ def read_trials(table: Table, missing: Sequence[Any], arms: Sequence[Any] | None
         raise AifgymError(f"{table.name} has more than {MAX_CELLS:,} trials times arms. Split it.")
     actions = choices.indices(labels)
     chosen = actions[:, None] == np.arange(len(labels))
-    outcome_keys, available_keys = (_arm_columns(table, kind, labels) for kind in ("outcome", "available"))
+    outcome_keys, available_keys = (
+        _arm_columns(table, kind, labels) for kind in ("outcome", "available")
+    )
     outcomes = _outcomes(table, outcome_keys, chosen)
     forced = table.flags("forced", blank=False) if "forced" in table else np.zeros(len(table), bool)
     available = _availability(table, available_keys, chosen) if available_keys else None
@@ -58,7 +62,9 @@ def _arms(table: Table, choices: Choices, missed: np.ndarray) -> list[str]:
     for kind in ("outcome", "available"):
         if numbered := [suffix for suffix in table.suffixes(kind) if suffix.isdecimal()]:
             if len(numbered) < 2:
-                raise AifgymError(f"{table.name} has {kind}_{numbered[0]} alone. Give every arm such a column.")
+                raise AifgymError(
+                    f"{table.name} has {kind}_{numbered[0]} alone. Give every arm such a column."
+                )
             return choices.arms_for_columns(len(numbered))
         if named := choices.named_by(table.suffixes(kind)):
             return named
@@ -92,7 +98,11 @@ def _outcomes(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:
             reward = table.numbers(["reward"], skip=~made)
             outcomes = np.where(chosen & np.isnan(outcomes), reward, outcomes)
             differs = (chosen & ~np.isnan(reward) & ~np.isclose(outcomes, reward)).any(axis=1)
-            table.refuse("reward", differs, "it differs from the chosen arm's outcome. Check how the choices are coded (--arms), or rename the column if it means something else.")
+            table.refuse(
+                "reward",
+                differs,
+                "it differs from the chosen arm's outcome. Check how the choices are coded (--arms), or rename the column if it means something else.",
+            )
         return outcomes
     if "forgone" not in table:
         return np.where(chosen, table.numbers(["reward"], skip=~made), np.nan)

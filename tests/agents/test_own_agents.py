@@ -1,0 +1,101 @@
+import math
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import aifgym
+from aifgym import AifgymError
+from aifgym.agents import BanditAgent, Parameter, Probabilities, Softmax
+
+
+class Sound(BanditAgent):
+    parameters = {"rate": Parameter(0.3, 0, 1), "tau": Parameter(3, 0, 20)}
+
+    def start(self, p, observation):
+        return {"q": jnp.zeros(self.arms, int), "last": 0}  # q later holds floats
+
+    def policy(self, p, state):
+        return Softmax(p.tau * state["q"])
+
+    def update(self, p, state, step):
+        _, outcomes, shown = self.trial(step)
+        return {"q": state["q"] + p.rate * shown * (outcomes - state["q"]), "last": step.action}
+
+
+def test_an_own_agent_equals_its_built_in_twin(subjects):
+    own, built_in = (
+        aifgym.fit(aifgym.model(m, bounds={"tau": (0, 20)}), subjects).table for m in (Sound, "m1")
+    )
+    np.testing.assert_allclose(own["log_likelihood"], built_in["log_likelihood"], atol=1e-6)
+
+
+def test_an_agent_may_use_matrices_and_sorting(subjects):
+    class Ranked(Sound):
+        def policy(self, p, state):
+            smoothed = jnp.linalg.solve(jnp.eye(4) + 0.1, state["q"]) @ jnp.eye(4)
+            return Softmax(p.tau * (smoothed - jnp.sort(smoothed)[0]))
+
+    fit = aifgym.fit(Ranked, subjects.select([0]))
+    assert aifgym.replay(Ranked, subjects, fits=fit).log_likelihood == pytest.approx(
+        fit.table["log_likelihood"]
+    )
+
+
+def assigns(self, p, state, step):
+    state["q"][0] = 1
+    return state
+
+
+def remembers(self, p, state, step):
+    self.previous = step.action
+    return state
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "message"),
+    [
+        (
+            "update",
+            lambda s, p, state, step: state if step.reward > 0 else state,
+            r"line \d+.*Python `if`.*jnp.where",
+        ),
+        ("update", assigns, r"x.at\[i\].set"),
+        ("update", remembers, "assigns to self.previous"),
+        ("update", lambda s, p, state, step: None, "must return a dict"),
+        ("update", lambda s, p, state, step: {"q": state["q"]}, "same names and shapes"),
+        ("policy", lambda s, p, state: Softmax(np.exp(state["q"])), "jnp. in place of np."),
+        (
+            "policy",
+            lambda s, p, state: Softmax(math.exp(p.tau) * state["q"]),
+            "jnp.exp for math.exp",
+        ),
+        ("policy", lambda s, p, state: Softmax(p.tua * state["q"]), "Did you mean 'tau'"),
+        ("policy", lambda s, p, state: state["q"], "must return a distribution"),
+        ("policy", lambda s, p, state: Softmax(state["q"][:2]), r"choices of shape \(2,\)"),
+        ("policy", lambda s, p, state: Probabilities(jnp.exp(state["q"])), "sum to 4"),
+        ("policy", lambda s, p, state: Softmax(state["q"] / state["q"].sum()), "NaN or infinite"),
+        ("policy", lambda s, p, state: Softmax(jnp.sqrt(p.tau * state["q"])), "NaN gradient"),
+        ("policy", lambda s, p, state: Softmax(np.random.default_rng().random(4)), "np.random"),
+    ],
+)
+def test_a_mistake_is_explained_and_never_fitted(subjects, method, body, message):
+    mistaken = type("Mistaken", (Sound,), {method: body, "__module__": __name__})
+    with pytest.raises(AifgymError, match=message):
+        aifgym.check_agent(mistaken)
+    with pytest.raises(AifgymError, match=message):
+        aifgym.fit(mistaken, subjects)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"fix": {"gama": 1}}, "Did you mean 'gamma'"),
+        ({"bounds": {"tau": (3, 1)}}, "increasing order"),
+        ({"tie": {"beta": "gamma", "gamma": "delta"}}, "lead a tie"),
+        ({"fix": {"alpha": 2}}, "outside its bounds"),
+    ],
+)
+def test_a_bad_model_is_refused(subjects, changes, message):
+    with pytest.raises(AifgymError, match=message):
+        aifgym.fit(aifgym.model("m4", **changes), subjects)

@@ -1,0 +1,36 @@
+import numpy as np
+from scipy import stats
+
+from aifgym.noise import SlotNoise, Stream, standard_normals, uniform_block
+
+
+def test_a_seed_has_the_same_rows_alone_and_among_others():
+    together = uniform_block(Stream.WORLD, range(5, 9), 3, 3)
+    np.testing.assert_array_equal(together[2], uniform_block(Stream.WORLD, [7], 3, 3)[0])
+
+
+def test_seeds_blocks_and_streams_are_unrelated():
+    cases = [
+        (Stream.WORLD, 0, 0),
+        (Stream.WORLD, 1, 0),
+        (Stream.WORLD, 0, 1),
+        (Stream.AGENT, 0, 0),
+        (Stream.WORLD, 2**128, 0),
+    ]
+    draws = [uniform_block(stream, [seed], block, 50).ravel() for stream, seed, block in cases]
+    assert np.abs(np.corrcoef(draws) - np.eye(len(cases))).max() < 0.06
+
+
+def test_normals_are_standard_and_independent():
+    normals = standard_normals(uniform_block(Stream.WORLD, range(400), 0, 2).T).reshape(2, -1)
+    assert stats.kstest(normals.ravel(), "norm").pvalue > 0.01
+    assert abs(np.corrcoef(normals**2)[0, 1]) < 0.02
+
+
+def test_slots_advance_at_their_own_pace():
+    noise, taken = SlotNoise(Stream.AGENT, range(2), 1), []
+    for step in range(200):
+        due = np.array([True, step % 2 == 0])
+        taken += [noise.take(due)[1, 0]] * int(due[1])
+    alone = np.concatenate([uniform_block(Stream.AGENT, [1], block, 1).ravel() for block in (0, 1)])
+    np.testing.assert_array_equal(taken, alone[:100])

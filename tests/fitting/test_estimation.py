@@ -1,0 +1,223 @@
+import gymnasium as gym
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+
+import aifgym
+from aifgym import AifgymError
+from aifgym.agents import BanditAgent, Parameter, Softmax
+from aifgym.fitting import held_out, select_models, trial_table
+
+TAU = 21.4876
+
+
+def m1_log_likelihood(episode, alpha, tau):
+    """Written apart from the library. `alpha` and `tau` may be arrays."""
+    alpha, tau = (np.asarray(x)[..., None] for x in (alpha, tau))
+    q, total = np.zeros(4) * alpha, 0.0
+    for choice, outcomes in zip(episode.actions, episode.observations["outcomes"][1:], strict=True):
+        total = total + special.log_softmax(tau * q, axis=-1)[..., choice]
+        q = q + alpha * (outcomes - q)
+    return total
+
+
+def test_maximum_likelihood_equals_scipys_on_an_independent_likelihood(subjects):
+    row, episode = aifgym.fit("m1", subjects).table.iloc[3], subjects.episode(3)
+    found = optimize.minimize(
+        lambda x: -m1_log_likelihood(episode, *x), [0.3, 3], bounds=[(0, 1), (0, TAU)], tol=1e-12
+    )
+    assert (row["alpha"], row["tau"], row["log_likelihood"]) == pytest.approx(
+        (*found.x, -found.fun), abs=1e-3
+    )
+    assert (row["aic"], row["bic"]) == pytest.approx(
+        (2 * found.fun + 4, 2 * found.fun + 2 * np.log(80))
+    )
+
+
+def test_fixing_tying_and_bounding(subjects):
+    model = aifgym.model(
+        "m4", "mine", fix={"beta": 0.5}, tie={"delta": "gamma"}, bounds={"tau": (0, 0.5)}
+    )
+    fit = aifgym.fit(model, subjects)
+    table = fit.table
+    assert (
+        (table["beta"] == 0.5).all()
+        and (table["delta"] == table["gamma"]).all()
+        and (table["tau"] == 0.5).all()
+    )
+    assert table["on_bound"].str.contains("tau").all()
+    np.testing.assert_allclose(table["aic"], 6 - 2 * table["log_likelihood"])
+    np.testing.assert_allclose(
+        aifgym.replay("mine", subjects, fits=fit).log_likelihood, table["log_likelihood"]
+    )
+
+
+def test_flags_for_no_effect_and_chance():
+    env = gym.make("aifgym/CounterfactualBandit-v0", feedback="partial")
+    table = aifgym.fit("m2a,random", aifgym.rollout(env, "m1", runs=2, tau=[6, 0])).table
+    assert table["no_effect"][0] == "gamma" and table["at_chance"].tolist() == [
+        False,
+        True,
+        True,
+        True,
+    ]
+    assert table["log_likelihood"][1] == pytest.approx(220 * np.log(0.25))
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e4])
+def test_the_scale_of_rewards_does_not_matter(subjects, scale):
+    table = trial_table(subjects)
+    table[table.filter(like="outcome").columns] *= scale
+    scaled, plain = (aifgym.fit("m2a", data).table for data in (table, subjects))
+    np.testing.assert_allclose(scaled["log_likelihood"], plain["log_likelihood"], atol=1e-5)
+    np.testing.assert_allclose(scaled["tau"] * scale, plain["tau"], rtol=1e-2)
+
+
+def test_unequal_lengths_share_one_compilation_and_an_idle_subject_is_reported(subjects, caplog):
+    table = trial_table(subjects)
+    aifgym.fit("m1", table)
+    table = table[table["trial"] <= 15 + 5 * table["subject"].astype(int)].astype({"choice": float})
+    table.loc[table["subject"] == "4", "choice"] = None
+    with jax.log_compiles():
+        fit = aifgym.fit("m1", table, bounds={"tau": (0, 10)})
+    assert "Compiling" not in caplog.text and "subjects 4." in caplog.text and fit.skipped == ("4",)
+    assert fit.table["n_choices"].tolist() == [15, 20, 25, 30, 40, 45, 50, 55, 60, 65, 70]
+
+
+def grid_posterior(episode, mean, spread):
+    """Each point's logits, and its prior times likelihood times area."""
+    logits = np.stack(np.meshgrid(*[np.linspace(-7, 7, 141)] * 2), -1).reshape(-1, 2)
+    log_joint = m1_log_likelihood(episode, *(special.expit(logits) * [1, TAU]).T)
+    return logits, log_joint + stats.norm(mean, spread).logpdf(logits).sum(1) + 2 * np.log(0.1)
+
+
+def test_map_and_its_evidence_are_near_the_exact_integral(subjects):
+    row = aifgym.fit("m1", subjects, "map").table.iloc[2]
+    logits, log_joint = grid_posterior(subjects.episode(2), special.logit([0.3, 5 / TAU]), 1.5)
+    assert row["log_evidence"] == pytest.approx(special.logsumexp(log_joint), abs=0.1)
+    np.testing.assert_allclose(
+        special.logit([row["alpha"], row["tau"] / TAU]), logits[log_joint.argmax()], atol=0.1
+    )
+    tau = TAU * special.expit(logits[:, 1])
+    inside = (tau > row["tau_low"]) & (tau < row["tau_high"])
+    assert special.softmax(log_joint)[inside].sum() == pytest.approx(0.9, abs=0.05)
+
+
+def test_no_interval_comes_from_a_hessian_that_is_not_positive_definite(subjects, monkeypatch):
+    monkeypatch.setattr(
+        "aifgym.fitting.individual.logit_hessians",
+        lambda _, p: np.diag([1.0, -1.0]) + 0 * p[..., None],
+    )
+    table = aifgym.fit("m1", subjects, "map").table
+    assert not table["positive_definite"].any() and table[
+        ["alpha_low", "tau_high", "log_evidence"]
+    ].isna().all(axis=None)
+
+
+def test_hierarchical_evidence_equals_the_exact_integral(subjects):
+    fit = aifgym.fit("m1", subjects, "hierarchical")
+    logits, log_joint = grid_posterior(
+        subjects.episode(5), fit.group["mean_logit"], fit.group["spread_logit"]
+    )
+    assert fit.table["log_evidence"][5] == pytest.approx(special.logsumexp(log_joint), abs=0.05)
+    assert fit.table["alpha"][5] == pytest.approx(
+        special.softmax(log_joint) @ special.expit(logits[:, 0]), abs=0.005
+    )
+    assert fit.table["ibic"].sum() == pytest.approx(
+        -2 * fit.table["log_evidence"].sum() + 4 * np.log(960)
+    )
+
+
+def test_pooling_lowers_the_error_and_its_intervals_cover():
+    logits = np.random.default_rng(0).normal([-1, -1.2, 0], [0.7, 0.6, 1.0], (150, 3))
+    truth = pd.DataFrame(special.expit(logits) * [1, TAU, 1], columns=["alpha", "tau", "gamma"])
+    env = gym.make("aifgym/CounterfactualBandit-v0", blocks=[40, 40])
+    data = aifgym.rollout(env, "m2a", runs=150, **truth)
+    pooled, alone = (aifgym.fit("m2a", data, method) for method in ("hierarchical", "mle"))
+    assert pooled.table["converged"].all()
+    np.testing.assert_allclose(pooled.group["mean_logit"], [-1, -1.2, 0], atol=0.3)
+    for name, true in truth.items():
+        assert (pooled.table[name] - true).std() < 0.85 * (alone.table[name] - true).std()
+        assert (
+            0.82
+            < true.between(pooled.table[f"{name}_low"], pooled.table[f"{name}_high"]).mean()
+            < 0.97
+        )
+
+
+def test_hierarchical_says_when_it_has_not_converged(subjects, monkeypatch):
+    monkeypatch.setattr("aifgym.fitting.hierarchical.MAX_ROUNDS", 1)
+    assert not aifgym.fit("m1", subjects, "hierarchical").table["converged"].any()
+
+
+class Biased(BanditAgent):
+    parameters = {"bias": Parameter(0.0, -3, 3)}
+
+    def start(self, p, observation):
+        return {}
+
+    def policy(self, p, state):
+        return Softmax(p.bias * np.array([1.0, 0.0]))
+
+    def update(self, p, state, step):
+        return {}
+
+
+def test_mcmc_equals_the_exact_posterior():
+    pytest.importorskip("numpyro")
+    firsts = np.array([3, 9, 10, 14, 16])
+    table = pd.DataFrame(
+        {
+            "subject": np.arange(5).repeat(20),
+            "choice": 2 - (np.arange(20) < firsts[:, None]).ravel(),
+            "reward": 0,
+        }
+    )
+    fit = aifgym.fit(Biased, table, "mcmc", chains=2, warmup=200, draws=1500)
+
+    logit, mean, spread = (
+        np.linspace(-8, 8, 801),
+        np.linspace(-4, 4, 81)[:, None],
+        np.linspace(0.03, 6, 200),
+    )
+    bias = 6 * special.expit(logit) - 3
+    joint = stats.norm(mean[..., None], spread[:, None]).pdf(logit)[..., None] * stats.binom(
+        20, special.expit(bias)[:, None]
+    ).pmf(firsts)
+    weights = joint.sum(2).prod(-1) * stats.norm(0, 1.5).pdf(mean) * stats.gamma(2).pdf(spread)
+    weights /= weights.sum()
+    by_group = np.einsum("msz,z->ms", joint[..., 0], bias) / joint[..., 0].sum(2)
+    assert fit.table["bias"][0] == pytest.approx((weights * by_group).sum(), abs=0.06)
+    assert fit.group["spread_logit"][0] == pytest.approx((weights * spread).sum(), abs=0.08)
+    assert (
+        fit.table["converged"].all() and (fit.table["elpd_loo"] < fit.table["log_likelihood"]).all()
+    )
+    assert fit.posteriors["Biased"].log_likelihood["choice"].shape == (2, 1500, 100)
+
+
+def test_select_models_reproduces_gershmans_result(shared):
+    found = select_models(pd.read_csv(shared / "reference" / "gershman_log_evidence.csv"))
+    np.testing.assert_allclose(found.alpha, [20.165, 2.901, 24.135, 1.800], atol=0.01)
+    np.testing.assert_allclose(found.pxp, [0.273, 0, 0.727, 0], atol=0.01)
+
+
+def test_select_models_by_hand():
+    found = select_models([[0, -1000]] * 3 + [[-1000, 0]])  # so the frequency is Beta(4, 2)
+    assert found.xp[0] == pytest.approx(stats.beta(4, 2).sf(0.5), abs=1e-5)
+    assert found.bor == pytest.approx(0.5**4 / (0.5**4 + special.beta(4, 2)))
+    with pytest.raises(AifgymError, match=r"\[0, 1\] is not finite"):
+        select_models([[0, np.nan]])
+
+
+@pytest.mark.parametrize("blocks", [False, True])
+def test_held_out_choices_never_reach_the_fit(subjects, blocks):
+    table = trial_table(subjects).assign(block=lambda t: (t["trial"] - 1) // 20)
+    fit = aifgym.fit("m1", table[table["trial"] <= 60])
+    later = aifgym.replay("m1", table, fits=fit).to_frame().query("trial > 60")
+    found = held_out("m1", table, blocks=blocks)
+    assert (found["held_out_choices"] == 20).all()
+    np.testing.assert_allclose(
+        found.iloc[:, -1], later.groupby("subject", sort=False)["log_likelihood"].sum(), atol=1e-4
+    )

@@ -1,0 +1,105 @@
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+
+import aifgym
+from aifgym import AifgymError
+from aifgym.fitting import predictive_check, trial_table, write_study
+
+
+def test_simulated_choices_follow_the_policy_on_the_real_outcomes():
+    table = pd.DataFrame(
+        {
+            "subject": "s",
+            "choice": [1, None, 2],
+            "forced": [1, 0, 0],
+            "outcome_1": [1, 0, 5],
+            "outcome_2": [0, 0, 7],
+        }
+    )
+    fits = pd.DataFrame({"subject": ["s"], "model": "m1", "alpha": 0.5, "tau": 4 * np.log(3)})
+    simulated = aifgym.simulate(fits, table, repeats=4000)
+    forced, missed, free = simulated.steps.actions.reshape(-1, 3).T
+    assert (
+        (forced == 0).all()
+        and (missed == -1).all()
+        and (free == 0).mean() == pytest.approx(0.75, abs=0.02)
+    )
+    assert (simulated.returns == 1 + np.where(free, 7, 5)).all() and simulated.subjects[1] == "s#2"
+
+
+def test_partial_feedback_needs_a_world():
+    env = gym.make("aifgym/CounterfactualBandit-v0", feedback="partial", blocks=[30])
+    fit = aifgym.fit("m1", aifgym.rollout(env, "m1", runs=3))
+    with pytest.raises(AifgymError, match="Give a world"):
+        aifgym.simulate(fit)
+    simulated = aifgym.simulate(fit, repeats=2, world=env)
+    assert (
+        simulated.lengths.tolist() == [30] * 6
+        and simulated.steps.observations["shown"].sum() == 180
+    )
+
+
+def test_a_fits_file_never_names_code_to_run(subjects, tmp_path):
+    (tmp_path / "trap.py").write_text("raise SystemExit")
+    with pytest.raises(AifgymError, match="not built in"):
+        aifgym.simulate(
+            pd.DataFrame({"subject": ["0"], "model": f"{tmp_path}/trap.py:x"}), subjects
+        )
+
+
+def test_the_original_layout_reads_back(subjects, tmp_path):
+    write_study(subjects, tmp_path / "sim.csv")
+    back = aifgym.read_data(tmp_path / "sim.csv", tmp_path / "sim_outcomes.csv")
+    np.testing.assert_equal(
+        (back.steps.actions, back.steps.observations),
+        (subjects.steps.actions, subjects.steps.observations),
+    )
+
+
+def test_recovery_tables(subjects):
+    found = aifgym.recover(subjects, models="m1,m2a", repeats=4)
+    table = found.table
+    assert len(table) == 2 * 4 * 12 * 2 and set(table["repeat"]) == {1, 2, 3, 4}
+    own = table.query("model == 'm2a' and generating_model == 'm2a'")
+    np.testing.assert_allclose(
+        own["true_tau"][:12], aifgym.fit("m1,m2a", subjects).by_subject("tau")["m2a"]
+    )
+    summary = found.parameters().set_index(["model", "parameter"]).loc["m2a", "gamma"].tolist()
+    errors = own["gamma"] - own["true_gamma"]
+    assert summary == pytest.approx(
+        [
+            np.corrcoef(own["gamma"], own["true_gamma"])[0, 1],
+            errors.mean(),
+            np.sqrt((errors**2).mean()),
+        ]
+    )
+    bic = table.query("generating_model == 'm1'")["bic"].to_numpy().reshape(-1, 2)
+    assert found.confusion().loc["m1", "m1"] == (bic[:, 0] < bic[:, 1]).mean() > 0.8
+    np.testing.assert_allclose(found.inversion().sum(), 1)
+
+
+def test_recovery_from_the_prior(subjects):
+    model = aifgym.model("m1", priors={"alpha": (0.6, 0.3)})
+    table = aifgym.recover(subjects, models=model, repeats=10, from_prior=True).table
+    assert table["true_alpha"].nunique() == 120 and table["true_alpha"].median() == pytest.approx(
+        0.6, abs=0.03
+    )
+    assert table["tau"].corr(table["true_tau"]) > 0.7
+
+
+def test_the_studys_parameters_are_recovered(study, study_fit):
+    found = aifgym.recover(study, "m4", "m4", repeats=5, fits=study_fit).parameters()
+    np.testing.assert_allclose(found.iloc[:, 2], [0.84, 0.77, 0.87, 0.68, 0.51], atol=0.13)
+
+
+def test_the_predictive_check_by_hand(subjects):
+    check, table = predictive_check(aifgym.fit("m2a", subjects)), trial_table(subjects)
+    outcomes, choice = table.filter(like="outcome").to_numpy(), table["choice"].to_numpy()
+    reward = outcomes[np.arange(len(table)), choice]
+    np.testing.assert_allclose(check.learning_curve["real"], reward.reshape(12, 80).mean(0))
+    cases = np.flatnonzero((reward == 0) & (outcomes.sum(1) >= 2) & (table["trial"] < 80))
+    row = check.stay_rates.set_index(["obtained", "forgone"]).loc["loss", "win"]
+    assert row["real"] == pytest.approx((choice[cases] == choice[cases + 1]).mean())
+    assert row["low"] < row["simulated"] < row["high"] and abs(row["simulated"] - row["real"]) < 0.1
