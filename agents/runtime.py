@@ -90,8 +90,8 @@ class Runtime:
         integers = integer_range(space)
         return (action if integers is None else action + integers[0]).astype(space.dtype)
 
-    def is_sound(self, state: State, policy: Distribution) -> Array:
-        sound = policy.is_valid()
+    def is_sound(self, state: State, policy: Distribution | None = None) -> Array:
+        sound = jnp.array(True) if policy is None else policy.is_valid()
         for array in jax.tree.leaves(state):
             if jnp.issubdtype(array.dtype, jnp.floating):
                 sound &= ((jnp.abs(array) < DIVERGED) | (array == -jnp.inf)).all()

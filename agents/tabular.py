@@ -24,13 +24,14 @@ VELOCITY_EDGES = np.array([-10.0, -5.0, -2.0, -0.5, 0.5, 2.0, 5.0, 10.0])
 class TabularAgent(Agent):
     """A table of values, kept across episodes, with softmax choice and random exploration.
 
-    At the default tau the choice is epsilon-greedy. epsilon shrinks by `epsilon_decay` an episode.
+    At the default tau the choice is epsilon-greedy. In episode n, epsilon is divided by
+    1 + n epsilon_decay.
     A point mass is binned by error and velocity, with forces of -1, 0 and 1. A bandit is one state.
     """
 
     parameters = {
         "alpha": Parameter(0.5, 0.0, 1.0, log=True),
-        "tau": Parameter(1e6, 1e-3, 1e6, log=True, prior=(3.0, 3.0), reward_power=-1),
+        "tau": Parameter(1e4, 1e-3, 1e6, log=True, prior=(3.0, 3.0), reward_power=-1),
         "epsilon": Parameter(0.1, 0.0, 1.0),
         "discount": Parameter(0.99, 0.0, 1.0, free=False),
         "epsilon_decay": Parameter(0.01, 0.0, 1.0, free=False),
@@ -59,11 +60,10 @@ class TabularAgent(Agent):
 
     def start(self, p: Values, observation: Any) -> State:
         q = jnp.full(self.shape, p.initial_value)
-        return {"q": q, "prediction_error": 0.0, "_row": self.row(observation), "_exploring": 1.0}
+        return {"q": q, "prediction_error": 0.0, "_row": self.row(observation), "_episode": 0}
 
     def resume(self, p: Values, state: State, observation: Any) -> State:
-        exploring = (1 - p.epsilon_decay) * state["_exploring"]
-        return state | {"_row": self.row(observation), "_exploring": exploring}
+        return state | {"_row": self.row(observation), "_episode": state["_episode"] + 1}
 
     def policy(self, p: Values, state: State) -> Distribution:
         choice = self.choice(p, state)
@@ -71,7 +71,7 @@ class TabularAgent(Agent):
 
     def choice(self, p: Values, state: State) -> Softmax:
         values = state["q"][state["_row"]].reshape(self.choices)
-        return Softmax(p.tau * values, lapse=p.epsilon * state["_exploring"])
+        return Softmax(p.tau * values, lapse=p.epsilon / (1 + p.epsilon_decay * state["_episode"]))
 
     def row(self, observation: Any) -> Array:
         if self.forces is None:

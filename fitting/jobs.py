@@ -106,8 +106,10 @@ def _run_pickled(pickled: bytes) -> Arrays:
 
 def _saved(path: Path | None) -> Arrays:
     """A chunk that is absent or damaged is simply computed again."""
+    if path is None:
+        return {}
     try:
-        with np.load(path or "", allow_pickle=False) as arrays:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             return dict(arrays)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile):
         return {}

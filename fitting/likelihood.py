@@ -4,6 +4,7 @@ Forward mode needs no record of the past, so the loop can stop at each run's own
 compilation serves runs of any length, with no padding.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -24,65 +25,65 @@ class Run(NamedTuple):
 
 
 class Likelihood(NamedTuple):
-    """Both methods try many points on one run at once: each of `values` has an entry a lane."""
+    """Both methods try many points on one run at once: `values` is (parameters, lanes)."""
 
     runtime: Runtime
+    moving: tuple[int, ...]  # the parameters that are free in some model; the rest have no slope
     has_later_episodes: bool  # without them, no row has to ask whether one begins
 
-    def value(self, values: list[Array], run: Run) -> Array:
+    def value(self, values: Array, run: Run) -> Array:
+        lanes, columns = values.shape[1], list(values)
+
         def one_row(row: Rows, carried: Any) -> Any:
-            state, log_prob = self._pass(values, carried[0], row)
+            state, log_prob = self._pass(lanes, row, columns, carried[0])
             return state, carried[1] + log_prob
 
-        return _loop(one_row, run, self._start(values, run))[1]
+        return _loop(one_row, run, self._start(lanes, run, columns, {}))[1]
 
-    def derivatives(self, values: list[Array], slopes: dict[int, Array], run: Run) -> Any:
-        """The value (lanes), its gradient (coordinates, lanes), and the sum over rows of the
-        gradient's outer product, which estimates the Fisher information (Berndt et al. 1974).
+    def derivatives(self, values: Array, slopes: Array, run: Run) -> tuple[Array, Array, Array]:
+        """Return the value, its gradient, and the sum over rows of the gradient's outer product.
 
-        `slopes` has d value / d coordinates for each parameter that is free in some model.
+        That sum estimates the Fisher information (Berndt et al. 1974). `slopes` is d values / d
+        point, with the point's axes first. Results have those axes first and the lanes last.
         """
+        lanes, columns = values.shape[1], list(values)
+        moving, moving_slopes = ({i: x[..., i, :] for i in self.moving} for x in (values, slopes))
 
-        def push(function: Any, smooth: State, state_slopes: State) -> Any:
+        def push(function: Any, smooth: State, rest: State, state_slopes: State) -> Any:
             def of_moving(moving: dict[int, Array], smooth: State) -> Any:
-                state, log_prob = function([moving.get(i, x) for i, x in enumerate(values)], smooth)
-                smooth, rest = _split(state)
-                return (smooth, log_prob), rest
+                now = [moving.get(index, column) for index, column in enumerate(columns)]
+                state, log_prob = function(now, smooth | rest)
+                smooth, others = _split(state)
+                return (smooth, log_prob), others
 
             def along(*direction: Any) -> Any:
-                point = ({i: values[i] for i in slopes}, smooth)
-                return jax.jvp(of_moving, point, direction, has_aux=True)
+                return jax.jvp(of_moving, (moving, smooth), direction, has_aux=True)
 
-            return jax.vmap(along, out_axes=(None, 0, None))(slopes, state_slopes)
+            each_axis = jax.vmap(along, out_axes=(None, 0, None), axis_size=len(slopes))
+            (smooth, log_prob), (state_slopes, score), rest = each_axis(moving_slopes, state_slopes)
+            return (smooth, rest, state_slopes), (log_prob, score, score[:, None] * score)
 
         def one_row(row: Rows, carried: Any) -> Any:
-            smooth, state_slopes, rest, total, gradient, outer = carried
-            (smooth, log_prob), (state_slopes, score), rest = push(
-                lambda values, smooth: self._pass(values, smooth | rest, row), smooth, state_slopes
-            )
-            sums = total + log_prob, gradient + score, outer + score[:, None] * score
-            return smooth, state_slopes, rest, *sums
+            state, terms = push(partial(self._pass, lanes, row), *carried[0])
+            return state, jax.tree.map(jnp.add, carried[1], terms)
 
-        (smooth, total), (state_slopes, gradient), rest = push(
-            lambda values, _: self._start(values, run), {}, {}
-        )
-        first = smooth, state_slopes, rest, total, gradient, gradient[:, None] * gradient
-        return _loop(one_row, run, first)[3:]
+        return _loop(one_row, run, push(partial(self._start, lanes, run), {}, {}, {}))[1]
 
-    def _start(self, values: list[Array], run: Run) -> tuple[State, Array]:
-        observation = row_at(run.rows.before, run.first)
-        return jax.vmap(lambda lane: (self.runtime.start(lane, observation), jnp.zeros(())))(values)
+    def _start(self, lanes: int, run: Run, values: list[Array], _: State) -> tuple[State, Array]:
+        start = partial(self.runtime.start, observation=row_at(run.rows.before, run.first))
+        return jax.vmap(start, axis_size=lanes)(values), jnp.zeros(lanes)
 
-    def _pass(self, values: list[Array], state: State, row: Rows) -> tuple[State, Array]:
+    def _pass(
+        self, lanes: int, row: Rows, values: list[Array], state: State
+    ) -> tuple[State, Array]:
         def lane(values: list[Array], state: State) -> tuple[State, Array]:
             if self.has_later_episodes:
                 state = entering(self.runtime, values, state, row)
             policy = self.runtime.policy(values, state, row.available)
-            return self.runtime.update(values, state, row.step), scored_log_prob(
-                self.runtime, policy, row
-            )
+            log_prob = scored_log_prob(self.runtime, policy, row)
+            return self.runtime.update(values, state, row.step), log_prob
 
-        return jax.vmap(lane)(values, state)
+        return jax.vmap(lane, axis_size=lanes)(values, state)
 
 
 def _loop(one_row: Any, run: Run, carried: Any) -> Any:

@@ -15,12 +15,12 @@ from aifgym.fitting.objective import LANES, Objective
 from aifgym.fitting.optimiser import Descent
 
 CONVERGED = 1e-4  # nats still to gain
-_STARTS_PER_AXIS = 4
+_STARTS_PER_AXIS = 3
 _CANDIDATES_PER_START = 4
 _OVERSHOOT = 0.1  # puts some starts on the upper bounds, and some near the lower
 _STEP_SCHEDULE = (5, 3, 3, 4, 8, 16, 50, 200)  # between these, lanes that cannot win are dropped
-_SAME_BASIN = 0.03
-_HOPE = 100.0  # a lane goes on while this many times its predicted gain would put it ahead
+_SAME_BASIN = 0.05
+_HOPE = 30.0  # a lane goes on while this many times its predicted gain would put it ahead
 _MAX_ROUNDS = 8
 _IMPROVEMENT = 1e-4
 
@@ -130,7 +130,12 @@ def _neighbouring_starts(objective: Objective, best: Optima, improved: np.ndarra
     )
     runs = np.broadcast_to(runs[:, None], models.shape)
     new = np.abs(points - best.points[runs, models]).max(-1) > 1e-3
-    return Starts(runs[new], models[new], points[new])
+    runs, models, points = runs[new], models[new], points[new]
+    # Related models often share an optimum, and one start from it is enough.
+    fingerprint = points.round(2) @ quasi_random(1, axes)[0]
+    order = np.lexsort((fingerprint, models, runs))
+    distinct = order[np.diff([runs[order], models[order], fingerprint[order]], prepend=-1).any(0)]
+    return Starts(runs[distinct], models[distinct], points[distinct])
 
 
 def _keep_winners(best: Optima, starts: Starts, descent: Descent, lanes: np.ndarray) -> None:

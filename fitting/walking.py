@@ -50,8 +50,9 @@ def walk(
         state, found = kernel(state, piece_rows, values[piece_runs], piece_uniforms)
         pieces.append(to_numpy(found))
     found = jax.tree.map(lambda *parts: np.concatenate(parts)[:total], *pieces)
-    for step in np.flatnonzero(~found.pop("sound") | np.isnan(found["log_probs"])):
-        raise _divergence(runtime, data, values, rows, step)
+    entered_sound = found.pop("sound") & ~np.isnan(found["log_probs"])
+    for step in np.flatnonzero(~(entered_sound & found.pop("sound_after"))):
+        raise _divergence(runtime, data, values, rows, step, entered_sound[step])
     return found
 
 
@@ -85,6 +86,7 @@ def _kernel(runtime: Runtime, names: tuple[str, ...], probabilities: bool) -> An
             "rewards": row.step.reward,
             "beliefs": {n: (after_beliefs if n in late else before_beliefs)[n] for n in names},
             "sound": runtime.is_sound(state, policy),
+            "sound_after": runtime.is_sound(after),
         }
         if probabilities and isinstance(policy, Softmax):
             found["probabilities"] = jnp.exp(policy.log_probs)
@@ -94,15 +96,14 @@ def _kernel(runtime: Runtime, names: tuple[str, ...], probabilities: bool) -> An
 
 
 def _divergence(
-    runtime: Runtime, data: Episodes, values: np.ndarray, rows: Rows, step: int
+    runtime: Runtime, data: Episodes, values: np.ndarray, rows: Rows, step: int, in_update: bool
 ) -> AifgymError:
-    """Go through the failing run again, up to the transition that broke it, to ask the agent why."""
-    run, at_start = data.run_of_step[step], rows.starts[step] or rows.resumes[step]
-    where = f"at step {data.step_in_run[step] + at_start} of subject {data.subjects[run]}"
-    if at_start:
-        observation = jax.tree.map(lambda array: array[step], rows.before)
-        return runtime.divergence(where, values[run], None, observation, None)
-    first = np.flatnonzero(rows.starts[:step])[-1]
+    """Go through the failing run again, as far as the failure, to ask the agent why."""
+    run, first = data.run_of_step[step], np.flatnonzero(rows.starts[: step + 1])[-1]
+    where = f"at step {data.step_in_run[step] + 1} of subject {data.subjects[run]}"
+    row = jax.tree.map(lambda array: array[step], rows)
+    if not in_update:
+        return runtime.divergence(where, values[run], None, row.before, None)
 
     def state_before(values: Array, rows: Rows) -> Any:
         def one_row(state: Any, row: Rows) -> tuple[Any, Any]:
@@ -111,6 +112,6 @@ def _divergence(
 
         return jax.lax.scan(one_row, (runtime.blank_state,) * 2, rows)[0][0]
 
-    state = compiled(state_before)(values[run], jax.tree.map(lambda a: a[first:step], rows))
-    last = jax.tree.map(lambda array: array[step - 1], rows.step)
-    return runtime.divergence(where, values[run], to_numpy(state), last.observation, last.action)
+    state = compiled(state_before)(values[run], jax.tree.map(lambda a: a[first : step + 1], rows))
+    transition = row.step.observation, row.step.action
+    return runtime.divergence(where, values[run], to_numpy(state), *transition)

@@ -94,8 +94,19 @@ def _from_matrix(sheet: Sheet, data: Episodes, model: Model | None) -> Any:
         raise AifgymError(
             f"{sheet.name} has {len(matrix)} rows, for only {len(data.subjects)} subjects."
         )
-    values = model.values(data.task, dict(zip(model.free, matrix.T, strict=True)), len(matrix))
-    return model, data.subjects[: len(matrix)], values
+    return model, data.subjects[: len(matrix)], _matrix_values(sheet.name, matrix, model, data)
+
+
+def _matrix_values(name: str, matrix: np.ndarray, model: Model, data: Episodes) -> np.ndarray:
+    """A value on a bound may have been rounded to just past it, as 21.4876 is to 21.488."""
+    parameters, columns = model.parameters(data.task), {}
+    for key, column in zip(model.free, matrix.T, strict=True):
+        inside = column.clip(parameters[key].low, parameters[key].high)
+        columns[key] = np.where(np.isclose(column, inside, rtol=1e-3), inside, column)
+    try:
+        return model.values(data.task, columns, len(matrix))
+    except AifgymError as error:
+        raise AifgymError(f"{name}: {error}") from error
 
 
 def _tied(model: Model, names: list[str], values: np.ndarray) -> np.ndarray:
@@ -118,11 +129,5 @@ def start_values(
         if not suited:
             logger.warning(f"{name} is not used: no model has {matrix.shape[1]} free parameters.")
         for model in suited:
-            try:
-                values = model.values(
-                    data.task, dict(zip(model.free, matrix.T, strict=True)), len(matrix)
-                )
-            except AifgymError as error:
-                raise AifgymError(f"{name}: {error}") from error
-            starts.setdefault(model.name, []).append(values)
+            starts.setdefault(model.name, []).append(_matrix_values(name, matrix, model, data))
     return {name: np.concatenate(parts) for name, parts in starts.items()}

@@ -85,7 +85,10 @@ def _from_workbook(name: str, content: bytes, wanted: str | None, decimal: str |
 
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        pages = {title: book.get_sheet_by_name(title) for title in book.sheet_names}
+        pages = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False)
+            for title in book.sheet_names
+        }
     except (python_calamine.CalamineError, OSError) as error:
         raise AifgymError(f"{name} is not a workbook that can be read ({error}).") from error
     if wanted is None:

@@ -45,6 +45,6 @@ def test_a_time_limit_is_not_a_terminal_state():
 
 
 def test_a_discretised_point_mass_is_learned_and_replayed():
-    episodes = aifgym.rollout("PointMass1D-v0", "q-learning", episodes=60, details=False)
-    assert episodes.returns[-10:].mean() > episodes.returns[:10].mean() / 2
+    episodes = aifgym.rollout("PointMass1D-v0", "q-learning", episodes=200, alpha=0.1)
+    assert episodes.returns[-50:].mean() > -400  # doing nothing gives -1500
     assert np.isfinite(aifgym.replay("q-learning", episodes).log_likelihood).all()

@@ -48,7 +48,7 @@ def test_training_tuning_and_evaluation_never_share_a_seed():
             return super().reset(seed=seed)
 
     env = Spy(gym.make("aifgym/TMaze-v0"))
-    tune = {"q-learning": {"alpha": [0.0, 0.1]}}
+    tune = {"q-learning": {"alpha": [0.0, 0.1], "epsilon": [1.0]}}
     standings = aifgym.benchmark(
         env, ["q-learning"], 4, episodes=60, train_steps=3000, tune=tune, tune_seeds=2
     )
@@ -56,7 +56,7 @@ def test_training_tuning_and_evaluation_never_share_a_seed():
     assert len(set(final)) == len(final) and not set(final) & set(env.seeds[: -4 * 61])
     row = standings.summary().iloc[0]
     assert (row["settings"], row["train_steps_a_seed"], row["tuning_steps"]) == (
-        "alpha=0.1",
+        "alpha=0.1 epsilon=1.0",
         3000,
         4 * 3120,
     )
