@@ -33,15 +33,15 @@ def cpu() -> jax.sharding.Sharding:
     JAX's own hands all but the smallest computations to another thread, which costs 25 us a
     call, and only a global flag stops it.
     """
-    return _on(xla_client.make_cpu_client(asynchronous=False).devices()[0])
+    return on_device(xla_client.make_cpu_client(asynchronous=False).devices()[0])
 
 
 @cache
 def gpu() -> jax.sharding.Sharding | None:
-    return _on(jax.devices()[0]) if jax.default_backend() == "gpu" else None
+    return on_device(jax.devices()[0]) if jax.default_backend() == "gpu" else None
 
 
-def _on(device: Any) -> jax.sharding.Sharding:
+def on_device(device: Any) -> jax.sharding.Sharding:
     mesh = jax.sharding.Mesh(np.array([device]), ("device",))
     return jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
 

@@ -63,12 +63,14 @@ class Kernels:
 
     def _over_groups(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(rows: Rows, table: Coordinates, groups: Group, *others: Any) -> Any:
+            on_cpu = self._device is cpu()
+
             def one(group: Group) -> Any:
-                run = Run(rows, group.first, group.length)
+                run = Run(rows, group.first, group.length, None if on_cpu else groups.length.max())
                 return function(run, table.of_lanes(group.models), group.lanes, *others)
 
             # A CPU is fastest on what fits its cache, and a GPU on everything at once.
-            return jax.lax.map(one, groups) if self._device is cpu() else jax.vmap(one)(groups)
+            return jax.lax.map(one, groups) if on_cpu else jax.vmap(one)(groups)
 
         return compiled(call, self._device)
 

@@ -15,6 +15,8 @@ from aifgym.agents.agent import State
 from aifgym.agents.runtime import Runtime
 from aifgym.fitting.rows import Rows, entering, row_at, scored_log_prob
 
+_ROWS_A_TURN = 2
+
 
 class Run(NamedTuple):
     """A stretch of the table."""
@@ -22,6 +24,7 @@ class Run(NamedTuple):
     rows: Rows
     first: Any
     length: Any
+    longest: Any = None  # of the runs that go side by side, if any do
 
 
 class Likelihood(NamedTuple):
@@ -87,9 +90,20 @@ class Likelihood(NamedTuple):
 
 
 def _loop(one_row: Any, run: Run, carried: Any) -> Any:
-    return jax.lax.fori_loop(
-        run.first, run.first + run.length, lambda i, c: one_row(row_at(run.rows, i), c), carried
-    )
+    def advance(index: Array, carried: Any) -> Any:
+        return one_row(row_at(run.rows, run.first + index), carried)
+
+    # Runs side by side all go on to the longest, unscored past their own ends. That spares a
+    # test for each run, and taking several rows a turn spares a GPU some launches.
+    def advance_together(turn: Array, carried: Any) -> Any:
+        for index in (_ROWS_A_TURN * turn + offset for offset in range(_ROWS_A_TURN)):
+            row = row_at(run.rows, run.first + index)
+            carried = one_row(row._replace(scored=row.scored & (index < run.length)), carried)
+        return carried
+
+    if run.longest is None:
+        return jax.lax.fori_loop(0, run.length, advance, carried)
+    return jax.lax.fori_loop(0, -(-run.longest // _ROWS_A_TURN), advance_together, carried)
 
 
 def _split(state: State) -> tuple[State, State]:

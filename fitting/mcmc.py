@@ -58,7 +58,8 @@ class Chain:
             if dense
             else root * random.normal(size=len(centre))
         )
-        with jax.enable_x64(True):
+        # A chain is thousands of small steps in turn, which suit a CPU.
+        with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
             kernel = infer.NUTS(
                 potential_fn=potential,
                 inverse_mass_matrix=jnp.asarray(root @ root.T if dense else root**2),

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from aifgym.agents.compiling import cpu, gpu, in_threads, put, to_numpy
+from aifgym.agents.compiling import cores, cpu, gpu, in_threads, put, to_numpy
 from aifgym.agents.runtime import Runtime
-from aifgym.episodes import Episodes, index_within, starts_of
+from aifgym.episodes import Episodes, index_within, spans, starts_of
 from aifgym.fitting.coordinates import Coordinates
 from aifgym.fitting.kernels import Group, kernels_for
 from aifgym.fitting.likelihood import Likelihood, Run
@@ -24,7 +24,10 @@ LANES = 32
 # Sizes are rounded up to these, so that other data and other models need no new compilation.
 _TABLE_BYTES = 2**22
 _MODEL_SLOTS = 16
-_CPU_GROUPS, _GPU_GROUPS = 8, (256, 4096, 16384)
+_CPU_GROUPS, _GPU_GROUPS = (8,), (2048, 8192)
+_GPU_LANES = 8
+# A GPU takes milliseconds a step however few the lanes, so the last few go to the CPU.
+_GPU_FROM_LANES_A_CORE = 100
 
 
 class Objective:
@@ -32,60 +35,48 @@ class Objective:
         self.coordinates = coordinates
         self._lengths = data.run_lengths
         self._firsts = starts_of(self._lengths)
-        self._device = gpu() or cpu()
         rows = rows_of(data)
         row_bytes = sum(array[:1].nbytes for array in jax.tree.leaves(rows))
         capacity = 1 << max(len(rows.scored) - 1, _TABLE_BYTES // row_bytes).bit_length()
-        self._rows = put(padded(rows, capacity), self._device)
-        self._table = put(
-            padded(coordinates, _round_up(len(coordinates.low), _MODEL_SLOTS)), self._device
-        )
+        self._rows = padded(rows, capacity)
+        table = padded(coordinates, _round_up(len(coordinates.low), _MODEL_SLOTS))
+        self._tables = {device: put((self._rows, table), device) for device in {cpu(), gpu() or cpu()}}
         moving = tuple(np.flatnonzero(coordinates.sets.any((0, 2))).tolist())
-        likelihood = Likelihood(runtime, moving, has_later_episodes=len(data) > len(data.subjects))
-        self._kernels = kernels_for(likelihood, self._device)
+        self._likelihood = Likelihood(runtime, moving, len(data) > len(data.subjects))
 
     def log_likelihood(self, runs: np.ndarray, models: np.ndarray, points: np.ndarray) -> Any:
         """Minus infinity where it is undefined."""
-        return self._in_groups(self._kernels.evaluate, runs, models, points)
+        return self._in_groups("evaluate", runs, models, points)
 
     def descend(
         self, runs: np.ndarray, models: np.ndarray, descent: Descent, steps: int
     ) -> Descent:
         """Take up to `steps` steps down minus the log-likelihood and log-prior."""
-        return self._in_groups(self._kernels.descend, runs, models, descent, steps)
+        return self._in_groups("descend", runs, models, descent, steps)
 
     def differentiable(self) -> Callable[[Array], Array]:
         """A JAX function from (runs, axes) points of the first model to their log-likelihoods."""
-        runs = Run(to_numpy(self._rows), self._firsts, self._lengths)
-        lane = self.coordinates.of_lanes([0])
+        runs = Run(self._rows, self._firsts, self._lengths)
+        lane, kernels = self.coordinates.of_lanes([0]), kernels_for(self._likelihood, cpu())
 
         @jax.custom_jvp
         def log_likelihood(points: Array) -> Array:
-            return self._kernels.each_run(runs, lane, points)[0]
+            return kernels.each_run(runs, lane, points)[0]
 
         @log_likelihood.defjvp
         def with_slope(points: tuple[Array], directions: tuple[Array]) -> tuple[Array, Array]:
-            values, gradients = self._kernels.each_run(runs, lane, *points)
+            values, gradients = kernels.each_run(runs, lane, *points)
             return values, (gradients * directions[0]).sum(1)
 
         return log_likelihood
 
-    def _in_groups(
-        self, kernel: Callable, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: Any
-    ) -> Any:
-        order, per_run = runs.argsort(kind="stable"), np.bincount(runs)
-        slots_of_run = _round_up(per_run, LANES)
-        slot_of_lane = np.empty(len(runs), int)
-        slot_of_lane[order] = starts_of(slots_of_run)[runs[order]] + index_within(per_run)
-        # A spare slot repeats a lane of its own group, so it never keeps the group waiting.
-        place = np.minimum(index_within(slots_of_run), np.repeat(per_run - 1, slots_of_run))
-        lane_of_slot = order[np.repeat(starts_of(per_run), slots_of_run) + place].reshape(-1, LANES)
+    def _in_groups(self, name: str, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: Any) -> Any:
+        on_gpu = gpu() is not None and len(runs) > _GPU_FROM_LANES_A_CORE * cores()
+        device, width, sizes = (gpu(), _GPU_LANES, _GPU_GROUPS) if on_gpu else (cpu(), LANES, _CPU_GROUPS)
+        kernel = getattr(kernels_for(self._likelihood, device), name)
+        lane_of_slot, slot_of_lane = _grouped(runs, width)
         count = len(lane_of_slot)
-        size = (
-            _CPU_GROUPS
-            if self._device is cpu()
-            else next((n for n in _GPU_GROUPS if 2 * n >= count), _GPU_GROUPS[-1])
-        )
+        size = next((size for size in sizes if 2 * size >= count), sizes[-1])
 
         def call(first: int) -> Any:
             groups = np.arange(first, first + size)
@@ -96,12 +87,24 @@ class Objective:
             batch = Group(
                 self._firsts[run], lengths, *jax.tree.map(lambda x: x[which], (models, lanes))
             )
-            return to_numpy(kernel(self._rows, self._table, batch, *others))
+            return to_numpy(kernel(*self._tables[device], batch, *others))
 
         def by_lane(*parts: np.ndarray) -> np.ndarray:
             return np.concatenate(parts).reshape(-1, *parts[0].shape[2:])[slot_of_lane]
 
         return jax.tree.map(by_lane, *in_threads(call, range(0, count, size)))
+
+
+def _grouped(runs: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lane in each of (groups, width) slots, and each lane's flat slot."""
+    order, per_run = runs.argsort(kind="stable"), np.bincount(runs)
+    slots_of_run = _round_up(per_run, width)
+    slot_of_lane = np.empty(len(runs), int)
+    slot_of_lane[order] = spans(starts_of(slots_of_run), per_run)
+    # A spare slot repeats a lane of its own group, so it never keeps the group waiting.
+    place = np.minimum(index_within(slots_of_run), np.repeat(per_run - 1, slots_of_run))
+    lane_of_slot = order[np.repeat(starts_of(per_run), slots_of_run) + place]
+    return lane_of_slot.reshape(-1, width), slot_of_lane
 
 
 def _round_up(count: Any, multiple: int) -> Any:

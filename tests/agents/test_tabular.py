@@ -45,6 +45,6 @@ def test_a_time_limit_is_not_a_terminal_state():
 
 
 def test_a_discretised_point_mass_is_learned_and_replayed():
-    episodes = aifgym.rollout("PointMass1D-v0", "q-learning", episodes=200, alpha=0.1)
-    assert episodes.returns[-50:].mean() > -400  # doing nothing gives -1500
-    assert np.isfinite(aifgym.replay("q-learning", episodes).log_likelihood).all()
+    episodes = aifgym.rollout("PointMass1D-v0", "sarsa", episodes=200, alpha=0.1, initial_value=-30)
+    assert np.median(episodes.returns[-50:]) > -200  # doing nothing gives -1500
+    assert np.isfinite(aifgym.replay("sarsa", episodes).log_likelihood).all()

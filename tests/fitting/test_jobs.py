@@ -1,12 +1,15 @@
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import jax
+import numpy as np
 import pandas as pd
 import pytest
 
 import aifgym
 from aifgym import AifgymError
-from aifgym.agents import OneRateLearner
+from aifgym.agents import OneRateLearner, compiling
+from aifgym.fitting import objective, trial_table
 from aifgym.fitting.individual import IndividualChunk
 
 
@@ -90,3 +93,14 @@ def test_changed_data_settings_or_code_never_reuse_a_chunk(subjects, tmp_path):
     for count, (model, data, options) in enumerate(jobs, 1):
         aifgym.fit(model, data, chunk_size=6, checkpoints=tmp_path, **options)
         assert len(list(tmp_path.iterdir())) == 2 * count
+
+
+def test_the_gpus_way_of_batching_gives_the_same_fits(subjects, monkeypatch):
+    """JAX's default device stands in for the GPU, where there is none."""
+    table = trial_table(subjects).query("trial <= 61 or subject != '3'")
+    expected = aifgym.fit("m1,m2a", table).table
+    monkeypatch.setattr(objective, "gpu", lambda: compiling.on_device(jax.devices()[0]))
+    monkeypatch.setattr(objective, "_GPU_GROUPS", (16,))
+    monkeypatch.setattr(objective, "_GPU_FROM_LANES_A_CORE", 0)
+    found = aifgym.fit("m1,m2a", table).table
+    np.testing.assert_allclose(found["log_likelihood"], expected["log_likelihood"], atol=1e-6)
