@@ -25,6 +25,7 @@ class BaseActor:
         self._packed = np.zeros((*self._slots, self._stepper.size))
         self._packed[..., self._stepper.values] = values
         self._begun = False
+        self._sampled = False  # whether the vector holds an action that `act` has not yet returned
         self.learns_across_episodes = self._stepper.runtime.agent.learns_across_episodes()
 
     @property

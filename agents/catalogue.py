@@ -94,7 +94,7 @@ def from_file(reference: str) -> Any:
 
 @lru_cache
 def _run_file(path: str, source: bytes) -> dict[str, Any]:
-    """Cached by `source` too, so that models from one file share their agent, until it is edited."""
+    """Cached, so that models from one file share their agent, until its `source` changes."""
     try:
         return runpy.run_path(path)
     except AifgymError:

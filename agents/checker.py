@@ -60,7 +60,8 @@ def _sample_of(world: Any) -> tuple[Task, Any, Step, np.ndarray]:
         after = map_arrays(lambda array: array[1:], kept.observations)
         steps = Step(kept.actions, after, kept.rewards, kept.terminated, kept.truncated)
         return world.task, map_arrays(lambda a: a[0], kept.observations), steps, kept.scored
-    task, (first, _), taken = Task.of(world), world.reset(seed=0), []
+    task, (first, _) = Task.of(world), world.reset(seed=0)
+    taken: list[tuple] = []
     world.action_space.seed(0)
     while len(taken) < TRIAL_STEPS and not (taken and (taken[-1][3] or taken[-1][4])):
         action = world.action_space.sample()

@@ -16,12 +16,15 @@ from jaxlib import xla_client
 
 # What XLA can emit inside one CPU kernel. Matrix products, sorts and scatters need its runtime.
 _INLINE_PRIMITIVES = frozenset(
-    """abs add add_any and argmax argmin broadcast_in_dim ceil clamp concatenate cond
-    convert_element_type copy cos cumsum custom_jvp_call div dynamic_slice dynamic_update_slice eq
-    erf erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le le_to lgamma log
-    log1p logistic lt lt_to max min mul ne neg not or pad pjit platform_index pow reduce_and reduce_max reduce_min
-    reduce_or reduce_prod reduce_sum rem reshape reshard rev round rsqrt scan select_n sign sin slice split
-    sqrt square squeeze stack stop_gradient sub tanh transpose unstack while xor""".split()  # noqa: SIM905
+    """
+    abs add add_any and argmax argmin broadcast_in_dim ceil clamp concatenate cond
+    convert_element_type copy cos cumsum custom_jvp_call div dynamic_slice dynamic_update_slice
+    eq erf erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le
+    le_to lgamma log log1p logistic lt lt_to max min mul ne neg not or pad pjit platform_index
+    pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape reshard
+    rev round rsqrt scan select_n sign sin slice split sqrt square squeeze stack stop_gradient
+    sub tanh transpose unstack while xor
+    """.split()  # noqa: SIM905
 )
 _LARGEST_INLINE_ARRAY = 4000
 
@@ -33,7 +36,8 @@ def cpu() -> jax.sharding.Sharding:
     JAX's own hands all but the smallest computations to another thread, which costs 25 us a
     call, and only a global flag stops it.
     """
-    return on_device(xla_client.make_cpu_client(asynchronous=False).devices()[0])
+    client: Any = xla_client.make_cpu_client(asynchronous=False)
+    return on_device(client.devices()[0])
 
 
 @cache

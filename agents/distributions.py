@@ -99,7 +99,7 @@ class Among(Distribution):
 
 
 class Gaussian(Distribution):
-    """N(mean, sigma^2) for each component, then clipped: an action on a limit has the tail's mass."""
+    """N(mean, sigma^2) on each axis, then clipped: an action on a limit has the tail's mass."""
 
     def __init__(self, mean: Any, sigma: Any, low: Any = -1.0, high: Any = 1.0) -> None:
         self.mean, self.sigma, self.low, self.high = jnp.asarray(mean), sigma, low, high

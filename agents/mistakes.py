@@ -56,7 +56,7 @@ def explained(agent: Agent) -> Iterator[None]:
 
 
 def _agents_own_line(error: Exception) -> str:
-    libraries = tuple(str(Path(module.__file__).parent) for module in (jax, np))
+    libraries = tuple(str(Path(module.__file__ or "").parent) for module in (jax, np))
     own = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)

@@ -117,7 +117,7 @@ class Stepper:
             policy = self.runtime.policy(packed[self.values], state)
             failed = ~(valid & self.runtime.is_sound(state, policy))
             action = self.runtime.sample(policy, packed[self.noise])
-            parts = [failed, packed[1 : self.action.start], action, *map(state.get, self.state)]
+            parts = [failed, packed[1 : self.action.start], action, *(state[n] for n in self.state)]
             return jnp.concatenate([jnp.ravel(part).astype(float) for part in parts])
 
         return self._compile(advance)

@@ -39,7 +39,7 @@ class VectorActor(BaseActor):
         if not started.all():
             self._require_begun("resetting only some slots")
         packed = self._started(self._packed.copy(), observations, started)
-        self._sampled = started.all() or self._sampled
+        self._sampled = bool(started.all()) or self._sampled
         self._packed, self._begun = packed, True
         self._tracker.reset(started)
 

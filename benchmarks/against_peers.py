@@ -143,7 +143,8 @@ def fitting(options: argparse.Namespace) -> Iterator[Row]:
         table = pd.read_csv(folder / "fits.csv")
         ahead = table["log_likelihood"].to_numpy() - np.transpose(found).ravel()
         print(
-            f"Of {len(ahead)} fits, cpm-toolbox is over 0.01 behind in {(ahead > 0.01).sum()}, and aifgym in {(ahead < -0.01).sum()}.",
+            f"Of {len(ahead)} fits, cpm-toolbox is over 0.01 behind in {(ahead > 0.01).sum()}, and "
+            f"aifgym in {(ahead < -0.01).sum()}.",
             file=sys.stderr,
         )
         yield f"`aifgym fit`, first run ({first[0]})", first[1], "cpm-toolbox", peer.seconds, "s"

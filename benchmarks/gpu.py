@@ -26,7 +26,10 @@ def main() -> None:
     simulated = aifgym.simulate(aifgym.fit(None, data), repeats=30, model="m4")
     fits = []
     times = [seconds(lambda: fits.append(aifgym.fit(None, simulated))) for _ in range(4)]
-    print(f"{len(fits[0].table)} fits on {jax.devices()[0].device_kind}, in seconds: {np.round(times, 2)}")
+    print(
+        f"{len(fits[0].table)} fits on {jax.devices()[0].device_kind}, in seconds: "
+        f"{np.round(times, 2)}"
+    )
     with tempfile.TemporaryDirectory() as name:
         episodes, table = Path(name, "simulated.npz"), Path(name, "cpu.csv")
         simulated.save(episodes)

@@ -29,7 +29,7 @@ class Process(NamedTuple):
 
 
 def process(*command: Any, cache: Path | None = None) -> Process:
-    """Time a whole process, and read its peak memory. `cache` is the command's compilation cache."""
+    """A whole process's time and peak memory. `cache` is the command's compilation cache."""
     environment = os.environ | ({"XDG_CACHE_HOME": str(cache)} if cache else {})
     launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     done = subprocess.run(launch, capture_output=True, text=True, env=environment)

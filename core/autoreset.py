@@ -42,7 +42,8 @@ class SlotTracker:
             return SlotEvents(self.running, observations, ~self.running)
         if not self.running.all():
             raise AifgymError(
-                f"Slots {np.flatnonzero(~self.running).tolist()} have ended. Reset them first, with "
+                f"Slots {np.flatnonzero(~self.running).tolist()} have ended. Reset them first, "
+                "with "
                 "env.reset(options={'reset_mask': mask}) and agent.reset(observations, mask)."
             )
         if self.mode is AutoresetMode.SAME_STEP and ended.any():
@@ -65,5 +66,5 @@ def _final_observations(observations: Any, ended: np.ndarray, info: dict | None)
     return restored
 
 
-def _put(slot: int, batch: np.ndarray, value: Any) -> None:
+def _put(slot: Any, batch: np.ndarray, value: Any) -> None:
     batch[slot] = value

@@ -42,7 +42,7 @@ def save_episodes(episodes: Episodes, path: PathLike) -> None:
     if (size := sum(array.nbytes for array in arrays.values())) > MAX_FILE_BYTES:
         raise AifgymError(f"{_past_limit(size)}. Save the runs in parts, with Episodes.select.")
     with replacing(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, **arrays)
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def load_episodes(path: PathLike) -> Episodes:

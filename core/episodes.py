@@ -37,7 +37,7 @@ class Steps:
 
     def take(self, steps: Any, observations: Any) -> "Steps":
         """Return the given rows, as indices or slices into the two kinds of array."""
-        parts = {}
+        parts: dict[str, Any] = {}
         for name, part in vars(self).items():
             rows = observations if name in PER_OBSERVATION else steps
             parts[name] = None if part is None else map_arrays(lambda a, rows=rows: a[rows], part)

@@ -13,7 +13,7 @@ from aifgym.spaces import space_from_json, space_to_json
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A world's spaces, and the `facts` that it discloses, such as the mass but not the friction."""
+    """A world's spaces, and the `facts` that it discloses: the mass, say, but not friction."""
 
     observation_space: Any
     action_space: Any

@@ -106,7 +106,7 @@ class Bandit(World):
         xp = ops.xp
         if self.recorded is None:
             probabilities = self._scheduled(ops, state.probabilities, noise, t)
-            outcomes = (xp.asarray(noise[: self.arms]).T < probabilities).astype(float)
+            outcomes = (probabilities > xp.asarray(noise[: self.arms]).T).astype(float)
         else:
             probabilities = state.probabilities
             outcomes = xp.asarray(self.recorded)[t] + xp.zeros(probabilities.shape)

@@ -113,8 +113,6 @@ class WorldVectorEnv(gym.vector.VectorEnv):
 def _slot(state: Any, slot: int) -> Any:
     if isinstance(state, list):
         return [_slot(part, slot) for part in state]
-    return (
-        state._make(_slot(part, slot) for part in state)
-        if isinstance(state, tuple)
-        else state[slot]
-    )
+    if isinstance(state, tuple):
+        return type(state)(*(_slot(part, slot) for part in state))
+    return state[slot]

@@ -75,7 +75,8 @@ def fit(
     settings: dict[str, Any] = (
         {"level": number("level", level, 0.01, 0.999)} if method != "mle" else {}
     )
-    starts, posteriors = list(starts) if isinstance(starts, list | tuple) else [starts], {}
+    starts = list(starts) if isinstance(starts, list | tuple) else [starts]
+    posteriors: dict[str, Any] = {}
     if pooled:
         settings["seed"] = whole_number("seed", seed, least=0)
         _check_poolable(models, data, starts)
@@ -160,8 +161,9 @@ def _changed(models: Sequence[Model], kind: str, changes: Any) -> list[Model]:
         if not having:
             known = dict.fromkeys(n for model in models for n in model.agent.declared_parameters())
             raise unknown_name("parameter", name, known)
+        change: dict[str, Any] = {kind: {name: value}}
         for index in [i for i in having if name not in models[i].fixed | models[i].tied] or having:
-            models[index] = models[index].changed(**{kind: {name: value}})
+            models[index] = models[index].changed(**change)
     return models
 
 

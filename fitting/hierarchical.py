@@ -157,7 +157,8 @@ def _round(
         bounds=optimize.Bounds(start - reach, start + reach),
     )
     settled = bool(found.success and evidence.loss(start)[0] - found.fun < SETTLED)
-    return Pooled(*np.split(found.x, 2), samples, *evidence.weigh(found.x), settled)
+    mean, log_spread = np.split(found.x, 2)
+    return Pooled(mean, log_spread, samples, *evidence.weigh(found.x), settled)
 
 
 class _Evidence:

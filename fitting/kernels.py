@@ -24,7 +24,7 @@ class Group(NamedTuple):
 
 
 class Kernels:
-    """`evaluate` and `descend` take (rows, coordinates, groups); `descend` also a number of steps."""
+    """`evaluate` takes (rows, coordinates, groups), and `descend` a number of steps too."""
 
     def __init__(self, likelihood: Likelihood, device: Any) -> None:
         self.likelihood, self._device = likelihood, device
@@ -43,12 +43,12 @@ class Kernels:
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
     def _descend(self, run: Run, coordinates: Coordinates, descent: Descent, steps: Any) -> Descent:
-        def step(carried: tuple[Array, Descent]) -> tuple[Array, Descent]:
+        def step(carried: tuple[Any, Descent]) -> tuple[Any, Descent]:
             taken, old = carried
             found = self._fused(self._derivatives)(run, coordinates, old.trial)
             return taken + 1, self._fused(_advance)(run.length, coordinates, old, *found)
 
-        def unfinished(carried: tuple[Array, Descent]) -> Array:
+        def unfinished(carried: tuple[Any, Descent]) -> Array:
             return (carried[0] < steps) & ~carried[1].done.all()
 
         return jax.lax.while_loop(unfinished, step, (0, descent))[1]

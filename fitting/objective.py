@@ -24,7 +24,8 @@ LANES = 32
 # Sizes are rounded up to these, so that other data and other models need no new compilation.
 _TABLE_BYTES = 2**22
 _MODEL_SLOTS = 16
-_CPU_GROUPS, _GPU_GROUPS = (8,), (2048, 8192)
+_CPU_GROUPS: tuple[int, ...] = (8,)
+_GPU_GROUPS = (2048, 8192)
 _GPU_LANES = 8
 # A GPU takes milliseconds a step however few the lanes, so the last few go to the CPU.
 _GPU_FROM_LANES_A_CORE = 100
@@ -40,7 +41,9 @@ class Objective:
         capacity = 1 << max(len(rows.scored) - 1, _TABLE_BYTES // row_bytes).bit_length()
         self._rows = padded(rows, capacity)
         table = padded(coordinates, _round_up(len(coordinates.low), _MODEL_SLOTS))
-        self._tables = {device: put((self._rows, table), device) for device in {cpu(), gpu() or cpu()}}
+        self._tables = {
+            device: put((self._rows, table), device) for device in {cpu(), gpu() or cpu()}
+        }
         moving = tuple(np.flatnonzero(coordinates.sets.any((0, 2))).tolist())
         self._likelihood = Likelihood(runtime, moving, len(data) > len(data.subjects))
 
@@ -70,9 +73,12 @@ class Objective:
 
         return log_likelihood
 
-    def _in_groups(self, name: str, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: Any) -> Any:
-        on_gpu = gpu() is not None and len(runs) > _GPU_FROM_LANES_A_CORE * cores()
-        device, width, sizes = (gpu(), _GPU_LANES, _GPU_GROUPS) if on_gpu else (cpu(), LANES, _CPU_GROUPS)
+    def _in_groups(
+        self, name: str, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: Any
+    ) -> Any:
+        device, width, sizes = cpu(), LANES, _CPU_GROUPS
+        if (accelerator := gpu()) and len(runs) > _GPU_FROM_LANES_A_CORE * cores():
+            device, width, sizes = accelerator, _GPU_LANES, _GPU_GROUPS
         kernel = getattr(kernels_for(self._likelihood, device), name)
         lane_of_slot, slot_of_lane = _grouped(runs, width)
         count = len(lane_of_slot)

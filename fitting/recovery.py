@@ -72,7 +72,7 @@ class Recovery:
         return counts.div(counts.sum(axis=1), axis=0)
 
     def inversion(self) -> pd.DataFrame:
-        """P(generating model | best-fitting model). Columns sum to 1, or are blank if never best."""
+        """P(generating model | best-fitting model). A column is blank if never best."""
         counts = self._counts()
         return counts / counts.sum()
 
@@ -97,7 +97,7 @@ def recover(
     seed: int = 0,
     **fit_options: Any,
 ) -> Recovery:
-    """Simulate `repeats` datasets a subject from each generating model, and fit every model to each.
+    """Simulate `repeats` datasets a subject from each generating model, and fit every model.
 
     Args:
         generate: the generating models; by default all of `models`. They are always fitted too.
@@ -112,7 +112,7 @@ def recover(
     require_source(data, world)
     if from_prior and fits is not None:
         raise AifgymError("Take the true parameters from fits or from the prior, not both.")
-    changes = {k: fit_options.pop(k) for k in ("free", "bounds", "tie", "fix") if k in fit_options}
+    changes: dict[str, Any] = {k: fit_options.pop(k, ()) for k in ("free", "bounds", "tie", "fix")}
     models, generating = _models(data, generate, models, changes)
     if fits is None and not from_prior:
         fits = fit(models, data, **fit_options)

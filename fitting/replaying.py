@@ -109,7 +109,7 @@ def step_columns(data: Episodes) -> dict[str, Any]:
 
 
 def flat_columns(arrays: Mapping[str, np.ndarray], arms: list[str] | None = None) -> dict[str, Any]:
-    """A column for each element. A last axis as long as `arms` takes their labels; others count from 0."""
+    """A column an element. A last axis of arms takes their labels; other axes count from 0."""
     columns = {}
     for name, array in arrays.items():
         for index in np.ndindex(array.shape[1:]):
@@ -128,7 +128,7 @@ def with_carried(data: Episodes, columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def in_subjects_order(data: Episodes, columns: dict[str, Any]) -> pd.DataFrame:
-    """The frame, with text columns that are exactly numbers, such as a reaction time, as numbers."""
+    """The frame, with columns of plain numbers, such as reaction times, as numbers."""
     order = np.lexsort((data.step_in_run, data.run_of_step))
     frame = pd.DataFrame({name: column[order] for name, column in columns.items()})
     for name in frame.columns[1:][[dtype.kind == "O" for dtype in frame.dtypes.iloc[1:]]]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from aifgym.agents import Model
 from aifgym.episodes import Episodes
-from aifgym.errors import AifgymError
+from aifgym.errors import AifgymError, listing
 from aifgym.fitting.coordinates import Coordinates
 from aifgym.fitting.group_prior import at_logits
 from aifgym.fitting.jobs import Arrays
@@ -117,7 +117,8 @@ class Fit:
         ]
 
     def __repr__(self) -> str:
-        return f"<Fit: {len(self.data.subjects)} subjects, {len(self.models)} models, by {self.method}>"
+        names = listing(model.name for model in self.models)
+        return f"<Fit of {names} to {len(self.data.subjects)} subjects, by {self.method}>"
 
 
 def fits_table(

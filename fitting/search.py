@@ -76,7 +76,7 @@ def _descend(objective: Objective, starts: Starts, best: Optima) -> None:
 
 
 def quasi_random(count: int, axes: int) -> np.ndarray:
-    """Evenly spread points in the unit box: the additive recurrence of the generalised golden ratio."""
+    """Evenly spread points in the unit box, by multiples of the generalised golden ratio."""
     ratio = np.roots([1, *[0] * (axes - 1), -1, -1]).real.max()
     return (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, axes + 1)) % 1
 

@@ -108,7 +108,8 @@ def _in_world(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: 
     """Every run has as many of the world's episodes as the typical subject had."""
     if Task.of(env).action_space != data.task.action_space:
         raise AifgymError(
-            f"The world has the actions {env.action_space}, but the data have {data.task.action_space}."
+            f"The world has the actions {env.action_space}, but the data have "
+            f"{data.task.action_space}."
         )
     names = list(model.agent.declared_parameters())
     # The values come from a fit, whatever was fixed or bounded in it.

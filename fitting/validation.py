@@ -28,7 +28,7 @@ def held_out(
     test, frames = data.with_steps(scored=scored & later), []
     for model in fitted.models:
         replayed = replay(model, test, fits=fitted)
-        columns = {"subject": replayed.data.subjects, "model": model.name}
+        columns: dict[str, Any] = {"subject": replayed.data.subjects, "model": model.name}
         columns["held_out_choices"] = replayed.data.sum_by_run(replayed.data.steps.scored).astype(
             int
         )

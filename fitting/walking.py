@@ -96,7 +96,7 @@ def _kernel(runtime: Runtime, names: tuple[str, ...], probabilities: bool) -> An
 
 
 def _divergence(
-    runtime: Runtime, data: Episodes, values: np.ndarray, rows: Rows, step: int, in_update: bool
+    runtime: Runtime, data: Episodes, values: np.ndarray, rows: Rows, step: Any, in_update: bool
 ) -> AifgymError:
     """Go through the failing run again, as far as the failure, to ask the agent why."""
     run, first = data.run_of_step[step], np.flatnonzero(rows.starts[: step + 1])[-1]

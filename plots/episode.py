@@ -10,7 +10,7 @@ from aifgym.plots.point_mass import plot_point_mass
 
 
 def plot_episodes(episodes: Episodes) -> Figure:
-    """The first episode of a point mass or a bandit, the first run of the discrete agent, or returns."""
+    """A point mass's or a bandit's first episode, the discrete agent's first run, or returns."""
     if episodes.kept_steps is not None:
         if is_point_mass(episodes.task):
             return plot_point_mass(episodes)

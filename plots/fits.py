@@ -42,7 +42,8 @@ def plot_parameters(fit: Fit, model: str | None = None) -> Figure:
         axes.plot(share.median(), index, "|", color=BLACK, ms=24)
         labels.append(
             plain(
-                f"{parameter} [{declared.low:g}, {declared.high:g}]\nmedian {rows[parameter].median():.3g}"
+                f"{parameter} [{declared.low:g}, {declared.high:g}]\nmedian "
+                f"{rows[parameter].median():.3g}"
             )
         )
     axes.set_yticks(range(len(free)), labels)

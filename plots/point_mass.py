@@ -25,7 +25,9 @@ class Trace:
         self.time = physics["dt"] * np.arange(len(self.force))
         self.beliefs, self.axes = steps.beliefs, observed.shape[1]
         self.title = episodes.metadata.get("agent", "")
-        self.changes = [] if self.friction is None else np.flatnonzero(np.diff(self.friction)) + 1
+        self.changes: Any = (
+            [] if self.friction is None else np.flatnonzero(np.diff(self.friction)) + 1
+        )
         self.sigma = None
         if {"mean", "sigma"} <= self.beliefs.keys():
             self.sigma = self.beliefs["sigma"].reshape(len(self.time), -1) + 0 * observed

@@ -21,7 +21,8 @@ from aifgym.plots.recovery import plot_confusion, plot_recovery
 
 MAX_ROWS = 1000
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
+body { max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2rem; border-bottom: 1px solid #ddd }
 img { max-width: 100% }
 .table { overflow: auto; max-height: 32rem; margin: 1rem 0 }
@@ -57,7 +58,8 @@ def write_report(
     page = (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
-        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style><h1>{title}</h1>{body}</html>'
+        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
+        f"<h1>{title}</h1>{body}</html>"
     )
     with replacing(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
@@ -108,11 +110,13 @@ def _recovery(recovery: Recovery) -> tuple[dict[str, list], dict[str, Figure]]:
 def _html(part: Any, images: Mapping[str, bytes]) -> str:
     """A figure's name, a table, a mapping of facts, or a list of sentences."""
     if isinstance(part, str):
-        return f'<img alt="{part} figure" src="data:image/png;base64,{base64.b64encode(images[part]).decode()}">'
+        encoded = base64.b64encode(images[part]).decode()
+        return f'<img alt="{part} figure" src="data:image/png;base64,{encoded}">'
     if isinstance(part, pd.DataFrame):
         rows = "".join(_row("td", row) for row in part.head(MAX_ROWS).itertuples(index=False))
         note = f"<p>The first {MAX_ROWS:,} of {len(part):,} rows.</p>" * (len(part) > MAX_ROWS)
-        return f'<div class="table"><table><thead>{_row("th", part.columns)}</thead>{rows}</table></div>{note}'
+        head = f"<thead>{_row('th', part.columns)}</thead>"
+        return f'<div class="table"><table>{head}{rows}</table></div>{note}'
     if isinstance(part, Mapping):
         return f"<table>{''.join(_row('td', pair) for pair in part.items())}</table>"
     return "".join(f"<p>{escape(sentence)}</p>" for sentence in part)

@@ -91,7 +91,7 @@ class BlockRunner:
     def _first_row(self, values: Array, noises: Any) -> tuple[Carry, dict[str, Any]]:
         world, observation = self.world.start(JAX_OPS, noises[0])
         agent = self.runtime.start(values, observation)
-        return self._decide(values, world, agent, observation, 0.0, 0.0, True, noises[1])
+        return self._decide(values, (world, agent, observation, 0.0, 0.0), True, noises[1])
 
     def _row(self, values: Array, carry: Carry, noises: Any, row: Array, ends: Any) -> Any:
         steps, limit = ends
@@ -115,20 +115,13 @@ class BlockRunner:
             agent = runtime.update(values, carry.agent, transition)
             return self._typed(world), agent, observation, reward, carry.total + reward
 
-        return self._decide(values, *jax.lax.cond(t == 0, reset, step), carry.sound, noises[1])
+        return self._decide(values, jax.lax.cond(t == 0, reset, step), carry.sound, noises[1])
 
     def _decide(
-        self,
-        values: Array,
-        world: Any,
-        agent: Any,
-        observation: Any,
-        reward: Any,
-        total: Any,
-        sound: Any,
-        uniforms: Array,
+        self, values: Array, reached: tuple, sound: Any, uniforms: Array
     ) -> tuple[Carry, dict[str, Any]]:
         """Sample the next action, and gather what is kept of this row."""
+        world, agent, observation, reward, total = reached
         policy = self.runtime.policy(values, agent)
         action = self.runtime.sample(policy, uniforms)
         row = {"returns": total}

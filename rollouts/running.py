@@ -47,7 +47,7 @@ def rollout(
     about: dict[str, Any] = {"env": describe_env(env), "seed": seed}
     if not is_model(agent):
         played = _loop(
-            env, agent, {run: settings for run in range(runs)}, episodes, seed, steps, details
+            env, agent, dict.fromkeys(range(runs), settings), episodes, seed, steps, details
         )
         return replace(played, metadata=played.metadata | about)
 

@@ -58,7 +58,7 @@ class _HistoryAgent(SB3Agent):
 
     def reset(self, observation: Any) -> None:
         first = gym.spaces.flatten(self.space, observation)
-        self._recent = deque([np.zeros_like(first)] * self.history, self.history)
+        self._recent: deque[Any] = deque([np.zeros_like(first)] * self.history, self.history)
         self.observe(None, observation)
 
     def observe(self, action: Any, observation: Any, *outcome: Any, **named: Any) -> None:
@@ -77,7 +77,8 @@ def train_sb3(
         import_extra(f"stable_baselines3{part}", "sb3") for part in ("", ".common.vec_env")
     )
     whole_number("history", history)
-    slots, curve = _PPO_SLOTS if algorithm == "ppo" else 1, []
+    slots = _PPO_SLOTS if algorithm == "ppo" else 1
+    curve: list[tuple[int, float]] = []
     if algorithm == "ppo":
         settings = {"n_steps": 2048 // slots} | settings  # the default batch, gathered faster
 

@@ -160,7 +160,8 @@ def _by_name(agents: Any) -> dict[str, Any]:
     pairs = listed.items() if isinstance(listed, Mapping) else [(_name(a), a) for a in listed]
     if not pairs or len(dict(pairs)) < len(pairs):
         raise AifgymError(
-            f"Give at least one agent, each under its own name, not {listing(n for n, _ in pairs)}. Pass a dict to name them."
+            "Give at least one agent, each under its own name, not "
+            f"{listing(n for n, _ in pairs)}. Pass a dict to name them."
         )
     named = dict(pairs)
     for name, agent in pairs:

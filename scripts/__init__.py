@@ -1,4 +1,4 @@
-"""The `aifgym` command. Subcommands import what they need when they run, so that --help is quick."""
+"""The `aifgym` command. Subcommands import what they need as they run, so --help is quick."""
 
 import gc
 import os

@@ -32,7 +32,8 @@ def _point_mass(out: Path) -> None:
     from aifgym import plots, rollout, rollouts
 
     click.echo(
-        f"A point mass whose friction changes. The best 1D return is {rollouts.best_return('PointMass1D-v0'):.2f}."
+        "A point mass whose friction changes. The best 1D return is "
+        f"{rollouts.best_return('PointMass1D-v0'):.2f}."
     )
     for world, agent in _POINT_MASS_RUNS:
         played = rollout(f"{world}-v0", agent)
@@ -51,11 +52,13 @@ def _discrete(out: Path) -> None:
     for scale in (1, 10, 100):
         a, s = scale * np.array([[0.25, 1.0], [0.75, 1.0]]), [0.9, 0.1]
         click.echo(
-            f"  counts x {scale:>3}: novelty {agents.novelty(a, s):.5f}, exact gain {agents.information_gain(a, s):.5f}"
+            f"  counts x {scale:>3}: novelty {agents.novelty(a, s):.5f}, exact gain "
+            f"{agents.information_gain(a, s):.5f}"
         )
     played = rollout("TMaze-v0", "discrete", episodes=10)
     click.echo(
-        f"\nIn the T-maze, the discrete agent goes to the cue first in {(played.steps.actions[::2] == 3).sum()} of 10 episodes."
+        "\nIn the T-maze, the discrete agent goes to the cue first in "
+        f"{(played.steps.actions[::2] == 3).sum()} of 10 episodes."
     )
     plots.save_figure(plots.plot_episodes(played), out / "TMaze-discrete.png")
 

@@ -133,7 +133,7 @@ def refuse_keywords(settings: dict[str, Any], *keywords: str) -> None:
 
 @contextmanager
 def job(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield the keywords of a fit that shows progress and can resume. Its chunks go when it ends well."""
+    """Yield the keywords of a fit that can resume. Its chunks are deleted once it succeeds."""
     from aifgym.fitting.jobs import CHUNK_SUFFIX
 
     chunks = options["out"] / ".chunks"

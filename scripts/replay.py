@@ -32,5 +32,6 @@ def command(
     replayed = fitting.replay(agent, episodes, fits, **settings)
     replayed.to_csv(out)
     click.echo(
-        f"Log-likelihood under {replayed.model.name}: {replayed.log_likelihood.sum():.3f}. Wrote {out}"
+        f"Log-likelihood under {replayed.model.name}: {replayed.log_likelihood.sum():.3f}. Wrote "
+        f"{out}"
     )

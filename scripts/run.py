@@ -36,7 +36,8 @@ def command(
     played = aifgym.rollout(world, agent, runs, episodes, seed, steps=bool(out), **settings)
     returns = played.returns
     click.echo(
-        f"Mean return {returns.mean():.4f} over {len(returns):,} episodes, from {returns.min():.4f} to {returns.max():.4f}"
+        f"Mean return {returns.mean():.4f} over {len(returns):,} episodes, from "
+        f"{returns.min():.4f} to {returns.max():.4f}"
     )
     if out:
         played.save(out)

@@ -28,7 +28,8 @@ def command(fits: Path, data: tuple[Path, ...], layout: str, out: Path, **option
 
     if out.suffix.lower() not in ((".csv",) if layout == "original" else (".csv", ".npz")):
         raise AifgymError(
-            f"Name the output {out.stem}.csv, or for an episode file {out.stem}.npz with no --layout."
+            f"Name the output {out.stem}.csv, or for an episode file {out.stem}.npz with no "
+            "--layout."
         )
     outputs = [out, outcomes_path(out)] if layout == "original" else [out]
     episodes = shared.read(data, options, outputs, [fits])
@@ -47,5 +48,6 @@ def command(fits: Path, data: tuple[Path, ...], layout: str, out: Path, **option
     else:
         write_table(fitting.trial_table(simulated), out)
     click.echo(
-        f"Simulated {len(simulated.subjects):,} datasets from {simulated.metadata['agent']}. Wrote {' and '.join(map(str, outputs))}"
+        f"Simulated {len(simulated.subjects):,} datasets from {simulated.metadata['agent']}. Wrote "
+        f"{' and '.join(map(str, outputs))}"
     )

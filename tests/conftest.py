@@ -1,7 +1,7 @@
 import faulthandler
+import json
 import sys
 import tracemalloc
-import json
 from pathlib import Path
 
 import gymnasium as gym

@@ -87,7 +87,7 @@ class DiscreteAgent(Agent):
         counts = {name: state[name] for name in initial}
         for f in _learned(model.d):
             counts[f"_d_{f}"] = learn(state[f"d_{f}"], initial[f"d_{f}"], 0.0, p.forgetting)
-            # The joint of this factor's first state and the present one, which later outcomes inform.
+            # The joint of this factor's first state and the present, for later outcomes to inform.
             first = jnp.eye(prior.shape[f])[:, np.indices(prior.shape)[f]]
             counts[f"_first_{f}"] = first * prior
         return self._conditioned(p, model, counts | {"belief": prior}, observation)

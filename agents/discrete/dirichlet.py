@@ -48,7 +48,7 @@ def expected_gain(gains: Gains, counts: Array, beliefs: Array) -> Array:
     return (beliefs * (likelihood * by_outcome).sum(0)).sum(-1)
 
 
-def learn(counts: Array, initial: Any, evidence: Array, forgetting: Any) -> Array:
+def learn(counts: Array, initial: Any, evidence: Any, forgetting: Any) -> Array:
     """Decay the counts toward their initial values, and add the evidence."""
     return initial + (1 - forgetting) * (counts - initial) + evidence
 

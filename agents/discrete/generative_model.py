@@ -102,9 +102,10 @@ class GenerativeModel:
             possible = possible & (np.asarray(A[m])[outcome] > 0)
             if not possible.any():
                 return (
-                    f"The model calls this observation impossible: {array_name('A', m, axis)} gives "
-                    f"outcome {labeller([axis])(0, outcome)} probability 0 in every state that the "
-                    "belief and the other outcomes allow. Check A, B and D for wrong zeros."
+                    f"The model calls this observation impossible: {array_name('A', m, axis)} "
+                    f"gives outcome {labeller([axis])(0, outcome)} probability 0 in every state "
+                    "that the belief and the other outcomes allow. Check A, B and D for wrong "
+                    "zeros."
                 )
         return None
 

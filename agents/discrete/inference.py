@@ -1,8 +1,8 @@
 """Exact inference and expected free energy. A belief is the joint, with an axis a factor."""
 
-import math
 from collections.abc import Sequence
 from functools import reduce
+from operator import add, mul
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +14,7 @@ from aifgym.agents.discrete.dirichlet import Gains, expected_gain
 from aifgym.agents.discrete.information import entropy, mutual_information
 from aifgym.agents.discrete.policies import PolicyTree
 
-_SMALL_PRODUCT = 4096
+_SMALL_MATRIX = 128
 
 
 class Arrays(NamedTuple):
@@ -56,7 +56,7 @@ def joint_prior(D: Sequence[Array]) -> Array:
 
 def likelihood(A: Sequence[Array], observation: Any) -> Array:
     """P(observation | state), for every joint state."""
-    return math.prod(jnp.asarray(A_m)[observation[m]] for m, A_m in enumerate(A))
+    return reduce(mul, (jnp.asarray(A_m)[observation[m]] for m, A_m in enumerate(A)))
 
 
 def move(transitions: Sequence[Array], belief: Array) -> Array:
@@ -79,8 +79,8 @@ def evaluate(model: Arrays, belief: Array, tree: PolicyTree, gains: Gains) -> Te
     """Walk the policies a step at a time, so that a beginning that they share is computed once."""
     A = [jnp.asarray(A_m).reshape(len(A_m), -1) for A_m in model.A]
     # Counting all modalities as one outcome keeps a fact that two of them show from counting twice.
-    joint_A = math.prod(A_m[model.joint_outcomes[m]] for m, A_m in enumerate(A))
-    ambiguity = sum(entropy(A_m) for A_m in A)
+    joint_A = reduce(mul, (A_m[model.joint_outcomes[m]] for m, A_m in enumerate(A)))
+    ambiguity = reduce(add, map(entropy, A))
     preference = sum((C_m[:, None] * A_m).sum(0) for C_m, A_m in zip(model.C, A, strict=True))
 
     beliefs, totals = belief[None], jnp.zeros((4, 1))
@@ -118,10 +118,6 @@ def _transition_novelty(gains: Gains, counts: Array, marginals: Array) -> Array:
 
 def _apply(matrix: Array, vectors: Array) -> Array:
     """vectors @ matrix.T. Small products are spelt out, because XLA can then fuse them."""
-    if vectors.size * len(matrix) <= _SMALL_PRODUCT:
-        return (
-            sum(vectors[..., i, None] * matrix[:, i] for i in range(matrix.shape[1]))
-            if matrix.shape[1] <= 8
-            else (vectors[..., None, :] * matrix).sum(-1)
-        )
+    if matrix.size <= _SMALL_MATRIX:
+        return reduce(add, (vectors[..., i, None] * matrix[:, i] for i in range(matrix.shape[1])))
     return vectors @ matrix.T

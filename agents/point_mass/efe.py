@@ -1,4 +1,7 @@
-"""A teaching agent that looks one step ahead, after github.com/jkoba0512/active_inference_simple_sim."""
+"""A teaching agent that looks one step ahead.
+
+After github.com/jkoba0512/active_inference_simple_sim.
+"""
 
 import jax
 import jax.numpy as jnp

@@ -1,4 +1,7 @@
-"""A teaching agent with a Gaussian belief, after github.com/jkoba0512/active_inference_simple_sim."""
+"""A teaching agent with a Gaussian belief.
+
+After github.com/jkoba0512/active_inference_simple_sim.
+"""
 
 import jax
 import jax.numpy as jnp

@@ -26,7 +26,7 @@ class Planner(NamedTuple):
         return jnp.clip(force, -self.physics.max_force, self.physics.max_force)
 
     def expectations(self, belief: Belief, probe: Array) -> tuple[Array, Array]:
-        """Average over friction at its mean plus and minus one sigma, which is exact for a cubic."""
+        """Cost and gain, averaged over friction at its mean plus and minus one sigma."""
         position, velocity, friction = parts(belief.mean)
         variance = belief.covariance[-1, -1]
         frictions = jnp.maximum(friction + jnp.sqrt(variance) * jnp.array([-1.0, 1.0]), 0.0)
@@ -40,11 +40,11 @@ class Planner(NamedTuple):
     def _follow(
         self, position: Array, velocity: Array, probe: Array, friction: Array
     ) -> tuple[Array, Array]:
-        """Return the cost to the horizon and beyond, and the sum of (d observation / d friction)^2."""
+        """The cost to the horizon and beyond, and the sum of (d observation / d friction)^2."""
 
         def step(_: Array, carried: Any) -> Any:
             state, slopes, cost, sensitivity = carried
-            force = self.force(*state, probe)
+            force = self.force(state[0], state[1], probe)
             state, slopes = jax.jvp(
                 lambda state, friction: self.physics.move(state[0], state[1], force, friction),
                 (state, friction),

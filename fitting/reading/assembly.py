@@ -28,11 +28,12 @@ def bandit_episodes(
         reward_facts(outcomes),
     )
     # An episode's first observation shows nothing.
-    shape, after = (
-        (len(actions) + len(lengths), len(arms)),
-        spans(starts_of(lengths + 1) + 1, lengths),
-    )
-    observations = {"outcomes": np.zeros(shape), "shown": np.zeros(shape, np.int8)}
+    shape = (len(actions) + len(lengths), len(arms))
+    after = spans(starts_of(lengths + 1) + 1, lengths)
+    observations: dict[str, np.ndarray] = {
+        "outcomes": np.zeros(shape),
+        "shown": np.zeros(shape, np.int8),
+    }
     observations["outcomes"][after], observations["shown"][after] = outcomes, shown
     rewards = np.where(actions == MISSED, 0.0, outcomes[np.arange(len(actions)), actions])
     ends = last_steps(lengths)

@@ -1,4 +1,4 @@
-"""Deciding which codes in a choice column are which arms, and refusing to guess where it matters."""
+"""Deciding which choice codes are which arms, and refusing to guess where it matters."""
 
 import re
 from collections.abc import Sequence
@@ -25,12 +25,12 @@ class Choices:
     def __init__(self, table: Table, missing: Sequence[Any]) -> None:
         self.table = table
         indices, distinct = pd.factorize(table.names_or_blanks("choice"))
-        misses, spellings = {"", *(code(text).casefold() for text in missing)}, {}
+        misses = {"", *(code(text).casefold() for text in missing)}
+        spellings: dict[str, str] = {}
         for text in map(code, distinct):
             spellings.setdefault(text.casefold(), "" if text.casefold() in misses else text)
-        self.codes = np.array([spellings[code(text).casefold()] for text in distinct], object)[
-            indices
-        ]
+        canonical = [spellings[code(text).casefold()] for text in distinct]
+        self.codes: np.ndarray = np.array(canonical, dtype="object")[indices]
         self.seen = sorted(set(spellings.values()) - {""}, key=_natural)
         self.numbered = all(re.fullmatch(r"-?\d+", text) for text in self.seen)
         if not self.seen:
@@ -64,9 +64,11 @@ class Choices:
             if {text.lower() for text in labels} <= set(letters):
                 return [x.upper() for x in letters] if "".join(labels).isupper() else letters
         stems = {text.rstrip("0123456789") for text in labels}
-        if len(labels) == count and len(stems) == 1:
-            return labels
-        self._ask_order(f"the labels {listing(labels)} do not say which numbered column is whose")
+        if len(labels) != count or len(stems) != 1:
+            self._ask_order(
+                f"the labels {listing(labels)} do not say which numbered column is whose"
+            )
+        return labels
 
     def arms_from_codes(self, rewards: np.ndarray, count: int | None) -> list[str]:
         """The arms, where only the chosen arm's reward is given and their order does not matter."""

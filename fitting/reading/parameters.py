@@ -59,7 +59,8 @@ def _from_table(table: Table, data: Episodes, model: Model | None, known: dict[s
         # A name in a data file must never lead to running a Python file.
         if model is None and name not in known:
             raise AifgymError(
-                f"{table.name} has fits of {name}, which is not built in. Say where it is, as in my_models.py:{name}."
+                f"{table.name} has fits of {name}, which is not built in. Say where it is, as in "
+                f"my_models.py:{name}."
             )
         model, rows = model or known[name], names == name
     subjects = table.names("subject")
@@ -116,7 +117,7 @@ def _tied(model: Model, names: list[str], values: np.ndarray) -> np.ndarray:
 def start_values(
     sources: Sequence[Any], models: Sequence[Model], data: Episodes
 ) -> dict[str, np.ndarray]:
-    """Each matrix has a start a row, for every model with as many free parameters as it has columns."""
+    """A matrix has a start a row, for each model with a free parameter for each column."""
     starts: dict[str, list[np.ndarray]] = {}
     for source in sources:
         given = isinstance(source, np.ndarray)

@@ -135,7 +135,7 @@ def _without_empty_rows(sheet: Sheet) -> Sheet:
 
 
 def _text(value: Any) -> str:
-    whole = isinstance(value, float | np.floating) and abs(value) < 2**53 and value == int(value)
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value) if whole else value).strip()
 
 

@@ -23,7 +23,8 @@ def read_study(
     if picks.shape != shown.shape:
         raise AifgymError(
             f"{choices.name} has {picks.shape[0]} rows by {picks.shape[1]} columns, but "
-            f"{outcomes.name} has {shown.shape[0]} by {shown.shape[1]}. They must have the same shape."
+            f"{outcomes.name} has {shown.shape[0]} by {shown.shape[1]}. They must have the same "
+            "shape."
         )
     count, spare = divmod(picks.shape[1], len(labels))
     if spare:
@@ -39,8 +40,9 @@ def read_study(
         raise choices.error(
             trial,
             f"{subject * len(labels) + 1} to {(subject + 1) * len(labels)}",
-            f"the choice of subject {subject + 1} is {picks[subject, trial].tolist()}, which is not "
-            "one-hot. Write one 1, or all 0 for a miss, and check that the files are not swapped.",
+            f"the choice of subject {subject + 1} is {picks[subject, trial].tolist()}, which is "
+            "not one-hot. Write one 1, or all 0 for a miss, and check that the files are not "
+            "swapped.",
         )
     actions = np.where(picks.any(axis=2), picks.argmax(axis=2), MISSED).ravel()
     names = range(1, count + 1) if subjects is None else _subject_ids(subjects, count, choices.name)

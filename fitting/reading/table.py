@@ -97,8 +97,9 @@ class Table:
     def text(self, key: str) -> np.ndarray:
         if key not in self:
             raise AifgymError(
-                f"{self.name} has no column {key}, only {listing(self.headers[k] for k in self.columns)}. "
-                f"Rename one, or map it with --column {key}=NAME."
+                f"{self.name} has no column {key}, only "
+                f"{listing(self.headers[k] for k in self.columns)}. Rename one, or map it with "
+                f"--column {key}=NAME."
             )
         return self.columns[key]
 
@@ -142,7 +143,7 @@ def _is_role(key: str) -> bool:
 
 
 def _renames(mapping: Mapping[str, str]) -> dict[str, str]:
-    renames = {}
+    renames: dict[str, str] = {}
     for role, header in mapping.items():
         key = ALIASES.get(column_key(role), column_key(role))
         if not _is_role(key):
@@ -165,7 +166,8 @@ def _split_header(
         raise body.error(
             row,
             last + column + 2,
-            "the row has more cells than the header. Put text or numbers that hold the separator in quotation marks.",
+            "the row has more cells than the header. Put text or numbers that hold the separator "
+            "in quotation marks.",
         )
     keys = [column_key(text) for text in header]
     for wanted in renames.keys() - keys:

@@ -47,7 +47,8 @@ def read_trajectories(table: Table, world: Any) -> Episodes:
         table.refuse(
             key,
             beyond,
-            f"it is past the force limit of {physics.max_force:g}. Give the world with --world and --world-set max_force=N.",
+            f"it is past the force limit of {physics.max_force:g}. Give the world with --world and "
+            "--world-set max_force=N.",
         )
 
     acted = ~no_force[layout.rows]

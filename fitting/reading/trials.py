@@ -83,15 +83,15 @@ def _arm_columns(table: Table, kind: str, labels: Sequence[str]) -> list[str]:
         return [f"{kind}_{name}" for name in named]
     if numbers or set(named) & set(suffixes):
         raise AifgymError(
-            f"{table.name} has the columns {listing(f'{kind}_{s}' for s in suffixes)}, for the arms "
-            f"{listing(labels)}. Give each arm one, from {kind}_1 to {kind}_{len(labels)}."
+            f"{table.name} has the columns {listing(f'{kind}_{s}' for s in suffixes)}, for the "
+            f"arms {listing(labels)}. Give each arm one, from {kind}_1 to {kind}_{len(labels)}."
         )
     return []
 
 
 def _outcomes(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:
     """Return (rows, arms), with NaN where an outcome was not shown."""
-    made = chosen.any(axis=1)
+    made: Any = chosen.any(axis=1)
     if keys:
         outcomes = table.numbers(keys)
         if "reward" in table:
@@ -101,7 +101,8 @@ def _outcomes(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:
             table.refuse(
                 "reward",
                 differs,
-                "it differs from the chosen arm's outcome. Check how the choices are coded (--arms), or rename the column if it means something else.",
+                "it differs from the chosen arm's outcome. Check how the choices are coded "
+                "(--arms), or rename the column if it means something else.",
             )
         return outcomes
     if "forgone" not in table:
@@ -115,7 +116,7 @@ def _outcomes(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:
 def _availability(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:
     available = np.stack([table.flags(key, blank=None) for key in keys], axis=1)
     for arm, key in enumerate(keys):
-        problem = f"the chosen arm is unavailable according to {table.headers[key]}. Correct one of the two."
+        problem = f"{table.headers[key]} calls the chosen arm unavailable. Correct one of the two."
         table.refuse("choice", chosen[:, arm] & ~available[:, arm], problem)
     # A missed trial may offer nothing; its probabilities still have to be defined.
     return available | ~available.any(axis=1, keepdims=True)

@@ -57,7 +57,7 @@ def remembers(self, p, state, step):
     [
         (
             "update",
-            lambda s, p, state, step: state if step.reward > 0 else state,
+            lambda s, p, state, step: state if step.reward > 0 else {},
             r"line \d+.*Python `if`.*jnp.where",
         ),
         ("update", assigns, r"x.at\[i\].set"),

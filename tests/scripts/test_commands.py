@@ -60,7 +60,8 @@ def test_recover():
 
 def test_run_then_fit_the_recording():
     run(
-        "run PointMass1D-v0 gaussian --runs 2 --set motor_noise=0.02 --set action_gain=0.7,1.4 --world-set target=-4 --out r.npz --plot r.png"
+        "run PointMass1D-v0 gaussian --runs 2 --set motor_noise=0.02 --set action_gain=0.7,1.4 "
+        "--world-set target=-4 --out r.npz --plot r.png"
     )
     run("fit r.npz --out out")
     np.testing.assert_allclose(pd.read_csv("out/fits.csv")["action_gain"], [0.7, 1.4], rtol=0.05)
@@ -69,7 +70,8 @@ def test_run_then_fit_the_recording():
 def test_benchmark_keeps_the_others_when_a_users_agent_fails():
     Path("mine.py").write_text("def broken(env, seed):\n    return 1 / 0\n")
     printed = run(
-        "benchmark CounterfactualBandit-v0 --agents m1,mine.py:broken --seeds 3 --tune m1.tau=0,9 --out out",
+        "benchmark CounterfactualBandit-v0 --agents m1,mine.py:broken --seeds 3 --tune m1.tau=0,9 "
+        "--out out",
         1,
     )
     assert "broken failed" in printed and "tau=9" in printed
