@@ -138,10 +138,8 @@ class Actor(BaseActor):
         self._write_observation(packed, observation)
         try:
             packed[stepper.reward] = float(reward)
-            packed[stepper.terminated], packed[stepper.truncated] = (
-                bool(terminated),
-                bool(truncated),
-            )
+            packed[stepper.terminated] = bool(terminated)
+            packed[stepper.truncated] = bool(truncated)
         except (TypeError, ValueError) as error:
             raise AifgymError(
                 "Expected observe(action, observation, reward, terminated, truncated), with a "

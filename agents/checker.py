@@ -68,12 +68,8 @@ def _sample_of(world: Any) -> tuple[Task, Any, Step, np.ndarray]:
         taken.append((action, *world.step(action)[:4]))
     actions, observations, *others = zip(*taken, strict=True)
     after = stack_values(task.observation_space, observations)
-    return (
-        task,
-        first,
-        Step(np.array(actions), after, *map(np.array, others)),
-        np.ones(len(taken), bool),
-    )
+    steps = Step(np.array(actions), after, *map(np.array, others))
+    return task, first, steps, np.ones(len(taken), bool)
 
 
 def _check_purity(runtime: Runtime) -> None:

@@ -122,11 +122,8 @@ class Model:
         columns |= {follower: columns[leader] for follower, leader in self.tied.items()}
         for name, parameter in parameters.items():
             if name in given and (_column(name, given[name], runs) != columns[name]).any():
-                held = (
-                    f"ties {name} to {self.tied[name]}"
-                    if name in self.tied
-                    else (f"fixes {name} at {self.fixed[name]:g}")
-                )
+                held = f"fixes {name} at {columns[name][0]:g}"
+                held = f"ties {name} to {self.tied[name]}" if name in self.tied else held
                 raise AifgymError(
                     f"{self.name} {held}. To set it, use aifgym.model(..., free=[{name!r}])."
                 )

@@ -51,14 +51,9 @@ class Runtime:
     def trace_digest(self) -> str:
         def everything(values: Any, step: Step) -> Any:
             state = self.update(values, self.start(values, step.observation), step)
-            state = (
-                self.resume(values, state, step.observation)
-                if self.agent.learns_across_episodes()
-                else state
-            )
-            return self.log_prob(self.policy(values, state), step.action), self.beliefs(
-                values, state
-            )
+            state = self.resume(values, state, step.observation)
+            log_prob = self.log_prob(self.policy(values, state), step.action)
+            return log_prob, self.beliefs(values, state)
 
         with jax.enable_x64(True):
             lowered = jax.jit(everything).lower(np.zeros(len(self.names)), self._blank_step())

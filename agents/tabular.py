@@ -127,9 +127,8 @@ class Sarsa(TabularAgent):
         target = state["_reward"] + p.discount * state["q"][cell]
         state = self.moved(p, state, tuple(state["_cell"]), target, state["_waiting"] & taken)
         state |= {"_row": self.row(step.observation)}
-        expected = (
-            jnp.exp(self.choice(p, state).log_probs).ravel() * state["q"][state["_row"]]
-        ).sum()
+        probabilities = jnp.exp(self.choice(p, state).log_probs).ravel()
+        expected = (probabilities * state["q"][state["_row"]]).sum()
         target = step.reward + p.discount * jnp.where(step.terminated, 0.0, expected)
         ended = step.terminated | step.truncated
         last = self.moved(p, state, cell, target, ended & taken)

@@ -75,13 +75,8 @@ def _refuse_false_sizes(archive: zipfile.ZipFile) -> None:
         raise AifgymError(_past_limit(size))
     for member in members:
         with archive.open(member) as file:
-            short = np.lib.format.read_magic(file) == (1, 0)
-            read = (
-                np.lib.format.read_array_header_1_0
-                if short
-                else np.lib.format.read_array_header_2_0
-            )
-            shape, _, dtype = read(file)
+            np.lib.format.read_magic(file)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
         # Deflate shrinks data at most 1032-fold.
         held = min(member.file_size, 1032 * min(member.compress_size, archive.start_dir))
         if math.prod(shape) * max(dtype.itemsize, 1) > held:

@@ -77,11 +77,8 @@ class WorldEnv(gym.Env):
 
     def _choice(self, action: Any) -> int:
         count = self.world.action_space.n
-        value = (
-            action.item()
-            if isinstance(action, np.generic | np.ndarray) and action.size == 1
-            else action
-        )
+        from_numpy = isinstance(action, (np.generic, np.ndarray)) and action.size == 1
+        value = action.item() if from_numpy else action
         if type(value) is not int or not 0 <= value < count:
             raise AifgymError(
                 f"Invalid action {action!r}: choose a whole number from 0 to {count - 1}."

@@ -72,9 +72,8 @@ def fit(
     data, skipped = with_choices(read_data(data))
     models = prepare_models(models, data, free=free, bounds=bounds, tie=tie, fix=fix)
     runner, pooled = Runner(executor, checkpoints, progress), method in ("hierarchical", "mcmc")
-    settings: dict[str, Any] = (
-        {"level": number("level", level, 0.01, 0.999)} if method != "mle" else {}
-    )
+    level = number("level", level, 0.01, 0.999)
+    settings: dict[str, Any] = {} if method == "mle" else {"level": level}
     starts = list(starts) if isinstance(starts, list | tuple) else [starts]
     posteriors: dict[str, Any] = {}
     if pooled:

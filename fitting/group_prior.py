@@ -14,10 +14,8 @@ from aifgym.fitting.coordinates import Coordinates, from_logits
 
 def hyperprior(coordinates: Coordinates, mean: Any, log_spread: Any, xp: Any = np) -> Any:
     """The log-density of the group's mean and spread, up to a constant."""
-    deviation = mean - coordinates.prior_mean[0]
-    return (
-        log_spread - xp.exp(log_spread) - coordinates.prior_precision[0] * deviation**2 / 2
-    ).sum()
+    of_mean = -coordinates.prior_precision[0] * (mean - coordinates.prior_mean[0]) ** 2 / 2
+    return (of_mean + log_spread - xp.exp(log_spread)).sum()
 
 
 def at_logits(coordinates: Coordinates, logits: np.ndarray) -> np.ndarray:

@@ -100,10 +100,8 @@ def pool(objective: Objective, runs: int, seed: int) -> Pooled:
     curvatures, directions = np.linalg.eigh(np.nan_to_num(logit_hessians(objective, points))[:, 0])
     # Only a first proposal, so a flat or negative curvature may be replaced by the prior's.
     variances = 1 / np.maximum(curvatures, coordinates.prior_precision.min())
-    centre, covariance = (
-        logits(points[:, 0]),
-        (directions * variances[:, None]) @ directions.swapaxes(1, 2),
-    )
+    centre = logits(points[:, 0])
+    covariance = (directions * variances[:, None]) @ directions.swapaxes(1, 2)
     mean = centre.mean(0)
     log_spread = np.log(centre.var(0) + np.diagonal(covariance, axis1=1, axis2=2).mean(0)) / 2
     # The same draws serve every round, so that the rounds have a fixed point to settle on.

@@ -80,9 +80,8 @@ class Runner:
             while True:
                 for index, chunk in islice(waiting, _MOST_IN_FLIGHT - len(running)):
                     # cloudpickle also carries agents defined in a notebook or a user's file.
-                    running[self.executor.submit(_run_pickled, cloudpickle.dumps(chunk.run))] = (
-                        index
-                    )
+                    pickled = cloudpickle.dumps(chunk.run)
+                    running[self.executor.submit(_run_pickled, pickled)] = index
                 if not running:
                     return
                 for future in wait(running, return_when=FIRST_COMPLETED).done:

@@ -35,10 +35,8 @@ class Chain:
 
     def run(self) -> Arrays:
         infer = import_extra("numpyro.infer", "bayes")
-        objective, random = (
-            self.family.objective(),
-            generator(Stream.POSTERIOR, self.seed, self.number),
-        )
+        objective = self.family.objective()
+        random = generator(Stream.POSTERIOR, self.seed, self.number)
         axes, log_likelihood = self.family.coordinates.used.shape[1], objective.differentiable()
         centre, root = self._approximation(objective)
 
@@ -91,10 +89,8 @@ class Chain:
         pooled = pool(objective, runs, self.seed)
         means, covariances = pooled.moments()
         spread, axes = np.exp(pooled.log_spread), len(pooled.mean)
-        raw, raw_covariances = (
-            (means - pooled.mean) / spread,
-            covariances / np.outer(spread, spread),
-        )
+        raw = (means - pooled.mean) / spread
+        raw_covariances = covariances / np.outer(spread, spread)
         centre = np.concatenate([pooled.mean, pooled.log_spread, raw.ravel()])
         # How far the data, rather than the group, hold each subject's logit in place.
         pinned = np.clip(1 - np.diagonal(raw_covariances, axis1=1, axis2=2), 0.02, 1)

@@ -31,9 +31,7 @@ class Recovery:
 
     def own_fits(self, model: Model) -> pd.DataFrame:
         """The fits of a model to the data that it generated."""
-        return self.table[
-            (self.table["model"] == model.name) & (self.table["generating_model"] == model.name)
-        ]
+        return self.table[(self.table[["model", "generating_model"]] == model.name).all(axis=1)]
 
     def parameters(self) -> pd.DataFrame:
         """True against recovered values. A correlation is blank where either does not vary."""
@@ -119,10 +117,8 @@ def recover(
     tables, winners = [], []
     for index, model in enumerate(generating):
         if from_prior:
-            source, true = (
-                data,
-                _draw_from_prior(model, data, repeats, generator(Stream.PRIOR, seed, index)),
-            )
+            random = generator(Stream.PRIOR, seed, index)
+            source, true = data, _draw_from_prior(model, data, repeats, random)
         else:
             _, source, values = subject_values(fits, data, model)
             true = np.tile(values, (repeats, 1))

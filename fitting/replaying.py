@@ -11,7 +11,7 @@ import pandas as pd
 from aifgym.agents import Model
 from aifgym.agents.catalogue import ModelLike, find_model
 from aifgym.agents.checker import check_unless_built_in
-from aifgym.episodes import MISSED, Episodes
+from aifgym.episodes import MISSED, Episodes, index_within
 from aifgym.errors import AifgymError
 from aifgym.files import PathLike, write_table
 from aifgym.fitting.reading.parameters import subject_values
@@ -39,9 +39,8 @@ class Replay:
     @cached_property
     def beliefs(self) -> dict[str, np.ndarray]:
         """What the agent believed at each choice; prediction errors are those of its outcome."""
-        return walk(self._runtime, self.data, self.values, tuple(belief_sizes(self._runtime)))[
-            "beliefs"
-        ]
+        names = tuple(belief_sizes(self._runtime))
+        return walk(self._runtime, self.data, self.values, names)["beliefs"]
 
     def to_frame(self) -> pd.DataFrame:
         """A row a step, in each subject's own order. Very large beliefs are only in `beliefs`."""
@@ -93,12 +92,7 @@ def step_columns(data: Episodes) -> dict[str, Any]:
         columns |= {"trial": data.step_in_run + 1} | structure
     else:
         if len(data) > len(data.subjects):
-            columns["episode"] = (
-                np.repeat(
-                    np.arange(len(data)) - np.searchsorted(data.runs, data.runs), data.lengths
-                )
-                + 1
-            )
+            columns["episode"] = index_within(np.bincount(data.runs)).repeat(data.lengths) + 1
         columns["trial"] = data.step_in_episode + 1
     if "arms" not in data.metadata:
         return columns | flat_columns(

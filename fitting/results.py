@@ -101,9 +101,8 @@ class Fit:
             masks["have a parameter on a bound"] = table["on_bound"] != ""
             masks["have a parameter with no effect"] = table["no_effect"] != ""
         if "positive_definite" in table:
-            masks["have no interval or evidence, and their subjects are not compared"] = ~table[
-                "positive_definite"
-            ]
+            indefinite = ~table["positive_definite"]
+            masks["have no interval or evidence, and their subjects are not compared"] = indefinite
         if "divergences" in table:
             masks["come from chains with divergences"] = table["divergences"] > 0
             masks["have choices whose LOO is unreliable"] = table["high_pareto_k"] > 0
@@ -138,11 +137,8 @@ def fits_table(
 def _model_rows(
     model: Model, data: Episodes, found: Arrays, choices: np.ndarray, guessing: np.ndarray
 ) -> pd.DataFrame:
-    names, free, log_likelihood = (
-        list(model.agent.declared_parameters()),
-        model.free,
-        found["log_likelihood"],
-    )
+    names, free = list(model.agent.declared_parameters()), model.free
+    log_likelihood = found["log_likelihood"]
     for run in np.flatnonzero(~np.isfinite(log_likelihood)):
         raise AifgymError(
             f"Under {model.name}, no parameters tried give subject {data.subjects[run]} a finite "

@@ -30,9 +30,8 @@ def trial_table(data: Episodes) -> pd.DataFrame:
     elif is_point_mass(data.task):
         seen = np.split(steps.observations[data.observation_rows], 3, axis=1)
         arrays = dict(zip(("position", "velocity", "target"), seen, strict=True))
-        arrays["force"] = (
-            steps.actions.astype(float).clip(-1, 1) * data.task.facts["physics"]["max_force"]
-        )
+        max_force = data.task.facts["physics"]["max_force"]
+        arrays["force"] = max_force * steps.actions.astype(float).clip(-1, 1)
     else:
         raise AifgymError("Only bandits and point masses have a table layout. Save these as .npz.")
     for name, array in arrays.items():

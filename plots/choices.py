@@ -18,11 +18,9 @@ _MOST_COUNTS_DRAWN = 8
 def plot_bandit(episodes: Episodes, episode: int = 0) -> Figure:
     """Choices, the true probabilities, and each belief that has an entry an arm."""
     steps, labels = episodes.episode(episode), arm_labels(episodes)
-    series = (
-        {"true win probability": steps.infos["probabilities"][1:]}
-        if "probabilities" in steps.infos
-        else {}
-    )
+    series = {}
+    if "probabilities" in steps.infos:
+        series["true win probability"] = steps.infos["probabilities"][1:]
     for name, values in steps.beliefs.items():
         if name == "counts":
             series |= {"counts of wins": values[:, 0], "counts of losses": values[:, 1]}

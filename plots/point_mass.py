@@ -95,9 +95,8 @@ def _plane(axes: Any, trace: Trace) -> None:
         axes.plot(*trace.position[trace.changes, :2].T, "x", color=BLACK, label="friction changes")
     if "mean" in trace.beliefs:
         axes.plot(*trace.beliefs["mean"][:, :2].T, "-.", color=RED, lw=1)
-    for step in (
-        range(0, len(trace.time), -(-len(trace.time) // 15)) if trace.sigma is not None else ()
-    ):
+    ellipses = 0 if trace.sigma is None else 15
+    for step in np.linspace(0, len(trace.time) - 1, ellipses).astype(int):
         patch = Ellipse((0, 0), 1, 1, fill=False, color=RED, alpha=0.4)
         patch.set(**trace.ellipse(step))
         axes.add_patch(patch)

@@ -83,12 +83,9 @@ class Batch:
         total = self.episodes * (self.length + 1)
         for block, first in enumerate(range(0, total, BLOCK_ROWS)):
             count = min(BLOCK_ROWS, total - first)
-            noises = (
-                self.world.noise_rows(
-                    uniform_block(Stream.WORLD, seeds, block, self.world.noise_width)
-                ),
-                uniform_block(Stream.AGENT, seeds, block, self.runtime.noise_width),
-            )
+            of_world = uniform_block(Stream.WORLD, seeds, block, self.world.noise_width)
+            of_agent = uniform_block(Stream.AGENT, seeds, block, self.runtime.noise_width)
+            noises = self.world.noise_rows(of_world), of_agent
             carry, rows = runner.run(
                 values, carry, noises, first, count, self.length, self.time_limit or -1
             )

@@ -73,9 +73,8 @@ def train_sb3(
 
     Observations and rewards are normalised; the rest is the library's default unless in `settings`.
     """
-    sb3, vectors = (
-        import_extra(f"stable_baselines3{part}", "sb3") for part in ("", ".common.vec_env")
-    )
+    learner = getattr(import_extra("stable_baselines3", "sb3"), algorithm.upper())
+    vectors = import_extra("stable_baselines3.common.vec_env", "sb3")
     whole_number("history", history)
     slots = _PPO_SLOTS if algorithm == "ppo" else 1
     curve: list[tuple[int, float]] = []
@@ -92,13 +91,9 @@ def train_sb3(
     batch = vectors.VecMonitor(vectors.DummyVecEnv([lambda: _with_history(env, history)] * slots))
     batch = vectors.VecNormalize(batch, gamma=settings.get("gamma", 0.99))
     with _global_generators_kept():
-        # Slots take consecutive seeds, so the runs' seeds are spread out to keep them apart.
-        own_seed = (
-            int(np.random.SeedSequence(seed).generate_state(1)[0] % 2**29) + 7 * 2**29 - slots
-        )
-        model = getattr(sb3, algorithm.upper())(
-            "MlpPolicy", batch, seed=own_seed, device="cpu", **settings
-        )
+        # Slots take consecutive seeds, so runs are spread out, over seeds that nothing else uses.
+        own_seed = int(np.random.default_rng(seed).integers(7 * 2**29, 2**32 - slots))
+        model = learner("MlpPolicy", batch, seed=own_seed, device="cpu", **settings)
         model.learn(steps, callback=note_episodes)
     return _HistoryAgent(model, env.observation_space, history), curve
 

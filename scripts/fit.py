@@ -55,13 +55,11 @@ def command(data: tuple[Path, ...], **options: Any) -> None:
 
 
 def write_comparison(fit: Any, out: Path, check: Any = None, held_out: Any = None) -> None:
-    curves = (
-        {}
-        if check is None
-        else {"learning_curve": check.learning_curve, "stay_rates": check.stay_rates}
-    )
-    output.write_tables(out, {"comparison": fit.comparison()} | curves)
-    output.show(fit.comparison())
+    tables = {"comparison": fit.comparison()}
+    if check is not None:
+        tables |= {"learning_curve": check.learning_curve, "stay_rates": check.stay_rates}
+    output.write_tables(out, tables)
+    output.show(tables["comparison"])
     click.echo("\n".join(["", *fit.cautions()]))
     output.write_report_and_figures(out, fit, check=check, held_out=held_out)
     click.echo(f"Wrote fits.csv and report.html, with their tables and figures, in {out}")

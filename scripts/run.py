@@ -25,12 +25,8 @@ def command(
     import aifgym
     from aifgym.rollouts.loop import make_env
 
-    world, out, plot, animate = (
-        make_env(env, **options["world_set"]),
-        options["out"],
-        options["plot"],
-        options["animate"],
-    )
+    world = make_env(env, **options["world_set"])
+    out, plot, animate = options["out"], options["plot"], options["animate"]
     shared.refuse_keywords(settings, "runs", "episodes", "seed", "steps", "details")
     _check_outputs(world, out, plot, animate)
     played = aifgym.rollout(world, agent, runs, episodes, seed, steps=bool(out), **settings)

@@ -158,11 +158,7 @@ def _shapes(letter: str, known: Any, counts: Any) -> list[tuple[int, ...]]:
     shapes = []
     for index, (array, count) in enumerate(pairs):
         entry = count if array is None else array
-        shape = (
-            entry.shape
-            if hasattr(entry, "shape")
-            else as_numbers(f"{letter}[{index}]", entry).shape
-        )
+        shape = getattr(entry, "shape", None) or as_numbers(f"{letter}[{index}]", entry).shape
         if len(shape) < 2 or 0 in shape:
             raise AifgymError(
                 f"{letter}[{index}] has shape {shape}, but needs at least two axes. {letter} is a "

@@ -12,7 +12,7 @@ from jax import Array
 
 from aifgym.agents.discrete.dirichlet import Gains, expected_gain
 from aifgym.agents.discrete.information import entropy, mutual_information
-from aifgym.agents.discrete.policies import PolicyTree
+from aifgym.agents.discrete.policies import Level, PolicyTree
 
 _SMALL_MATRIX = 128
 
@@ -95,9 +95,7 @@ def evaluate(model: Arrays, belief: Array, tree: PolicyTree, gains: Gains) -> Te
             expected_gain(gains, a.reshape(len(a), -1), flat) for a in model.a if a is not None
         ]
         novelty_b = [
-            _transition_novelty(gains, b, marginal(before, f, belief.ndim))[
-                level.parent, level.controls[level.control, f]
-            ]
+            _transition_novelty(gains, b, marginal(before, f, belief.ndim), level, f)
             for f, b in enumerate(model.b)
             if b is not None
         ]
@@ -111,9 +109,12 @@ def evaluate(model: Arrays, belief: Array, tree: PolicyTree, gains: Gains) -> Te
     return Terms(*totals[:, tree.leaf_of_policy])
 
 
-def _transition_novelty(gains: Gains, counts: Array, marginals: Array) -> Array:
-    """Return (beliefs, controls)."""
-    return jax.vmap(lambda b_u: expected_gain(gains, b_u, marginals), 2, 1)(counts)
+def _transition_novelty(
+    gains: Gains, counts: Array, marginals: Array, level: Level, factor: int
+) -> Array:
+    """For each node, under its own control and at its parent's marginal."""
+    by_control = jax.vmap(lambda b_u: expected_gain(gains, b_u, marginals), 2, 1)(counts)
+    return by_control[level.parent, level.controls[level.control, factor]]
 
 
 def _apply(matrix: Array, vectors: Array) -> Array:

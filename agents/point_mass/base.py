@@ -17,11 +17,11 @@ from aifgym.task import Task
 
 def is_point_mass(task: Task) -> bool:
     """True only for the world's own spaces: a wrapper that rescales them changes their meaning."""
-    return (
-        "physics" in task.facts
-        and isinstance(task.action_space, gym.spaces.Box)
-        and (task.observation_space, task.action_space)
-        == point_mass_spaces(task.action_space.low.size)
+    if "physics" not in task.facts or not isinstance(task.action_space, gym.spaces.Box):
+        return False
+    return point_mass_spaces(task.action_space.low.size) == (
+        task.observation_space,
+        task.action_space,
     )
 
 

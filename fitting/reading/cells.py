@@ -56,10 +56,9 @@ def numbers(cells: np.ndarray, decimal: str | None, blame: Blame) -> np.ndarray:
     if decimal is None or None in values:
         other = read("." if decimal == "," else ",")
         if None in values and None in other:
-            for text in (
-                text for text in distinct if text.lower() not in BLANKS and not is_number(text)
-            ):
-                raise fail(text, "is not a number. Correct it, or leave the cell blank.")
+            for text, a, b in zip(distinct, values, other, strict=True):
+                if a is None and b is None:
+                    raise fail(text, "is not a number. Correct it, or leave the cell blank.")
             raise fail(
                 distinct[values.index(None)], "has another decimal mark than the rest. Use one."
             )

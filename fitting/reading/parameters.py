@@ -120,12 +120,10 @@ def start_values(
     """A matrix has a start a row, for each model with a free parameter for each column."""
     starts: dict[str, list[np.ndarray]] = {}
     for source in sources:
-        given = isinstance(source, np.ndarray)
-        matrix, name = (
-            (np.atleast_2d(source), "An array of starts")
-            if given
-            else (read_matrix(read_sheet(source))[0], str(source))
-        )
+        if isinstance(source, np.ndarray):
+            matrix, name = np.atleast_2d(source), "An array of starts"
+        else:
+            matrix, name = read_matrix(read_sheet(source))[0], str(source)
         suited = [model for model in models if len(model.free) == matrix.shape[1]]
         if not suited:
             logger.warning(f"{name} is not used: no model has {matrix.shape[1]} free parameters.")

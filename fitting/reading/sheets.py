@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import clevercsv
 import numpy as np
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from aifgym.errors import AifgymError, listing, unknown_name
 
@@ -61,9 +61,8 @@ def read_sheet(source: Any, sheet: str | None = None, decimal: str | None = None
 
 
 def _from_text(name: str, content: bytes, decimal: str | None) -> Sheet:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=10).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise AifgymError(f"{name} is not text that can be read. Save it as CSV in UTF-8.")
     lines = io.StringIO(text, newline=None)
     sample = "".join(islice(lines.readlines(_SAMPLE_CHARACTERS), _SAMPLE_LINES))

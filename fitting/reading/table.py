@@ -1,6 +1,7 @@
 """Named columns from one or more sheets, with errors that name the file, row and column."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -110,7 +111,9 @@ class Table:
 
     def names_or_blanks(self, key: str) -> np.ndarray:
         indices, distinct = pd.factorize(self.text(key))
-        return np.array([from_spreadsheet_text(name) for name in distinct], object)[indices]
+        # A Mac may spell an accented letter in two characters.
+        names = [unicodedata.normalize("NFC", from_spreadsheet_text(name)) for name in distinct]
+        return np.array(names, object)[indices]
 
     def numbers(self, keys: Sequence[str], skip: np.ndarray | None = None) -> np.ndarray:
         """Return (rows, keys), with NaN for blanks and for the masked rows in `skip`."""

@@ -20,11 +20,8 @@ _ROUNDING = 1e-6
 
 def read_trajectories(table: Table, world: Any) -> Episodes:
     """A row is an observation and the force applied after it. The last force may be blank."""
-    suffixes = (
-        [""]
-        if "force" in table
-        else [f"_{axis}" for axis in sorted(table.suffixes("force"), key=lambda s: (len(s), s))]
-    )
+    axes = sorted(table.suffixes("force"), key=lambda axis: (len(axis), axis))
+    suffixes = [""] if "force" in table else [f"_{axis}" for axis in axes]
     task = Task.of(Env(dimensions=len(suffixes)) if world is None else world)
     if not is_point_mass(task) or task.action_space.shape != (len(suffixes),):
         raise AifgymError(

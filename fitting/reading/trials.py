@@ -26,9 +26,8 @@ def read_trials(
         raise AifgymError(f"{table.name} has more than {MAX_CELLS:,} trials times arms. Split it.")
     actions = choices.indices(labels)
     chosen = actions[:, None] == np.arange(len(labels))
-    outcome_keys, available_keys = (
-        _arm_columns(table, kind, labels) for kind in ("outcome", "available")
-    )
+    outcome_keys = _arm_columns(table, "outcome", labels)
+    available_keys = _arm_columns(table, "available", labels)
     outcomes = _outcomes(table, outcome_keys, chosen)
     forced = table.flags("forced", blank=False) if "forced" in table else np.zeros(len(table), bool)
     available = _availability(table, available_keys, chosen) if available_keys else None

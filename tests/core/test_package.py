@@ -34,7 +34,8 @@ def test_it_changes_no_global_state_beside_a_users_own_folders(tmp_path):
 import os, sys, jax, matplotlib, numpy as np
 def state():
     of_numpy = np.geterr(), np.random.get_state()[1].tolist()
-    return of_numpy, dict(jax.config.values), dict(dict.items(matplotlib.rcParams)), dict(os.environ)
+    of_matplotlib = dict(dict.items(matplotlib.rcParams))
+    return of_numpy, of_matplotlib, dict(jax.config.values), dict(os.environ)
 jax.numpy.ones(1)
 before = state()
 import aifgym, agents, envs

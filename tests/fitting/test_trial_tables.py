@@ -41,6 +41,8 @@ FORMS = {
     "byte-order mark": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
+    "decomposed accents": CLEAN.replace("ë", "e\u0308", 1),
+    "minus signs": CLEAN.replace("-", "\u2212"),
     "windows-1252": CLEAN.encode("cp1252"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "spaced headers": CLEAN.replace("subject,trial,choice", " Subject ,TRIAL, Choice"),
