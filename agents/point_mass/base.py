@@ -19,10 +19,8 @@ def is_point_mass(task: Task) -> bool:
     """True only for the world's own spaces: a wrapper that rescales them changes their meaning."""
     if "physics" not in task.facts or not isinstance(task.action_space, gym.spaces.Box):
         return False
-    return point_mass_spaces(task.action_space.low.size) == (
-        task.observation_space,
-        task.action_space,
-    )
+    dimensions = task.action_space.low.size
+    return (task.observation_space, task.action_space) == point_mass_spaces(dimensions)
 
 
 def sense(observation: Array) -> list[Array]:
