@@ -1,5 +1,6 @@
 """Compiling with JAX, in float64 and without touching its global settings."""
 
+import hashlib
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun, jaxprs_in_params
 from jaxlib import xla_client
 
 # What XLA can emit inside one CPU kernel. Matrix products, sorts and scatters need its runtime.
@@ -106,6 +107,18 @@ def _as_one_call(evaluate: Callable[[list[Any]], list[Any]], inputs: list[Any]) 
         return [jnp.where(never, jnp.zeros_like(result), result) for result in results]
 
     return set_xla_metadata(jax.jit(kernel)(passed), xla_cpu_small_call="true", inlineable="false")
+
+
+def digest_of(function: Callable[..., Any], *arguments: Any) -> str:
+    """A digest of what a function computes, with the arrays that it closes over."""
+    with jax.enable_x64(True):
+        traced = jax.jit(function).trace(*arguments)
+        digest = hashlib.sha256(traced.lower().as_text().encode())
+    # Newer versions of JAX keep large constants out of that text.
+    operands = (operand for each in _equations(traced.jaxpr.jaxpr) for operand in each.invars)
+    for constant in (*traced.jaxpr.consts, *(x.val for x in operands if isinstance(x, Literal))):
+        digest.update(np.asarray(constant).tobytes())
+    return digest.hexdigest()
 
 
 def _equations(jaxpr: Any) -> Iterator[Any]:

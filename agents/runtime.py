@@ -1,6 +1,5 @@
 """An agent made regular: fixed types, a checked state, and the spaces' conventions applied."""
 
-import hashlib
 import math
 from functools import cached_property, lru_cache
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from aifgym.agents.agent import Agent, State, Step, Values
+from aifgym.agents.compiling import digest_of
 from aifgym.agents.distributions import Distribution
 from aifgym.agents.mistakes import check_distribution, check_states, explained
 from aifgym.errors import AifgymError
@@ -51,13 +51,10 @@ class Runtime:
     def trace_digest(self) -> str:
         def everything(values: Any, step: Step) -> Any:
             state = self.update(values, self.start(values, step.observation), step)
-            state = self.resume(values, state, step.observation)
             log_prob = self.log_prob(self.policy(values, state), step.action)
-            return log_prob, self.beliefs(values, state)
+            return log_prob, state, self.resume(values, state, step.observation)
 
-        with jax.enable_x64(True):
-            lowered = jax.jit(everything).lower(np.zeros(len(self.names)), self._blank_step())
-        return hashlib.sha256(lowered.as_text().encode()).hexdigest()
+        return digest_of(everything, np.zeros(len(self.names)), self._blank_step())
 
     def start(self, values: Any, observation: Any) -> State:
         return self._typed(self.agent.start(self.named(values), self._observation(observation)))

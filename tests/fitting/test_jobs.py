@@ -2,6 +2,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +17,7 @@ from aifgym.fitting.individual import IndividualChunk
 def own_agent(factor):
     class Own(OneRateLearner):
         def learning_rates(self, p, trial, errors):
-            return factor * p.alpha
+            return jnp.asarray(np.full(5000, factor))[trial.chosen.sum()] * p.alpha
 
     return Own
 
