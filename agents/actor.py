@@ -154,9 +154,9 @@ class Actor(BaseActor):
         twin = copy.copy(self)
         twin._packed, twin._noise = self._packed.copy(), copy.copy(self._noise)
         if parameters:
-            held = self.model.fixed | self.model.tied
-            given = {name: x for name, x in self.parameters.items() if name not in held}
             model, parameters = self.model.split(parameters)
+            given = {name: x for name, x in self.parameters.items() if name not in model.tied}
+            twin.model = model = model.changed(free=parameters.keys() & model.fixed.keys())
             if model.options != self.model.options:
                 raise AifgymError("A copy can change parameters, but not options.")
             twin._values[:] = model.values(self.task, given | parameters)[0]

@@ -13,7 +13,10 @@ State = dict[str, Any]
 
 
 class Step(NamedTuple):
-    """One transition. The action is the one that was applied; discrete ones count from 0."""
+    """One transition. The action is the one that was applied.
+
+    Discrete ones count from 0, and on a missed trial it is the number of arms.
+    """
 
     action: Any
     observation: Any

@@ -1,6 +1,7 @@
 """The built-in models by name, and users' own from a class or a file."""
 
 import runpy
+import sys
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -95,6 +96,7 @@ def from_file(reference: str) -> Any:
 @lru_cache
 def _run_file(path: str, source: bytes) -> dict[str, Any]:
     """Cached, so that models from one file share their agent, until its `source` changes."""
+    sys.path.insert(0, str(Path(path).parent))  # as python does, so that it finds its neighbours
     try:
         return runpy.run_path(path)
     except AifgymError:
@@ -103,3 +105,5 @@ def _run_file(path: str, source: bytes) -> dict[str, Any]:
         raise AifgymError(
             f"Running {path} failed with {error!r}. Run it with python to see why."
         ) from error
+    finally:
+        sys.path.remove(str(Path(path).parent))

@@ -101,8 +101,14 @@ class Among(Distribution):
 class Gaussian(Distribution):
     """N(mean, sigma^2) on each axis, then clipped: an action on a limit has the tail's mass."""
 
-    def __init__(self, mean: Any, sigma: Any, low: Any = -1.0, high: Any = 1.0) -> None:
+    def __init__(self, mean: Any, sigma: Any, low: Any = -math.inf, high: Any = math.inf) -> None:
         self.mean, self.sigma, self.low, self.high = jnp.asarray(mean), sigma, low, high
+
+    def clipped_to(self, low: Any, high: Any) -> "Gaussian":
+        """An agent's policy is always clipped to the action space."""
+        return Gaussian(
+            self.mean, self.sigma, jnp.maximum(self.low, low), jnp.minimum(self.high, high)
+        )
 
     def log_prob(self, action: Array) -> Array:
         z = (jnp.clip(action, self.low, self.high) - self.mean) / self.sigma

@@ -44,6 +44,11 @@ class Model:
                     f"{name} declares {key!r} as {parameter!r}. Write Parameter(default, low, "
                     f"high), under a name other than {', '.join(sorted(RESERVED_NAMES))}."
                 )
+        if len({key.lower().replace("_", "") for key in declared}) < len(declared):
+            raise AifgymError(
+                f"Two parameters of {name} differ only in case or underscores, which a table's "
+                "header does not keep. Rename one."
+            )
         named = (*self.fixed, *self.tied, *self.tied.values(), *self.bounds, *self.priors)
         for key in {*named, *self.freed} - declared.keys():
             raise unknown_name(f"parameter of {self.name}", key, declared)

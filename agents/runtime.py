@@ -13,8 +13,9 @@ from jax import Array
 
 from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.compiling import digest_of
-from aifgym.agents.distributions import Distribution
+from aifgym.agents.distributions import Distribution, Gaussian
 from aifgym.agents.mistakes import check_distribution, check_states, explained
+from aifgym.episodes import MISSED
 from aifgym.errors import AifgymError
 from aifgym.spaces import assemble, at_path, integer_range, leaves
 from aifgym.task import Task
@@ -35,6 +36,10 @@ class Runtime:
         self.names = tuple(agent_type.declared_parameters())
         if isinstance(task.action_space, gym.spaces.Dict | gym.spaces.Tuple):
             raise AifgymError(f"Actions must be one array or number, not {task.action_space}.")
+        if hasattr(task.action_space, "low") and task.action_space.dtype.kind != "f":
+            raise AifgymError(
+                f"Use MultiDiscrete for whole-number actions, not {task.action_space}."
+            )
         self.noise_width = math.prod(task.action_space.shape)
         self.agent = agent_type(task, **cloudpickle.loads(options))
         with jax.enable_x64(True), explained(self.agent):
@@ -68,6 +73,8 @@ class Runtime:
 
     def policy(self, values: Any, state: State, available: Array | None = None) -> Distribution:
         policy: Any = self.agent.policy(self.named(values), dict(state))
+        if isinstance(policy, Gaussian):
+            return policy.clipped_to(self.task.action_space.low, self.task.action_space.high)
         return policy if available is None else policy.restricted(available)
 
     def beliefs(self, values: Any, state: State) -> State:
@@ -86,7 +93,7 @@ class Runtime:
         sound = jnp.array(True) if policy is None else policy.is_valid()
         for array in jax.tree.leaves(state):
             if jnp.issubdtype(array.dtype, jnp.floating):
-                sound &= ((jnp.abs(array) < DIVERGED) | (array == -jnp.inf)).all()
+                sound &= ((jnp.abs(array) < DIVERGED) | jnp.isinf(array)).all()
         return sound
 
     def named(self, values: Any) -> Values:
@@ -119,6 +126,9 @@ class Runtime:
     def _action(self, action: Any) -> Array:
         space = self.task.action_space
         action = _from_zero(space, action)
+        if self.task.shows_arms:
+            # Index -1 would update the last arm on a miss, whereas JAX skips an index past the end.
+            return jnp.where(action == MISSED, space.n, action)
         return jnp.clip(action, space.low, space.high) if hasattr(space, "low") else action
 
     def _step(self, step: Step) -> Step:
@@ -141,25 +151,23 @@ class Runtime:
     def _settle_state(self) -> State:
         """Find the state's shapes and types. A value that starts as 0 may later be a float."""
 
-        def first_states(values: Any, step: Step) -> list[State]:
+        def settle(values: Any, step: Step) -> State:
             p, step = self.named(values), self._step(step)
             states = {"start": self.agent.start(p, step.observation)}
             check_states(self.name, states)
-            first = jax.tree.map(jnp.asarray, states["start"])
-            check_distribution(self.agent, self.agent.policy(p, dict(first)))
-            states["update"] = self.agent.update(p, dict(first), step)
-            if self.agent.learns_across_episodes():
-                states["resume"] = self.agent.resume(p, dict(first), step.observation)
-            check_states(self.name, states)
-            return list(states.values())
+            state = jax.tree.map(_widest, states["start"])
+            check_distribution(self.agent, self.agent.policy(p, dict(state)))
+            while True:  # a float may take several updates to reach an entry
+                states["update"] = self.agent.update(p, dict(state), step)
+                if self.agent.learns_across_episodes():
+                    states["resume"] = self.agent.resume(p, dict(state), step.observation)
+                check_states(self.name, states)
+                old, state = state, jax.tree.map(_widest, state, *states.values())
+                if all(state[name].dtype == old[name].dtype for name in state):
+                    return state
 
-        def blank(*kinds: Any) -> np.ndarray:
-            widest = np.result_type(*(kind.dtype for kind in kinds)).kind
-            return np.zeros(kinds[0].shape, {"b": bool, "f": float}.get(widest, np.int64))
-
-        return jax.tree.map(
-            blank, *jax.eval_shape(first_states, np.zeros(len(self.names)), self._blank_step())
-        )
+        shapes = jax.eval_shape(settle, np.zeros(len(self.names)), self._blank_step())
+        return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
 
 
 @lru_cache(maxsize=128)
@@ -174,3 +182,11 @@ def _from_zero(space: Any, value: Any) -> Array:
         return jnp.asarray(value).astype(float)
     index = jnp.asarray(value).astype(int)
     return index - integers[0] if integers[0].any() else index
+
+
+def _widest(first: Any, *others: Any) -> Array:
+    """Return `first` as booleans, integers or floats, whichever holds them all."""
+    kind = getattr(jnp.result_type(first, *others), "kind", "?")
+    if kind not in "biuf":
+        raise AifgymError("An agent's state can hold only real numbers and booleans.")
+    return jnp.asarray(first).astype({"b": bool, "f": float}.get(kind, int))

@@ -90,7 +90,7 @@ class TabularAgent(Agent):
 
     def was_taken(self, action: Array) -> Any:
         """False on a missed trial, which teaches nothing."""
-        return True if self.forces is not None else (action >= 0).all()
+        return True if self.forces is not None else (action.ravel() < np.array(self.choices)).all()
 
     def moved(self, p: Values, state: State, cell: tuple, target: Array, when: Any) -> State:
         """Q(cell) += alpha (target - Q(cell))."""

@@ -89,6 +89,11 @@ class Episodes:
         return dict(self.metadata.get("parameters", {}))
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """Its options too: the keywords that make `replay` use the very same agent."""
+        return self.metadata.get("options", {}) | self.parameters
+
+    @property
     def finished(self) -> np.ndarray:
         """Whether each episode reached its end; one that did not has only part of a return."""
         last = np.cumsum(self.lengths) - 1

@@ -44,6 +44,8 @@ def refuse_overwriting(outputs: Iterable[PathLike | None], inputs: Iterable[Path
 
 
 def write_table(table: "pd.DataFrame", path: PathLike) -> None:
+    if Path(path).suffix.lower() in (".xlsx", ".xls", ".tsv", ".npz"):
+        raise AifgymError(f"This table is a CSV, so name it {Path(path).with_suffix('.csv')}.")
     safe = table.rename(columns=as_spreadsheet_text)
     for name in safe.columns[[dtype.kind == "O" for dtype in safe.dtypes]]:
         texts = safe[name].dropna().unique()

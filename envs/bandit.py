@@ -167,8 +167,9 @@ def bandit_spaces(arms: int, low: float, high: float) -> tuple[spaces.Dict, spac
 
 
 def reward_facts(outcomes: np.ndarray) -> dict[str, Any]:
-    """The size of the outcomes, by which parameters in units of reward are rescaled."""
-    return {"reward_scale": float(np.abs(outcomes).max(initial=0.0)) or 1.0}
+    """The size of a large outcome, outliers aside. Parameters in units of reward follow it."""
+    sizes = np.abs(outcomes[outcomes != 0])
+    return {"reward_scale": float(np.quantile(sizes, 0.95, method="higher")) if sizes.size else 1.0}
 
 
 def _numbers(name: str, values: Any, dimensions: tuple[int, ...]) -> np.ndarray:

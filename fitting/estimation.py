@@ -173,7 +173,7 @@ def _default_models(data: Episodes) -> Any:
         raise AifgymError(
             "Name the models to fit, as in --models gaussian. `aifgym list` shows them."
         )
-    return MODELS[recorded]
+    return replace(MODELS[recorded], options=data.metadata.get("options", {}))
 
 
 def with_choices(data: Episodes) -> tuple[Episodes, tuple[str, ...]]:

@@ -54,7 +54,8 @@ class Replay:
         columns |= {"log_likelihood": self.log_probs}
         if "probabilities" in found:
             columns |= flat_columns({"p": found["probabilities"]}, labels)
-        columns |= flat_columns(found["beliefs"], labels if data.task.shows_arms else None)
+        beliefs = flat_columns(found["beliefs"], labels if data.task.shows_arms else None)
+        columns |= {f"belief_{n}" if n in columns else n: x for n, x in beliefs.items()}
         return in_subjects_order(data, with_carried(data, columns))
 
     def to_csv(self, path: PathLike) -> None:
@@ -70,7 +71,8 @@ def replay(agent: ModelLike | None, data: Any, /, fits: Any = None, **settings: 
     data = read_data(data)
     if fits is None:
         model, parameters = find_model(agent).split(settings)
-        values = model.values(data.task, parameters, len(data.subjects))
+        aligned = {name: _by_subject(value, data) for name, value in parameters.items()}
+        values = model.values(data.task, aligned, len(data.subjects))
     else:
         model, data, values = subject_values(fits, data, agent)
         model, parameters = model.split(settings)
@@ -80,6 +82,14 @@ def replay(agent: ModelLike | None, data: Any, /, fits: Any = None, **settings: 
             )
     check_unless_built_in(model, data)
     return Replay(model, data, values)
+
+
+def _by_subject(value: Any, data: Episodes) -> Any:
+    """A Series that is indexed by the subjects goes by that index, and not by position."""
+    if isinstance(value, pd.Series) and not isinstance(value.index, pd.RangeIndex):
+        named = value.rename(index=str)
+        return named[list(data.subjects)] if set(named.index) >= set(data.subjects) else value
+    return value
 
 
 def step_columns(data: Episodes) -> dict[str, Any]:

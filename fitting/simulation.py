@@ -1,5 +1,6 @@
 """Simulated datasets from subjects' parameters."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from aifgym.rollouts.running import rollout
 from aifgym.task import Task
 
 MAX_SIMULATED_STEPS = 50_000_000
+logger = logging.getLogger("aifgym")
 
 
 def simulate(
@@ -111,6 +113,7 @@ def _in_world(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: 
             f"The world has the actions {env.action_space}, but the data have "
             f"{data.task.action_space}."
         )
+    _compare_rewards(Task.of(env), data)
     names = list(model.agent.declared_parameters())
     # The values come from a fit, whatever was fixed or bounded in it.
     loose = Model(model.name, model.agent, options=model.options)
@@ -131,3 +134,21 @@ def _in_world(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: 
     )
     labels = {"arms": data.metadata["arms"]} if "arms" in data.metadata else {}
     return replace(played, restarts=data.restarts, metadata=played.metadata | labels)
+
+
+def _compare_rewards(world: Task, data: Episodes) -> None:
+    if not data.task.shows_arms or "feedback" not in world.facts:
+        return
+    if (kind := feedback_kind(data)) not in ("mixed", world.facts["feedback"]):
+        raise AifgymError(
+            f"The data have {kind} feedback, but the world has not. Add --world-set "
+            f"feedback={kind}."
+        )
+    theirs, ours = (task.facts.get("reward_scale", 1.0) for task in (world, data.task))
+    if not 0.1 < theirs / ours < 10:
+        raise AifgymError(
+            f"The data's rewards reach about {ours:g}, but the world's {theirs:g}, so the fitted "
+            "parameters would mean something else there. Rescale the data, or use another world."
+        )
+    if theirs != ours:
+        logger.warning(f"The data's rewards reach about {ours:g}, but the world's {theirs:g}.")

@@ -1,6 +1,7 @@
 """The ordinary gym loop, for any environment and any object with `reset`, `act` and `observe`."""
 
 import copy
+import inspect
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -49,6 +50,8 @@ def new_learner(agent: Any, env: Any, seed: int, settings: Mapping[str, Any]) ->
         if settings:
             raise AifgymError(f"A ready object takes no settings, but got {list(settings)}.")
         learner = copy.deepcopy(agent)
+    elif isinstance(agent, type) and not inspect.signature(agent).parameters:
+        learner = agent()
     else:
         learner = agent(env, seed, **settings) if callable(agent) else agent
     if not all(hasattr(learner, method) for method in ("reset", "act", "observe")):
@@ -70,5 +73,6 @@ def make_env(name: str, **options: Any) -> gym.Env:
     try:
         ours = f"aifgym/{name}"
         return gym.make(ours if ours in gym.registry else name, **options)
-    except (gym.error.Error, TypeError, ImportError) as error:
-        raise AifgymError(f"Cannot make {name}: {error}") from error
+    except Exception as error:  # each library's worlds refuse options in their own way
+        why = repr(error) if isinstance(error, KeyError) else error
+        raise AifgymError(f"Cannot make {name}: {why}") from error

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +18,9 @@ from aifgym.rollouts.loop import single_env
 
 def best_return(env: Any) -> float | None:
     """For one who knows the truth: a bandit's best arm, or a fixed target's friction schedule."""
-    world, limit = compilable_world(single_env(env)) or (None, None)
+    env = single_env(env)
+    env = env.env if type(env) is gym.wrappers.RecordEpisodeStatistics else env
+    world, limit = compilable_world(env) or (None, None)
     if isinstance(world, Bandit):
         return world.best_expected_return(limit)
     if isinstance(world, PointMass) and limit and not world.waypoint_steps:

@@ -22,21 +22,34 @@ def record(env: Any, agent: Any = None) -> Any:
     return (VectorRecorder if isinstance(env, gym.vector.VectorEnv) else Recorder)(env, agent)
 
 
+def describe_agent(agent: Any) -> dict[str, Any]:
+    if isinstance(agent, BaseActor):
+        return agent.describe()
+    return {} if agent is None else {"agent": type(agent).__name__}
+
+
+def _describe_runs(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """Runs of one agent get a value each where their parameters differ. A mixture gets no name."""
+    if len({repr((run.get("agent"), run.get("options"))) for run in runs}) != 1:
+        return {}
+    if len(runs) == 1 or "parameters" not in runs[0]:
+        return runs[0]
+    by_name = {name: [run["parameters"][name] for run in runs] for name in runs[0]["parameters"]}
+    return runs[0] | {"parameters": {n: x if len(set(x)) > 1 else x[0] for n, x in by_name.items()}}
+
+
 class _Recording:
     env: Any
 
     def _begin(self, agent: Any) -> None:
         self.agent, self._tape = agent, Tape(Task.of(self.env))
         self._seed: Any = None
+        self._agents: dict[int, dict[str, Any]] = {}  # a description for each run that has steps
 
     def episodes(self) -> Episodes:
         """Everything so far. An episode that has not ended is included, and marked unfinished."""
         about: dict[str, Any] = {"env": describe_env(self.env), "seed": self._seed}
-        if isinstance(self.agent, BaseActor):
-            about |= self.agent.describe()
-        elif self.agent is not None:
-            about["agent"] = type(self.agent).__name__
-        return self._tape.episodes(about)
+        return self._tape.episodes(about | _describe_runs(list(self._agents.values())))
 
     def _decision(self, action: Any) -> tuple[Any, Mapping]:
         """The agent has not observed this step yet, so these are what it chose by."""
@@ -67,6 +80,8 @@ class Recorder(_Recording, gym.Wrapper):
         if not self._running:
             raise AifgymError("The episode has ended or not begun. Call reset before step.")
         decision = self._decision(action)
+        if (run := int(self._run[0])) not in self._agents:
+            self._agents[run] = describe_agent(self.agent)
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._tape.add_steps(self._run, None, (action, reward, terminated, truncated), *decision)
         self._tape.add_observations(self._run, None, observation, info, first=False)
@@ -80,7 +95,7 @@ class VectorRecorder(_Recording, gym.vector.VectorWrapper):
     def __init__(self, env: gym.vector.VectorEnv, agent: Any = None) -> None:
         gym.vector.VectorWrapper.__init__(self, env)
         self._begin(agent)
-        self._tracker = SlotTracker(env)
+        self._tracker, self._agents = SlotTracker(env), {0: describe_agent(agent)}
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         started = self._tracker.checked_mask((options or {}).get("reset_mask"))
@@ -104,5 +119,7 @@ class VectorRecorder(_Recording, gym.vector.VectorWrapper):
         return observations, rewards, terminated, truncated, info
 
     def _add(self, slots: np.ndarray, observations: Any, info: dict, first: bool) -> None:
+        if not isinstance(info, Mapping):
+            raise AifgymError("The recorder needs a dict of infos. Put DictInfoToList outside it.")
         if slots.any():
             self._tape.add_observations(np.flatnonzero(slots), slots, observations, info, first)

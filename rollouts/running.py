@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from aifgym.agents.catalogue import find_model
+from aifgym.agents import Actor
+from aifgym.agents.catalogue import find_model, from_file
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, whole_number
 from aifgym.noise import checked_seed
 from aifgym.rollouts.batches import Batch
 from aifgym.rollouts.compiled import compilable_world
 from aifgym.rollouts.loop import is_model, new_learner, play_episode, single_env
-from aifgym.rollouts.recorder import Recorder
+from aifgym.rollouts.recorder import Recorder, describe_agent
 from aifgym.task import Task, describe_env
 
 MAX_EPISODES = 20_000_000
@@ -45,11 +46,14 @@ def rollout(
     total = whole_number("runs", runs) * whole_number("episodes", episodes)
     whole_number("runs times episodes", total, most=MAX_EPISODES)
     about: dict[str, Any] = {"env": describe_env(env), "seed": seed}
+    if isinstance(agent, str) and ".py:" in agent and not is_model(named := from_file(agent)):
+        agent = named
     if not is_model(agent):
         played = _loop(
             env, agent, dict.fromkeys(range(runs), settings), episodes, seed, steps, details
         )
-        return replace(played, metadata=played.metadata | about)
+        described = agent.copy(**settings) if isinstance(agent, Actor) else None
+        return replace(played, metadata=played.metadata | about | describe_agent(described))
 
     task = Task.of(env)
     model, parameters = find_model(agent).split(settings)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import gymnasium as gym
 
 import aifgym
 from aifgym.errors import AifgymError
@@ -19,7 +20,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
-        except (AifgymError, OSError) as error:
+        except (AifgymError, OSError, gym.error.Error) as error:
             raise click.ClickException(str(error)) from error
 
 

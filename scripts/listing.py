@@ -16,13 +16,11 @@ def command() -> None:
     for name in WORLDS:
         world = type(gym.make(name).get_wrapper_attr("world"))
         _entry(name, world, ", ".join(inspect.signature(world).parameters))
-    click.echo(
-        "\nAgents and models. A parameter with [bounds] is fitted; the others keep their value."
-    )
+    click.echo("\nAgents and models. Parameters are name=default[bounds], with a * where fitted.")
     for name, model in MODELS.items():
         parameters = [
             f"{key}={model.fixed.get(key, p.default):g}"
-            + f"[{p.low:g},{p.high:g}]" * (key in model.free)
+            + f"[{p.low:g},{p.high:g}]{'*' * (key in model.free)}"
             for key, p in model.agent.declared_parameters().items()
         ]
         options = f"; options: {', '.join(model.option_names)}" * bool(model.option_names)

@@ -11,6 +11,7 @@ import click
 from aifgym.errors import AifgymError, import_extra
 from aifgym.files import refuse_overwriting
 
+_WORDS = {"true": True, "false": False, "none": None}
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -19,6 +20,8 @@ def value(text: str) -> Any:
     """A number, true or false, a list with commas between, or else the text itself."""
     if "," in text and not text.startswith("["):
         return [value(part) for part in text.split(",")]
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
     for read in (int, float, json.loads):
         try:
             return read(text)

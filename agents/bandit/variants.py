@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from aifgym.agents.agent import State, Step, Values
+from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.bandit.base import BanditAgent, Trial
 from aifgym.agents.bandit.delta_rule import (
     INVERSE_TEMPERATURE,
@@ -18,12 +18,22 @@ from aifgym.agents.bandit.delta_rule import (
 )
 from aifgym.agents.distributions import Softmax
 from aifgym.agents.parameter import Parameter
+from aifgym.errors import AifgymError
 
 # A mixin's super() is whichever learner follows it, which a type checker cannot know.
 # mypy: disable-error-code="safe-super, attr-defined"
 
 
-class Perseveration(BanditAgent):
+class Mixin(BanditAgent):
+    def __init_subclass__(cls) -> None:
+        are_mixins = [issubclass(base, Mixin) for base in cls.__bases__ if issubclass(base, Agent)]
+        if are_mixins != sorted(are_mixins, reverse=True):
+            raise AifgymError(
+                f"A mixin after the learner has no effect. In {cls.__name__}, put it first."
+            )
+
+
+class Perseveration(Mixin):
     """Adds `stickiness` to the logit of the arm that was last chosen."""
 
     parameters = {"stickiness": Parameter(0.0, -10.0, 10.0)}
@@ -41,7 +51,7 @@ class Perseveration(BanditAgent):
         return super().update(p, state, step) | {"last_choice": last_choice}
 
 
-class Lapse(BanditAgent):
+class Lapse(Mixin):
     """With probability `lapse`, chooses at random among the available arms."""
 
     parameters = {"lapse": Parameter(0.05, 0.0, 1.0, log=True)}
@@ -50,7 +60,7 @@ class Lapse(BanditAgent):
         return Softmax(super().policy(p, state).logits, p.lapse)
 
 
-class Decay(BanditAgent):
+class Decay(Mixin):
     """Before learning, Q_i *= 1 - decay for each arm that was not chosen."""
 
     parameters = {"decay": Parameter(0.1, 0.0, 1.0, log=True)}

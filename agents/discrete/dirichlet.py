@@ -35,7 +35,7 @@ def exact_gains(counts: Array) -> Array:
 
 def gain_function(name: str) -> Gains:
     functions = {"exact": exact_gains, "tutorial": tutorial_gains}
-    if name not in functions:
+    if name not in list(functions):
         raise unknown_name("form of novelty", name, functions)
     return functions[name]
 

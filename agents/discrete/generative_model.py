@@ -54,8 +54,7 @@ class GenerativeModel:
                 f"The factors {self.shape} make {count:,} joint states, past the limit of "
                 f"{MAX_STATES:,}. Inference is exact, so use fewer or smaller factors."
             )
-        joint_outcomes = math.prod(shape[0] for shape in likelihoods)
-        refuse_large("The table of joint outcomes by joint states", joint_outcomes, count)
+        refuse_large("A", sum(shape[0] for shape in likelihoods), count)
         self.states = named_axes("states", self.shape, states)
         self.outcomes = named_axes("outcomes", [shape[0] for shape in likelihoods], outcomes)
         if controls is not None and states is not None and set(controls) <= set(states):
@@ -66,8 +65,9 @@ class GenerativeModel:
         by_factor = list(zip(self.states, self.controls, strict=True))
         self.A, self.a = _believed("A", A, a, [[axis, *self.states] for axis in self.outcomes])
         self.B, self.b = _believed("B", B, b, [[s, s, control] for s, control in by_factor])
-        uniform = [np.full(size, 1 / size) for size in self.shape]
-        self.D, self.d = _believed("D", uniform if D is None else D, d, [[s] for s in self.states])
+        priors = zip(self.shape, _entries("D", D, len(self.shape)), strict=True)
+        D = [np.full(size, 1 / size) if prior is None else prior for size, prior in priors]
+        self.D, self.d = _believed("D", D, d, [[s] for s in self.states])
         self._joint_outcomes = inference.possible_outcomes(self.A)
         self.numbers_per_belief = max(count, self._joint_outcomes.shape[1])
         self.C = [
@@ -113,6 +113,8 @@ class GenerativeModel:
         return f"<GenerativeModel: states {self.shape}, outcomes {tuple(map(len, self.A))}>"
 
     def _belief(self, belief: Any) -> np.ndarray:
+        if isinstance(belief, list) and len({np.shape(part) for part in belief}) > 1:
+            raise AifgymError(f"Give the joint belief, of shape {self.shape}, not marginals.")
         array = as_distribution("belief", belief, joint=True)
         if array.shape not in (self.shape, (math.prod(self.shape),)):
             raise AifgymError(f"belief has shape {array.shape}, but the joint has {self.shape}.")
@@ -146,6 +148,8 @@ _evaluate = jax.enable_x64(True)(jax.jit(inference.evaluate, static_argnums=3))
 def _shapes(letter: str, known: Any, counts: Any) -> list[tuple[int, ...]]:
     """Read shapes without copying, so that a model past the limits allocates nothing."""
     either = counts if known is None else known
+    if either is None:
+        raise AifgymError(f"The model needs {letter}, or the counts {letter.lower()}.")
     if not isinstance(either, list | tuple | np.ndarray) or not len(either):
         raise AifgymError(
             f"{letter} must be a list of arrays. With only one, write {letter}=[array]."
@@ -186,8 +190,13 @@ def _believed(letter: str, known: Any, counts: Any, axes: list[list[Axis]]) -> t
         if kept[index] is not None:
             kept[index] = _checked(as_counts, letter.lower(), index, kept[index], own_axes)
             totals = kept[index].sum(0)
-            shares = kept[index] / np.where(totals > 0, totals, 1)
-            believed[index] = _checked(as_distribution, letter.lower(), index, shares, own_axes)
+            for column in np.argwhere(totals == 0):
+                name = array_name(letter.lower(), index, own_axes[0])
+                raise AifgymError(
+                    f"Column {column.tolist()} of {name} is all 0, so nothing is possible there. "
+                    "Give it a positive count."
+                )
+            believed[index] = kept[index] / totals
     return believed, kept
 
 

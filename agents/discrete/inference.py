@@ -12,7 +12,7 @@ from jax import Array
 
 from aifgym.agents.discrete.dirichlet import Gains, expected_gain
 from aifgym.agents.discrete.information import entropy, mutual_information
-from aifgym.agents.discrete.policies import Level, PolicyTree
+from aifgym.agents.discrete.policies import Level, PolicyTree, refuse_large
 
 _SMALL_MATRIX = 128
 
@@ -45,9 +45,13 @@ class Terms(NamedTuple):
 
 def possible_outcomes(A: Sequence[np.ndarray]) -> np.ndarray:
     """Learning never makes an impossible outcome possible, so these can be listed once."""
-    supports = [(A_m > 0).reshape(len(A_m), -1) for A_m in A]
-    joint = reduce(lambda joint, support: joint[..., None, :] & support, supports)
-    return np.array(np.nonzero(joint.any(-1)))
+    outcomes, states = np.zeros((0, 1), int), np.ones((1, A[0][0].size), bool)
+    for A_m in A:
+        refuse_large("The table of joint outcomes by joint states", len(states), A_m.size)
+        allowed = states[:, None] & (A_m > 0).reshape(len(A_m), -1)
+        earlier, own = np.nonzero(allowed.any(-1))
+        outcomes, states = np.vstack([outcomes[:, earlier], own]), allowed[earlier, own]
+    return outcomes
 
 
 def joint_prior(D: Sequence[Array]) -> Array:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from aifgym.agents.discrete.validation import Label
 from aifgym.errors import AifgymError
 
@@ -30,8 +32,8 @@ def named_axes(kind: str, sizes: Sequence[int], names: Names | None) -> list[Axi
         raise AifgymError(f"{kind} must be a dict of {len(sizes)} names, each with its labels.")
     axes = []
     for size, (name, labels) in zip(sizes, names.items(), strict=True):
-        if labels is not None and len(labels) != size:
-            raise AifgymError(f"{kind}[{name!r}] has {len(labels)} labels, but there are {size}.")
+        if labels is not None and np.shape(labels) != (size,):
+            raise AifgymError(f"{kind}[{name!r}] needs a list of {size} labels, not {labels!r}.")
         axes.append(Axis(size, name, None if labels is None else tuple(map(str, labels))))
     return axes
 

@@ -47,7 +47,7 @@ class PointMassAgent(Agent):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         if not is_point_mass(task):
-            self.refuse_task("a point-mass world, such as aifgym/PointMass1D-v0")
+            self.refuse_task("a point-mass world, with no wrapper that changes its spaces")
         self.physics = Physics(**task.facts["physics"])
         self.dimensions = task.action_space.shape[0]
 

@@ -12,6 +12,7 @@ Blame = Callable[[int, str], AifgymError]
 """Builds the error for a problem with the cell at a flat index."""
 
 BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "<na>"])
+_WORDS = dict.fromkeys(BLANKS, np.nan) | {"true": 1.0, "false": 0.0}
 LARGEST_NUMBER = 1e15
 _FLAGS = {"1": True, "true": True, "yes": True, "y": True, "t": True}
 _FLAGS |= {"0": False, "false": False, "no": False, "n": False, "f": False}
@@ -50,7 +51,7 @@ def numbers(cells: np.ndarray, decimal: str | None, blame: Blame) -> np.ndarray:
         return blame(int((cells.ravel() == text).argmax()), f"{text!r} {problem}")
 
     def read(mark: str) -> list[float | None]:
-        return [np.nan if text.lower() in BLANKS else parse_number(text, mark) for text in distinct]
+        return [_WORDS.get(text.lower(), parse_number(text, mark)) for text in distinct]
 
     values = read(decimal or ".")
     if decimal is None or None in values:

@@ -16,7 +16,9 @@ from aifgym.fitting.reading.table import Table, column_key
 # Where no column says how many arms there are, a code with less than this share of an even split
 # of the choices may well be a miss.
 _RARE = 0.2
-_MISS_WORDS = re.compile(r"miss|none|no.?resp|time.?out|late|slow|omi[st]|invalid|^\W+$", re.I)
+_MISS_WORDS = re.compile(
+    r"^(miss|none|no.?resp|time.?out|(too.?)?(late|slow)$|omi[st]|invalid|\W+$)", re.I
+)
 
 
 class Choices:
@@ -31,7 +33,7 @@ class Choices:
             spellings.setdefault(text.casefold(), "" if text.casefold() in misses else text)
         canonical = [spellings[code(text).casefold()] for text in distinct]
         self.codes: np.ndarray = np.array(canonical, dtype="object")[indices]
-        self.seen = sorted(set(spellings.values()) - {""}, key=_natural)
+        self.seen = sorted(set(spellings.values()) - {""}, key=natural_order)
         self.numbered = all(re.fullmatch(r"-?\d+", text) for text in self.seen)
         if not self.seen:
             raise AifgymError(f"{table.name} has no choice that is not blank or a missing code.")
@@ -72,14 +74,21 @@ class Choices:
 
     def arms_from_codes(self, rewards: np.ndarray, count: int | None) -> list[str]:
         """The arms, where only the chosen arm's reward is given and their order does not matter."""
+        rewards_vary = len(np.unique(rewards[self.codes != ""])) > len(self.seen)
         for text in self._possible_misses():
             share, own = (self.codes == text).mean(), rewards[self.codes == text]
-            never_paid = np.isnan(own).all() or (not np.nan_to_num(own).any() and len(own) > 2)
+            # A miss tends to have no reward, or always the same one.
+            constant = len(own) > 2 and len(np.unique(own)) == 1
+            unvarying = np.isnan(own).all() or (constant and (own[0] <= 0 or rewards_vary))
             rare = share < _RARE / len(self.seen)
-            if _MISS_WORDS.search(text) or (len(self.seen) > 2 and (rare or never_paid)):
+            if _MISS_WORDS.search(text) or (len(self.seen) > 2 and (rare or unvarying)):
                 self._ask(text, f"could be an arm or a miss ({share:.1%} of the rows have it)")
         if self.numbered and len(self.seen) > 2:
             first = 0 if self.seen[0] == "0" else 1
+            subjects = self.table.text("subject")
+            users = [set(subjects[self.codes == text]) for text in (self.seen[0], self.seen[-1])]
+            if first == 0 and not users[0] & users[1]:
+                self._ask_order("some subjects' choices may count from 0, and others' from 1")
             for expected, text in enumerate(
                 sorted(self.seen, key=lambda text: (text[0] == "-", int(text))), first
             ):
@@ -97,7 +106,9 @@ class Choices:
         if self.numbered or not any(column_key(text) in suffixes for text in self.seen):
             return None
         spelling = {column_key(text): text for text in self.seen}
-        return [spelling.get(suffix, suffix) for suffix in suffixes if suffix in spelling]
+        for suffix in (suffix for suffix in suffixes if suffix not in spelling):
+            self._ask_order(f"there is a column for {suffix}, which nobody chose. It may be an arm")
+        return [spelling[suffix] for suffix in suffixes]
 
     def _possible_misses(self) -> list[str]:
         return [self.seen[0], self.seen[-1]] if self.numbered else self.seen[:MAX_ARMS]
@@ -118,7 +129,7 @@ class Choices:
         )
 
 
-def _natural(text: str) -> list[Any]:
+def natural_order(text: str) -> list[Any]:
     """Sorts arm2 before arm10."""
     parts = re.split(r"((?:^-)?[0-9]{1,18})", text.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -24,6 +24,8 @@ def lay_out(table: Table, carry_over: bool) -> Layout:
     run, subjects = pd.factorize(table.names("subject"))
     block, context = _ranks(table, "block", run), _ranks(table, "context", run)
     in_time = _time_order(table, run, block, context)
+    if "block" in table:
+        _check_blocks(table, in_time, run, block, carry_over)
     run, block, context = run[in_time], block[in_time], context[in_time]
     order = index_within(np.bincount(run))
     stretch = np.zeros_like(block) if carry_over else block
@@ -34,6 +36,30 @@ def lay_out(table: Table, carry_over: bool) -> Layout:
     columns = {key: table.text(key)[rows] for key in ("block", "context", "trial") if key in table}
     lengths = np.diff(starts, append=len(rows))
     return Layout(rows, lengths, keys[0, starts], subjects, order[by_episode], columns)
+
+
+def _check_blocks(
+    table: Table, in_time: np.ndarray, run: np.ndarray, block: np.ndarray, carry_over: bool
+) -> None:
+    """Refuse the two layouts in which the order of learning could be read in two ways."""
+    begins = in_time[np.diff([run[in_time], block[in_time]], prepend=-1).any(axis=0)]
+    if not carry_over:
+        again = begins[pd.DataFrame({"run": run, "block": block}).iloc[begins].duplicated()]
+        for row in again:
+            raise table.error(
+                "block",
+                row,
+                "this block comes back after another. Give each block its own number, or if "
+                "learning goes on, map the column with --column context=NAME.",
+            )
+    elif (np.diff(in_time)[~np.isin(in_time[1:], begins)] == 1).all():
+        for row in begins[1:][(np.diff(begins) < 0) & (np.diff(run[begins]) == 0)]:
+            raise table.error(
+                "block",
+                row,
+                "the blocks are not in the order of their numbers. Sort the rows, or number the "
+                "trials through the session, to say which came first.",
+            )
 
 
 def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:

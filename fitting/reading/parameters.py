@@ -72,6 +72,12 @@ def _from_table(table: Table, data: Episodes, model: Model | None, known: dict[s
         key = column_key(name)
         values[:, parameters.index(name)] = column = table.numbers([key], skip=~rows)[:, 0]
         table.refuse(key, rows & np.isnan(column), f"{model.name} needs a value here.")
+        # Under a built-in name, the table is the record of what was fixed.
+        if name in model.fixed and model is not MODELS.get(model.name):
+            differs = rows & ~np.isclose(column, model.fixed[name])
+            table.refuse(
+                key, differs, f"{model.name} fixes it at {model.fixed[name]:g}. Fit again."
+            )
     return model, subjects[rows], _tied(model, parameters, values[rows])
 
 

@@ -70,12 +70,12 @@ def _from_text(name: str, content: bytes, decimal: str | None) -> Sheet:
     try:
         dialect = clevercsv.Detector().detect(sample[: 2 * _SAMPLE_CHARACTERS], list(",;\t| "))
         delimiter = (dialect and dialect.delimiter) or ","
-        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     except (csv.Error, clevercsv.Error) as error:
-        row = text.count("\n", 0, lines.tell()) or 1
-        raise AifgymError(
-            f"{name} cannot be read as a table near row {row} ({error}). Check its quotation marks."
-        ) from error
+        raise AifgymError(f"{name} is no table ({error}). Check its quotation marks.") from error
+    # An unclosed quotation mark swallows all the rows after it.
+    if rows and rows[-1] and "\n" in rows[-1][-1].strip() and text.count('"') % 2:
+        raise AifgymError(f"{name}, row {len(rows)}: the quotation marks are never closed.")
     return _sheet(name, rows, decimal or ("." if delimiter == "," else None))
 
 
@@ -109,7 +109,9 @@ def _from_frame(frame: pd.DataFrame, decimal: str | None) -> Sheet:
     cells = np.empty((len(frame) + 1, frame.shape[1]), object)
     cells[0] = [_text(name) for name in frame.columns]
     for index in range(frame.shape[1]):
-        codes, distinct = pd.factorize(frame.iloc[:, index])
+        column = frame.iloc[:, index]
+        nested = column.dtype == object and not column.map(pd.api.types.is_hashable).all()
+        codes, distinct = pd.factorize(column.astype(str) if nested else column)
         cells[1:, index] = np.array([*map(_text, distinct), ""], object)[codes]
     # Rows are numbered by position, from 0.
     return _without_empty_rows(

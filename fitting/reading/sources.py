@@ -8,6 +8,7 @@ from typing import Any
 from aifgym.episode_file import load_episodes
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
+from aifgym.fitting.reading.choices import natural_order
 from aifgym.fitting.reading.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, read_sheet
 from aifgym.fitting.reading.study import read_study
 from aifgym.fitting.reading.table import Table
@@ -77,7 +78,8 @@ def source_files(source: Any) -> list[Any]:
     for one in source if isinstance(source, list | tuple) else [source]:
         if isinstance(one, str | os.PathLike) and Path(one).is_dir():
             # Editors leave lock and hidden files beside the ones that they have open.
-            inside = (file for file in sorted(Path(one).iterdir()) if file.name[0] not in ".~")
+            listed = sorted(Path(one).iterdir(), key=lambda file: natural_order(file.name))
+            inside = (file for file in listed if file.name[0] not in ".~")
             files += [f for f in inside if f.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES]
         else:
             files.append(one)

@@ -16,6 +16,7 @@ from aifgym.fitting.reading import cells
 from aifgym.fitting.reading.sheets import Sheet
 
 MAX_TITLE_ROWS = 50
+AXIS = r"(\d+|[xyz])"
 ALIASES = {"subjid": "subject", "outcome": "reward"}  # hBayesDM's names
 _ROLES = ("subject", "choice", "reward", "forgone", "trial", "block", "context", "forced")
 _NUMBERED_ROLES = ("outcome", "available", "position", "velocity", "target", "force")
@@ -43,10 +44,7 @@ class Table:
         renames = _renames(mapping)
         parts = [_split_header(sheet, markers, renames) for sheet in sheets]
         if len(parts) > 1:
-            for body, columns, _ in parts:
-                columns.setdefault(
-                    "subject", np.full(len(body.cells), Path(body.name).stem, object)
-                )
+            _name_subjects_after_files([part for part in parts if "subject" not in part[1]])
         headers = {key: text for *_, own in reversed(parts) for key, text in own.items()}
         for body, columns, _ in parts:
             for key in (key for key in headers.keys() - columns.keys() if _is_role(key)):
@@ -141,15 +139,29 @@ class Table:
         ]
 
 
+def _name_subjects_after_files(parts: list[tuple]) -> None:
+    owners: dict[str, str] = {}
+    for body, columns, _ in parts:
+        name = Path(body.name).stem
+        if name in owners:
+            raise AifgymError(
+                f"{owners[name]} and {body.name} have no subject column, and the same name. "
+                "Add that column, or give each subject's file its own name."
+            )
+        owners[name], columns["subject"] = body.name, np.full(len(body.cells), name, object)
+
+
 def _is_role(key: str) -> bool:
-    return key in _ROLES or key.partition("_")[0] in _NUMBERED_ROLES
+    return key in _ROLES or bool(re.fullmatch(rf"({'|'.join(_NUMBERED_ROLES)})(_{AXIS})?", key))
 
 
 def _renames(mapping: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(mapping, Mapping):
+        raise AifgymError(f"columns must be a dict, as in {{'choice': 'key'}}, not {mapping!r}.")
     renames: dict[str, str] = {}
     for role, header in mapping.items():
         key = ALIASES.get(column_key(role), column_key(role))
-        if not _is_role(key):
+        if not _is_role(key) and key.partition("_")[0] not in _NUMBERED_ROLES:
             raise unknown_name("column role", role, [*_ROLES, *(f"{r}_1" for r in _NUMBERED_ROLES)])
         if renames.setdefault(column_key(str(header)), key) != key:
             raise AifgymError(f"The column {header} is given two roles. Give it one.")

@@ -1,5 +1,6 @@
 """A table of a point mass's observations and forces as Episodes."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from aifgym.episodes import Episodes, Steps, spans, starts_of
 from aifgym.errors import AifgymError
 from aifgym.fitting.reading.assembly import carried_columns, last_steps
 from aifgym.fitting.reading.ordering import lay_out
-from aifgym.fitting.reading.table import Table
+from aifgym.fitting.reading.table import AXIS, Table
+from aifgym.rollouts.loop import single_env
 from aifgym.task import Task
 
 FORCE_COLUMNS = ("force", "force_1", "force_x", "force_0")
@@ -20,9 +22,10 @@ _ROUNDING = 1e-6
 
 def read_trajectories(table: Table, world: Any) -> Episodes:
     """A row is an observation and the force applied after it. The last force may be blank."""
-    axes = sorted(table.suffixes("force"), key=lambda axis: (len(axis), axis))
+    axes = [axis for axis in table.suffixes("force") if re.fullmatch(AXIS, axis)]
+    axes.sort(key=lambda axis: (len(axis), axis))
     suffixes = [""] if "force" in table else [f"_{axis}" for axis in axes]
-    task = Task.of(Env(dimensions=len(suffixes)) if world is None else world)
+    task = Task.of(Env(dimensions=len(suffixes)) if world is None else single_env(world))
     if not is_point_mass(task) or task.action_space.shape != (len(suffixes),):
         raise AifgymError(
             f"{table.name} has {len(suffixes)} axes, and the world given is no such point mass."
@@ -48,6 +51,10 @@ def read_trajectories(table: Table, world: Any) -> Episodes:
             "--world-set max_force=N.",
         )
 
+    if "trial" in table:
+        gaps = np.zeros(len(table), bool)
+        gaps[layout.rows[:-1]] = np.diff(table.numbers(["trial"])[layout.rows, 0]) != 1
+        table.refuse("trial", gaps & ~is_last, "the next step is missing. Give a row for each.")
     acted = ~no_force[layout.rows]
     lengths = layout.lengths - ~acted[np.cumsum(layout.lengths) - 1]
     for episode in np.flatnonzero(lengths == 0):

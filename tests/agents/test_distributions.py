@@ -32,7 +32,7 @@ def test_an_impossible_action_is_never_sampled():
 
 
 def test_an_action_on_the_limit_scores_the_tail():
-    gaussian, normal = Gaussian([0.8, -0.2, 0.1], 0.5), stats.norm([0.8, -0.2, 0.1], 0.5)
+    gaussian, normal = Gaussian([0.8, -0.2, 0.1], 0.5, -1, 1), stats.norm([0.8, -0.2, 0.1], 0.5)
     action = np.array([1.0, -1.0, 0.3])
     expected = normal.logsf(action)[0] + normal.logcdf(action)[1] + normal.logpdf(action)[2]
     assert gaussian.log_prob(action) == pytest.approx(expected, rel=1e-12)

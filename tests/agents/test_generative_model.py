@@ -116,7 +116,7 @@ NAMED = {
         ({"a": [[[1, 1], [-1, 1]]]}, r"a\[0\] \(eye\)\[1=bright, 0=off\] is -1"),
         ({"D": [[0.5, 0.6]]}, r"D\[0\] \(light\) sums to 1.1"),
         ({"C": [[0, np.nan]]}, r"C\[0\].*finite"),
-        ({"states": {"light": ["off"]}}, "1 labels"),
+        ({"states": {"light": ["off"]}}, "list of 2 labels"),
     ],
 )
 def test_a_bad_array_is_named_with_its_index(change, message):

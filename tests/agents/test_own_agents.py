@@ -2,11 +2,12 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import aifgym
 from aifgym import AifgymError
-from aifgym.agents import BanditAgent, Parameter, Probabilities, Softmax
+from aifgym.agents import Agent, BanditAgent, Gaussian, Lapse, Parameter, Probabilities, Softmax
 
 
 class Sound(BanditAgent):
@@ -99,3 +100,45 @@ def test_a_mistake_is_explained_and_never_fitted(subjects, method, body, message
 def test_a_bad_model_is_refused(subjects, changes, message):
     with pytest.raises(AifgymError, match=message):
         aifgym.fit(aifgym.model("m4", **changes), subjects)
+
+
+def test_indexing_by_a_missed_action_changes_no_arm_and_beliefs_never_hide_data():
+    class Indexing(Sound):
+        def start(self, p, observation):
+            return {"q": jnp.zeros(2), "choice": 0, "mean": 0, "earlier": 0}
+
+        def update(self, p, state, step):
+            q = state["q"].at[step.action].add(1)
+            return {
+                "q": q,
+                "choice": step.action,
+                "mean": step.reward / 4,
+                "earlier": state["mean"],
+            }
+
+    table = pd.DataFrame({"subject": 1, "choice": [1, None, 2], "reward": 1})
+    last = aifgym.replay(Indexing, table).to_frame().iloc[2]
+    assert last[["q_1", "q_2", "choice", "belief_choice", "earlier"]].tolist() == [1, 0, 2, 2, 0.25]
+
+
+def test_a_gaussian_policy_is_clipped_to_the_action_space():
+    class Pushing(Agent):
+        def start(self, p, observation):
+            return {}
+
+        def policy(self, p, state):
+            return Gaussian(jnp.array([2.0]), 0.5)
+
+        def update(self, p, state, step):
+            return {}
+
+    steps = aifgym.rollout("Pendulum-v1", Pushing, details=True).steps
+    on_limit = steps.actions[:, 0] == 2
+    assert 0.4 < on_limit.mean() < 0.6 and steps.log_probs[on_limit] == pytest.approx(np.log(0.5))
+
+
+def test_declarations_that_would_go_wrong_silently_are_refused():
+    with pytest.raises(AifgymError, match="put it first"):
+        type("Late", (Sound, Lapse), {})
+    with pytest.raises(AifgymError, match="differ only in case"):
+        aifgym.model(type("Twins", (Sound,), {"parameters": {"Tau": Parameter(0, 0, 1)}}))

@@ -103,3 +103,11 @@ def test_the_predictive_check_by_hand(subjects):
     row = check.stay_rates.set_index(["obtained", "forgone"]).loc["loss", "win"]
     assert row["real"] == pytest.approx((choice[cases] == choice[cases + 1]).mean())
     assert row["low"] < row["simulated"] < row["high"] and abs(row["simulated"] - row["real"]) < 0.1
+
+
+def test_a_world_or_a_model_that_contradicts_the_fit_is_refused(subjects):
+    fit = aifgym.fit("m2a", subjects)
+    with pytest.raises(AifgymError, match="feedback=full"):
+        aifgym.simulate(fit, world=gym.make("aifgym/CounterfactualBandit-v0", feedback="partial"))
+    with pytest.raises(AifgymError, match="m2a fixes it at 0"):
+        aifgym.simulate(fit, model=aifgym.model("m2a", fix={"gamma": 0}))

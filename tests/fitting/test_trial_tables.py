@@ -281,3 +281,53 @@ def test_any_table_gives_data_or_our_error(within_caps, data):
 @given(st.binary(max_size=200), st.sampled_from(["x.csv", "x.xlsx", "x.npz"]))
 def test_any_bytes_give_our_error(tmp_path, within_caps, content, name):
     assert isinstance(within_caps(read, tmp_path, content, name), AifgymError)
+
+
+def test_files_of_one_name_never_merge_into_one_subject(tmp_path):
+    for folder in ("a", "b"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "task.csv").write_text("choice,reward\n1,0\n2,1\n")
+    with pytest.raises(AifgymError, match="the same name"):
+        read_data([tmp_path / "a", tmp_path / "b"])
+
+
+def test_a_folders_files_are_read_in_natural_order(tmp_path):
+    for run in (10, 2, 1):
+        (tmp_path / f"run{run}.csv").write_text(f"subject,choice,reward\ns,1,{run}\n")
+    assert read_data(tmp_path, arms=[1, 2]).steps.rewards.tolist() == [1, 2, 10]
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        (
+            {"choice": ["red", "green"], "outcome_red": 1, "outcome_green": 0, "outcome_blue": 1},
+            {},
+            "column for blue",
+        ),
+        ({"choice": [1, 2, 3] * 4, "reward": [0, 1, -9, 1, 0, -9] * 2}, {}, "the code 3 could be"),
+        (
+            {"subject": [1, 1, 2, 2], "choice": [0, 1, 1, 2], "reward": 1},
+            {},
+            "count from 0, and others' from 1",
+        ),
+        (
+            {"block": list("aba"), "choice": [1, 2, 1], "reward": 1},
+            {},
+            "row 2, column block: .*comes back",
+        ),
+        (
+            {"block": [2, 2, 1, 1], "trial": [1, 2] * 2, "choice": [1, 2] * 2, "reward": 1},
+            {"carry_over": True},
+            "not in the order",
+        ),
+    ],
+)
+def test_a_table_that_reads_two_ways_is_refused(columns, options, message):
+    with pytest.raises(AifgymError, match=message):
+        read_data(frame(**columns), **options)
+
+
+def test_true_and_false_rewards_odd_columns_and_labels():
+    table = frame(choice=["chocolate", "apple"], reward=[True, False], gaze=[[1, 2], [3]])
+    assert read_data(table).steps.rewards.tolist() == [1, 0]

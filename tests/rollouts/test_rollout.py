@@ -7,6 +7,7 @@ import pytest
 import aifgym
 from aifgym import AifgymError
 from aifgym.rollouts import batches
+from aifgym.rollouts.loop import play_episode
 
 BANDIT = "aifgym/CounterfactualBandit-v0"
 
@@ -76,3 +77,20 @@ def test_the_recorder_copies_and_separates_runs():
     episodes = recorder.episodes()
     assert episodes.steps.actions.tolist() == [[0.25], [7.0]] and episodes.runs.tolist() == [0, 1]
     assert not episodes.finished.any()
+
+
+def test_a_recordings_settings_replay_it_exactly():
+    env = gym.make(BANDIT, feedback="partial", blocks=[30])
+    agents = [
+        aifgym.make_agent("novelty", env, 0, forgetting=f, novelty="tutorial") for f in (0.1, 0.6)
+    ]
+    recorder = aifgym.record(env)
+    for agent in agents:
+        recorder.new_run(agent)
+        play_episode(recorder, agent, 0)
+    episodes = recorder.episodes()
+    replayed = aifgym.replay("novelty", episodes, **episodes.settings)
+    np.testing.assert_allclose(replayed.log_probs, episodes.steps.log_probs, atol=1e-10)
+    assert aifgym.rollout(env, agents[1]).settings == episodes.select([1]).settings | {
+        "forgetting": 0.6
+    }

@@ -108,3 +108,8 @@ def test_bad_input_gives_one_message_and_writes_nothing(command, message):
     before = Path("trials.csv").read_bytes()
     assert message in run(command, 1)
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_false_on_the_command_line_is_false():
+    plain = run("run CartPole-v1 random")
+    assert run("run CartPole-v1 random --world-set sutton_barto_reward=False") == plain
