@@ -21,7 +21,9 @@ from aifgym.fitting.search import quasi_random, search
 from aifgym.noise import Stream, generator
 
 SAMPLES = 1024
-MAX_ROUNDS = 80
+MAX_ROUNDS = 60
+_ROUNDS_BEFORE_MORE_SAMPLES = 15
+_MOST_SAMPLES_IN_ALL = 2**21
 MIN_EFFECTIVE_SAMPLES = 30
 SETTLED = 0.02  # nats that a round could still gain, which is a move of 0.2 standard errors
 _FROM_GROUP = 0.25  # the share of samples drawn from the group, which covers other optima
@@ -106,9 +108,14 @@ def pool(objective: Objective, runs: int, seed: int) -> Pooled:
     log_spread = np.log(centre.var(0) + np.diagonal(covariance, axis1=1, axis2=2).mean(0)) / 2
     # The same draws serve every round, so that the rounds have a fixed point to settle on.
     shifts = generator(Stream.POSTERIOR, seed).random((runs, 1, len(mean)))
-    draws = special.ndtri(((quasi_random(SAMPLES, len(mean)) + shifts) % 1).clip(1e-12))
+
     group, pace, last_move = np.append(mean, log_spread), np.ones(2 * len(mean)), 0.0
-    for _ in range(MAX_ROUNDS):
+    for number in range(MAX_ROUNDS):
+        # Rounds that do not settle are usually chasing sampling noise, which more samples reduce.
+        stage, since = divmod(number, _ROUNDS_BEFORE_MORE_SAMPLES)
+        if since == 0:
+            count = max(SAMPLES, min(SAMPLES * 4**stage, _MOST_SAMPLES_IN_ALL // runs // 4 * 4))
+            draws = special.ndtri(((quasi_random(count, len(mean)) + shifts) % 1).clip(1e-12))
         proposal = Normals(centre, _WIDENING * np.linalg.cholesky(covariance))
         pooled = _round(objective, proposal, draws, *np.split(group, 2))
         # Few effective samples give poor moments, so those lean on the old proposal.
@@ -118,7 +125,7 @@ def pool(objective: Objective, runs: int, seed: int) -> Pooled:
         covariance = covariance + trust[:, None, None] * (new_covariance - covariance)
         # Where the evidence is flat the rounds overshoot, so a reversal halves the pace.
         move = np.append(pooled.mean, pooled.log_spread) - group
-        pace = np.where(move * last_move < 0, pace / 2, np.minimum(1.3 * pace, 1.5))
+        pace = np.where(move * last_move < 0, pace / 2, 1.3 * pace).clip(0.25, 1.5)
         group, last_move = group + pace * move, move
         if pooled.settled and pooled.effective_samples.min() >= MIN_EFFECTIVE_SAMPLES:
             break
@@ -128,7 +135,8 @@ def pool(objective: Objective, runs: int, seed: int) -> Pooled:
 def _round(
     objective: Objective, own: Normals, draws: np.ndarray, mean: np.ndarray, log_spread: np.ndarray
 ) -> Pooled:
-    runs, split, spread = len(draws), int(_FROM_GROUP * SAMPLES), np.exp(log_spread)
+    runs, count, _ = draws.shape
+    split, spread = int(_FROM_GROUP * count), np.exp(log_spread)
     group = Normals(mean[None], np.diag(spread)[None])
     samples = np.concatenate(
         [
@@ -138,13 +146,13 @@ def _round(
         1,
     )
     points = from_logits(samples).reshape(-1, len(mean))
-    log_likelihood = objective.log_likelihood(*grid(runs, 1, SAMPLES), points).reshape(runs, -1)
+    log_likelihood = objective.log_likelihood(*grid(runs, 1, count), points).reshape(runs, -1)
     log_proposal = np.logaddexp(
         np.log(_FROM_GROUP) + group.log_density(samples),
         np.log1p(-_FROM_GROUP) + own.log_density(samples),
     )
     evidence = _Evidence(
-        objective.coordinates, samples, log_likelihood - log_proposal - np.log(SAMPLES)
+        objective.coordinates, samples, log_likelihood - log_proposal - np.log(count)
     )
     start, reach = np.append(mean, log_spread), _TRUST * np.append(spread, np.ones_like(spread))
     found = optimize.minimize(

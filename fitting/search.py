@@ -18,9 +18,10 @@ CONVERGED = 1e-4  # nats still to gain
 _STARTS_PER_AXIS = 3
 _CANDIDATES_PER_START = 4
 _OVERSHOOT = 0.1  # puts some starts on the upper bounds, and some near the lower
-_STEP_SCHEDULE = (5, 3, 3, 4, 8, 16, 50, 200)  # between these, lanes that cannot win are dropped
+_STEP_SCHEDULE = (5, 3, 3, 4, 8, *[12] * 24)  # between these, lanes that cannot win are dropped
 _SAME_BASIN = 0.05
 _HOPE = 30.0  # a lane goes on while this many times its predicted gain would put it ahead
+_STALLED = 1e-6  # nats gained in eight or more steps
 _MAX_ROUNDS = 8
 _IMPROVEMENT = 1e-4
 
@@ -70,7 +71,8 @@ def _descend(objective: Objective, starts: Starts, best: Optima) -> None:
         behind = moved.loss - best.loss[place]
         repeats = np.abs(moved.point - best.points[place]).max(1) < _SAME_BASIN
         hopeless = behind > _HOPE * moved.left
-        going = going[~(moved.done | ((behind > 0) & (repeats | hopeless)))]
+        stalled = (steps >= 8) & (moved.loss > part.loss - _STALLED)
+        going = going[~(moved.done | stalled | ((behind > 0) & (repeats | hopeless)))]
         if not len(going):
             break
 
