@@ -5,6 +5,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, Self
 
+import gymnasium as gym
 import numpy as np
 
 from aifgym.agents.models import Model
@@ -69,7 +70,7 @@ class BaseActor:
     def _write_observation(self, packed: np.ndarray, observation: Any) -> None:
         for path, leaf, place in self._stepper.observations:
             try:
-                value = at_path(observation, path)
+                value = at_path(observation, path) if path else observation
             except (KeyError, IndexError, TypeError):
                 space = self.task.observation_space
                 raise AifgymError(f"The observation {observation!r} is not in {space}.") from None
@@ -98,6 +99,7 @@ class Actor(BaseActor):
         super().__init__(model, task, values, seed)
         self._seed_noise(seed)
         self._running = False
+        self._one_choice = isinstance(task.action_space, gym.spaces.Discrete)
 
     def reset(self, observation: Any) -> None:
         """Begin an episode. Only an agent that learns across episodes keeps anything."""
@@ -113,9 +115,9 @@ class Actor(BaseActor):
         if not self._sampled:
             self._advance(self._stepper.resample)
         self._sampled, space = False, self.task.action_space
-        if space.shape or hasattr(space, "low"):
-            return self._packed[self._stepper.action].astype(space.dtype).reshape(space.shape)
-        return int(self._packed[self._stepper.action.start])
+        if self._one_choice:
+            return int(self._packed.item(self._stepper.action.start))
+        return self._packed[self._stepper.action].astype(space.dtype).reshape(space.shape)
 
     def observe(
         self,
@@ -134,7 +136,10 @@ class Actor(BaseActor):
             raise self._outside_episode("observe")
         packed, stepper = self._packed, self._stepper
         self._sampled = False
-        self._write(packed, stepper.action, action, self.task.action_space.shape, "action")
+        if self._one_choice and type(action) is int:  # the usual case, which needs no conversion
+            packed[stepper.action.start] = action
+        else:
+            self._write(packed, stepper.action, action, self.task.action_space.shape, "action")
         self._write_observation(packed, observation)
         try:
             packed[stepper.reward] = float(reward)
@@ -174,7 +179,7 @@ class Actor(BaseActor):
     def _advance(self, call: Callable[..., Any]) -> None:
         self._packed[self._stepper.noise] = self._noise.take()
         packed = np.array(call(self._packed))
-        if packed[FAILED]:
+        if packed.item(FAILED):
             where = f"at step {self._steps + 1}" if call is self._stepper.update else "at reset"
             raise self._stepper.failure(self._packed, call, where)
         self._packed, self._sampled = packed, True

@@ -53,15 +53,21 @@ def uniform_block(stream: Stream, seeds: Sequence[int], block: int, width: int) 
     return source.random((len(seeds), BLOCK_ROWS, width), np.float32)
 
 
-def standard_normals(uniforms: np.ndarray) -> np.ndarray:
+def make_normal(uniforms: np.ndarray, sigma: float) -> None:
     """Turn an even number of uniforms, along the first axis, into as many normals (Box-Muller).
 
-    Unlike NumPy's own sampler this uses a fixed number of uniforms, which the blocks rely on.
+    Unlike NumPy's own sampler this uses a fixed number of uniforms, which the blocks rely on. It
+    works in place, because fresh arrays of this size cost more than the arithmetic.
     """
     first, second = np.split(uniforms, 2)
-    radius = np.sqrt(-2.0 * np.log(1.0 - first))
-    angle = 2.0 * np.pi * second
-    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])
+    radius, angle = 1.0 - first, 2.0 * np.pi * second
+    np.log(radius, out=radius)
+    radius *= -2.0
+    np.sqrt(radius, out=radius)
+    radius *= sigma
+    for part, wave in ((first, np.cos), (second, np.sin)):
+        wave(angle, out=part)
+        part *= radius
 
 
 class NoiseRows:

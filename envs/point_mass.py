@@ -12,7 +12,7 @@ from aifgym.envs.single import WorldEnv
 from aifgym.envs.vector import WorldVectorEnv
 from aifgym.envs.world import Ops, World
 from aifgym.errors import AifgymError, number, positive_number, whole_number
-from aifgym.noise import standard_normals
+from aifgym.noise import make_normal
 
 MAX_DIMENSIONS = 16
 # Gymnasium's checker wants finite bounds. Full force on a free mass needs a million steps for this.
@@ -108,10 +108,9 @@ class PointMass(World):
                 "unstable. Use a smaller dt, so that dt (2 friction + dt stiffness) < 4 mass."
             )
 
-    def shape_noise(self, uniforms: np.ndarray) -> np.ndarray:
+    def shape_noise(self, uniforms: np.ndarray) -> None:
         sensed = 2 * self.dimensions
-        uniforms[:sensed] = self.observation_noise * standard_normals(uniforms[:sensed])
-        return uniforms
+        make_normal(uniforms[:sensed], self.observation_noise)
 
     def start(self, ops: Ops, noise: Any) -> tuple[MassState, Any]:
         zero = 0.0 * abs(noise[0])  # in the shape of the slots

@@ -63,7 +63,11 @@ class WorldVectorEnv(gym.vector.VectorEnv):
             observations, rewards = self._start(), np.zeros(self.num_envs)
         else:
             self._state, observations, rewards = self.world.step(
-                MANY_SLOTS, self._state, self._checked(actions), self._noise.take(), self._t
+                MANY_SLOTS,
+                self._state,
+                self._checked(actions),
+                self._noise.take().astype(float),
+                self._t,
             )
             self._t += 1
         terminated = self._flags[self._t == self.world.episode_steps].copy()
@@ -88,7 +92,7 @@ class WorldVectorEnv(gym.vector.VectorEnv):
         return consecutive if seeds == list(consecutive) else seeds
 
     def _start(self) -> Any:
-        self._state, observations = self.world.start(MANY_SLOTS, self._noise.take())
+        self._state, observations = self.world.start(MANY_SLOTS, self._noise.take().astype(float))
         self._t = 0
         return observations
 

@@ -61,13 +61,14 @@ class World(ABC):
             raise unknown_name(f"{cls.__name__} option", name, known)
         return cls(**options)
 
-    def shape_noise(self, uniforms: np.ndarray) -> np.ndarray:
-        """Turn uniforms, with the noise's components on the first axis, into this world's noise."""
-        return uniforms
+    def shape_noise(self, uniforms: np.ndarray) -> None:  # noqa: B027
+        """Turn uniforms into this world's noise, in place. Its components are the first axis."""
 
     def noise_rows(self, block: np.ndarray) -> np.ndarray:
         """Turn a block of (slots, rows, width) uniforms into (rows, width, slots) noise."""
-        return self.shape_noise(np.ascontiguousarray(block.T)).swapaxes(0, 1).astype(float)
+        rows = np.ascontiguousarray(block.transpose(1, 2, 0))
+        self.shape_noise(rows.swapaxes(0, 1))
+        return rows
 
     @abstractmethod
     def start(self, ops: Ops, noise: Any) -> tuple[Any, Any]:

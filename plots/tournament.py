@@ -50,6 +50,7 @@ def plot_learning(standings: "Standings") -> Figure:
         )
         styles[name] = {"color": line.get_color(), "linestyle": line.get_linestyle()}
     finish(axes[0], "Within an evaluation episode", "step", "mean reward, smoothed")
+    axes[0].legend(fontsize="small", ncols=4, loc="upper center", bbox_to_anchor=(0.5, -0.18))
     if not training.empty:
         _training(axes[1], training, styles)
     return figure

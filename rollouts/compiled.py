@@ -74,7 +74,7 @@ class BlockRunner:
         advance = jax.vmap(self._row, (0, 0, (1, 0), None, None))
 
         def one_row(index: Array, carried: Any) -> Any:
-            noise = noises[0][index], noises[1][:, index]
+            noise = noises[0][index].astype(float), noises[1][:, index]
             carry, row = advance(values, carried[0], noise, first_row + index, ends)
             rows = jax.tree.map(
                 lambda all_rows, new: jax.lax.dynamic_update_index_in_dim(all_rows, new, index, 1),

@@ -49,57 +49,74 @@ class SB3Agent:
         return copy.copy(self)
 
 
-class _HistoryAgent(SB3Agent):
-    """Sees its last few observations, as `_with_history` showed them in training."""
+class _WrappedAgent(SB3Agent):
+    """Sees and acts as `_wrapped` had it do in training."""
 
-    def __init__(self, model: Any, space: gym.Space, history: int) -> None:
+    def __init__(self, model: Any, space: gym.Space, history: int, repeat: int) -> None:
         super().__init__(model)
-        self.space, self.history = space, history
+        self.space, self.history, self.repeat = space, history, repeat
+        self.train_steps = repeat * model.num_timesteps
 
     def reset(self, observation: Any) -> None:
         first = gym.spaces.flatten(self.space, observation)
         self._recent: deque[Any] = deque([np.zeros_like(first)] * self.history, self.history)
+        self._steps = -1
         self.observe(None, observation)
 
+    def act(self) -> Any:
+        if self._steps % self.repeat == 0:
+            self._action = super().act()
+        return self._action
+
     def observe(self, action: Any, observation: Any, *outcome: Any, **named: Any) -> None:
-        self._recent.append(gym.spaces.flatten(self.space, observation))
-        self._observation = np.concatenate(self._recent)
+        self._steps += 1
+        if self._steps % self.repeat == 0:
+            self._recent.append(gym.spaces.flatten(self.space, observation))
+            self._observation = np.concatenate(self._recent)
 
 
 def train_sb3(
-    algorithm: str, env: gym.Env, steps: int, seed: int, history: int = 1, **settings: Any
-) -> tuple[SB3Agent, list[tuple[int, float]]]:
+    algorithm: str,
+    env: gym.Env,
+    steps: int,
+    seed: int,
+    history: int = 1,
+    repeat: int = 1,
+    **settings: Any,
+) -> tuple[_WrappedAgent, list[tuple[int, float]]]:
     """Return the trained agent, and each training episode's last step and return.
 
     Observations and rewards are normalised; the rest is the library's default unless in `settings`.
     """
     learner = getattr(import_extra("stable_baselines3", "sb3"), algorithm.upper())
     vectors = import_extra("stable_baselines3.common.vec_env", "sb3")
-    whole_number("history", history)
+    history, repeat = whole_number("history", history), whole_number("repeat", repeat)
     slots = _PPO_SLOTS if algorithm == "ppo" else 1
     curve: list[tuple[int, float]] = []
     if algorithm == "ppo":
         settings = {"n_steps": 2048 // slots} | settings  # the default batch, gathered faster
 
     def note_episodes(variables: dict[str, Any], _: Any) -> bool:
-        used = variables["self"].num_timesteps
+        used = repeat * variables["self"].num_timesteps
         curve.extend(
             (used, float(info["episode"]["r"])) for info in variables["infos"] if "episode" in info
         )
         return used < steps
 
-    batch = vectors.VecMonitor(vectors.DummyVecEnv([lambda: _with_history(env, history)] * slots))
+    batch = vectors.VecMonitor(
+        vectors.DummyVecEnv([lambda: _wrapped(env, history, repeat)] * slots)
+    )
     batch = vectors.VecNormalize(batch, gamma=settings.get("gamma", 0.99))
     with _global_generators_kept():
         # Slots take consecutive seeds, so runs are spread out, over seeds that nothing else uses.
         own_seed = int(np.random.default_rng(seed).integers(7 * 2**29, 2**32 - slots))
         model = learner("MlpPolicy", batch, seed=own_seed, device="cpu", **settings)
-        model.learn(steps, callback=note_episodes)
-    return _HistoryAgent(model, env.observation_space, history), curve
+        model.learn(-(-steps // repeat), callback=note_episodes)
+    return _WrappedAgent(model, env.observation_space, history, repeat), curve
 
 
-def _with_history(env: gym.Env, history: int) -> gym.Env:
-    flat = gym.wrappers.FlattenObservation(copy.deepcopy(env))
+def _wrapped(env: gym.Env, history: int, repeat: int) -> gym.Env:
+    flat = gym.wrappers.FlattenObservation(gym.wrappers.RepeatAction(copy.deepcopy(env), repeat))
     return gym.wrappers.FlattenObservation(
         gym.wrappers.FrameStackObservation(flat, history, padding_type="zero")
     )

@@ -50,7 +50,7 @@ class Rules:
     def _trained(self, agent: Any, settings: Mapping[str, Any], seed: int) -> tuple[Any, list, int]:
         if _is_deep(agent):
             learner, curve = train_sb3(agent, self.env, self.train_steps, seed, **settings)
-            return learner, curve, learner.model.num_timesteps
+            return learner, curve, learner.train_steps
         learner, curve, used = new_learner(agent, self.env, seed, settings), [], 0
         while used < self.train_steps and getattr(learner, "learns_across_episodes", True):
             rewards = play_episode(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aifgym.agents.discrete.policies import refuse_large
+from aifgym.episodes import index_within
 from aifgym.errors import AifgymError
 
 
@@ -27,12 +28,16 @@ def controls_of_actions(choices: tuple[int, ...], controls: Sequence[int]) -> np
     )
 
 
-def first_actions(policies: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """The action with which each policy starts."""
+def policies_by_action(policies: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """A row an action, of the policies that start with it, padded with -1."""
     action_of = {tuple(controls): action for action, controls in enumerate(table.tolist())}
-    firsts = [action_of.get(tuple(controls)) for controls in policies[:, 0].tolist()]
+    firsts: list = [action_of.get(tuple(controls)) for controls in policies[:, 0].tolist()]
     if None in firsts:
         raise AifgymError(
             f"policies[{firsts.index(None)}] starts with controls that no action sets."
         )
-    return np.array(firsts)
+    order, counts = np.argsort(firsts, kind="stable"), np.bincount(firsts, minlength=len(table))
+    refuse_large("The table of actions by policies", len(table), int(counts.max()))
+    by_action = np.full((len(table), counts.max()), -1)
+    by_action[np.sort(firsts), index_within(counts)] = order
+    return by_action

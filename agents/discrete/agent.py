@@ -9,7 +9,7 @@ from jax import Array
 
 from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.discrete import inference
-from aifgym.agents.discrete.actions import controls_of_actions, first_actions
+from aifgym.agents.discrete.actions import controls_of_actions, policies_by_action
 from aifgym.agents.discrete.dirichlet import gain_function, learn, normalised
 from aifgym.agents.discrete.generative_model import GenerativeModel
 from aifgym.agents.discrete.inference import Arrays
@@ -72,8 +72,9 @@ class DiscreteAgent(Agent):
             raise AifgymError("Give a depth or a list of policies, but not both.")
         self.tree = PolicyTree.of(self.policies, max(size, len(self.controls)))
         self.working_bytes = 8 * len(self.policies) * size
-        self.first_action = first_actions(self.policies, self.controls)
         self.log_prior = self._log_prior(policy_prior)
+        self.by_action = policies_by_action(self.policies, self.controls)
+        self.counted = (self.by_action >= 0) & np.isfinite(self.log_prior[self.by_action])
 
     def learns_across_episodes(self) -> bool:
         return bool(self._initial_counts())
@@ -113,12 +114,11 @@ class DiscreteAgent(Agent):
         return self._conditioned(p, model, state | moved, step.observation)
 
     def policy(self, p: Values, state: State) -> Softmax:
-        starts = np.arange(len(self.controls))[:, None] == self.first_action
-        scores = self._scores(p, self._terms(p, state))
-        possible = (starts & np.isfinite(self.log_prior)).any(1)
+        scores = self._scores(p, self._terms(p, state))[self.by_action]
+        possible = self.counted.any(1)
         # An action that no policy starts with would have a NaN gradient inside the sum.
-        by_action = jnp.where(starts | ~possible[:, None], scores, -jnp.inf)
-        logits = jnp.where(possible, jax.nn.logsumexp(by_action, axis=1), -jnp.inf)
+        scores = jnp.where(self.counted, scores, np.where(possible, -np.inf, 0.0)[:, None])
+        logits = jnp.where(possible, jax.nn.logsumexp(scores, axis=1), -jnp.inf)
         return Softmax(logits.reshape(self.choices))
 
     def beliefs(self, p: Values, state: State) -> State:

@@ -105,7 +105,7 @@ def evaluate(model: Arrays, belief: Array, tree: PolicyTree, gains: Gains) -> Te
         ]
         terms = Terms(
             (flat * preference).sum(-1),
-            mutual_information(_apply(joint_A, flat).T, ambiguity, flat),
+            mutual_information(_apply(flat, joint_A), ambiguity, flat),
             sum(novelty_a, nothing),
             sum(novelty_b, nothing),
         )

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import stats
 
-from aifgym.noise import SlotNoise, Stream, standard_normals, uniform_block
+from aifgym.noise import SlotNoise, Stream, make_normal, uniform_block
 
 
 def test_a_seed_has_the_same_rows_alone_and_among_others():
@@ -22,7 +22,8 @@ def test_seeds_blocks_and_streams_are_unrelated():
 
 
 def test_normals_are_standard_and_independent():
-    normals = standard_normals(uniform_block(Stream.WORLD, range(400), 0, 2).T).reshape(2, -1)
+    normals = uniform_block(Stream.WORLD, range(400), 0, 2).T.reshape(2, -1)
+    make_normal(normals, 1.0)
     assert stats.kstest(normals.ravel(), "norm").pvalue > 0.01
     assert abs(np.corrcoef(normals**2)[0, 1]) < 0.02
 
