@@ -52,7 +52,8 @@ class Batch:
         per_run = _bytes(runner.blank_carry) + BLOCK_ROWS * _bytes(runner.blank_row)
         per_run += self.runtime.agent.working_bytes
         widths = [width for width in _WIDTHS if width == 1 or width * per_run <= _CHUNK_BYTES]
-        width = next((width for width in widths if width >= runs), widths[-1])
+        # A few narrow chunks spread over the cores, where one wide chunk would be mostly idle.
+        width = next((width for width in widths if runs <= max(1, width**2 // 2)), widths[-1])
         chunks = [range(first, min(first + width, runs)) for first in range(0, runs, width)]
         sound = np.concatenate(
             list(in_threads(lambda chunk: self._run_chunk(runner, chunk, width, kept), chunks))
