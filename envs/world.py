@@ -66,7 +66,9 @@ class World(ABC):
 
     def noise_rows(self, block: np.ndarray) -> np.ndarray:
         """Turn a block of (slots, rows, width) uniforms into (rows, width, slots) noise."""
-        rows = np.ascontiguousarray(block.transpose(1, 2, 0))
+        rows = np.empty((*block.shape[1:], len(block)), block.dtype)
+        for first in range(0, len(block), 64):  # a few slots at a time stay in the cache
+            rows[..., first : first + 64] = block[first : first + 64].transpose(1, 2, 0)
         self.shape_noise(rows.swapaxes(0, 1))
         return rows
 
