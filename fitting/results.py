@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,10 @@ class Fit:
 
     def comparison(self) -> pd.DataFrame:
         """Sums over subjects and random-effects selection, with the best model first."""
+        return self._comparison.copy()
+
+    @cached_property
+    def _comparison(self) -> pd.DataFrame:
         evidence = self.log_evidence()
         selection = select_models(evidence)
         directions = (

@@ -7,7 +7,7 @@ from scipy import special
 
 from aifgym.errors import AifgymError
 
-_QUANTILES, _WEIGHTS = np.polynomial.legendre.leggauss(200)
+_QUANTILES, _WEIGHTS = np.polynomial.legendre.leggauss(100)
 
 
 class Selection(NamedTuple):

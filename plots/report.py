@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 import aifgym
@@ -134,7 +135,7 @@ def _text(cell: Any) -> str:
 
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
+    FigureCanvasAgg(figure).print_png(buffer)  # savefig would draw it twice
     return buffer.getvalue()
 
 

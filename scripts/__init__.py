@@ -42,7 +42,7 @@ def main() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # Importing and tracing make many objects that all stay alive; collecting often only scans them.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         cli()
