@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -28,15 +29,21 @@ _INLINE_PRIMITIVES = frozenset(
     """.split()  # noqa: SIM905
 )
 _LARGEST_INLINE_ARRAY = 4000
+_MAKING_CLIENT = threading.Lock()
 
 
-@cache
 def cpu() -> jax.sharding.Sharding:
     """A CPU device that computes on the calling thread.
 
     JAX's own hands all but the smallest computations to another thread, which costs 25 us a
     call, and only a global flag stops it.
     """
+    with _MAKING_CLIENT:  # threads that ask at once must get the same device
+        return _synchronous_cpu()
+
+
+@cache
+def _synchronous_cpu() -> jax.sharding.Sharding:
     client: Any = xla_client.make_cpu_client(asynchronous=False)
     return on_device(client.devices()[0])
 

@@ -1,4 +1,7 @@
+import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -113,3 +116,13 @@ def test_bad_input_gives_one_message_and_writes_nothing(command, message):
 def test_false_on_the_command_line_is_false():
     plain = run("run CartPole-v1 random")
     assert run("run CartPole-v1 random --world-set sutton_barto_reward=False") == plain
+
+
+def test_mcmc_in_a_new_process_where_threads_are_the_first_to_compile(subjects):
+    pytest.importorskip("numpyro")
+    trial_table(subjects.select([0, 1, 2])).to_csv("few.csv", index=False)
+    words = "-m aifgym.scripts fit few.csv --models m1 --method mcmc --draws 50 --out out".split()  # noqa: SIM905
+    environment = os.environ | {"XDG_CACHE_HOME": str(Path.cwd())}
+    done = subprocess.run([sys.executable, *words], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert Path("out/posterior_m1.nc").exists() and "r_hat" in pd.read_csv("out/group.csv")
