@@ -46,18 +46,11 @@ def summarise_chains(family: Family, chains: Sequence[Arrays], level: float) -> 
     inference = _inference_data(
         arviz, labels, posterior=posterior, sample_stats=stats, log_likelihood=pointwise
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # high Pareto k values are counted below
-        loo = arviz.loo(inference, pointwise=True, reff=1.0)
+    each_choice, unreliable = _leave_one_out(arviz, draws["mean"][:, ::stride], pointwise["choice"])
     r_hat = arviz.rhat(inference)
     of_group = np.maximum(r_hat["group_mean"].values, r_hat["group_spread"].values)
     of_subject = np.max([r_hat[name].values for name in model.free], axis=0)
     by_run = data.run_of_step[data.steps.scored]
-    each_choice = loo["loo_i"] if hasattr(loo, "loo_i") else loo.elpd_i
-    # A first choice is equally likely under every draw, which leaves no tail to judge.
-    unreliable = (np.asarray(loo.pareto_k) > 0.7) & (
-        np.ptp(pointwise["choice"], axis=(0, 1)) > 1e-9
-    )
     low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
     found = {
         "values": np.where(family.coordinates.sets[0].any(1), values.mean((0, 1)), values[0, 0]),
@@ -65,7 +58,7 @@ def summarise_chains(family: Family, chains: Sequence[Arrays], level: float) -> 
         "high": high,
         "r_hat": of_subject,
         "converged": (of_subject < MAX_R_HAT) & (of_group < MAX_R_HAT).all(),
-        "elpd_loo": np.bincount(by_run, np.asarray(each_choice)),
+        "elpd_loo": np.bincount(by_run, each_choice),
         "high_pareto_k": np.bincount(by_run, unreliable).astype(int),
         "divergences": np.full(len(of_subject), draws["diverging"].sum()),
         "group_mean": draws["mean"].mean((0, 1)),
@@ -73,6 +66,20 @@ def summarise_chains(family: Family, chains: Sequence[Arrays], level: float) -> 
         "group_r_hat": of_group,
     }
     return found, inference
+
+
+def _leave_one_out(arviz: Any, means: np.ndarray, pointwise: np.ndarray) -> tuple[Any, Any]:
+    """Each choice's expected log-density when left out, and whether that is unreliable."""
+    # A first choice is equally likely under every draw, which leaves ArviZ no tail to fit.
+    varies = np.ptp(pointwise, axis=(0, 1)) > 1e-9
+    groups = {"posterior": {"mean": means}, "log_likelihood": {"choice": pointwise[..., varies]}}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # high Pareto k values are counted instead
+        loo = arviz.loo(_inference_data(arviz, {}, **groups), pointwise=True, reff=1.0)
+    expected, unreliable = pointwise[0, 0].copy(), np.zeros_like(varies)
+    expected[varies] = np.asarray(loo.loo_i if hasattr(loo, "loo_i") else loo.elpd_i)
+    unreliable[varies] = np.asarray(loo.pareto_k) > 0.7
+    return expected, unreliable
 
 
 def _pointwise(family: Family, values: np.ndarray) -> np.ndarray:
