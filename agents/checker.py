@@ -10,7 +10,7 @@ import numpy as np
 
 from aifgym.agents.agent import Step
 from aifgym.agents.catalogue import ModelLike, find_model
-from aifgym.agents.compiling import compiled, to_numpy
+from aifgym.agents.compiling.devices import compiled, to_numpy
 from aifgym.agents.distributions import Probabilities
 from aifgym.agents.mistakes import explained
 from aifgym.agents.models import Model

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from aifgym.agents.agent import Agent, State, Step, Values
-from aifgym.agents.compiling import digest_of
+from aifgym.agents.compiling.jaxprs import digest_of
 from aifgym.agents.distributions import Distribution, Gaussian
 from aifgym.agents.mistakes import check_distribution, check_states, explained
 from aifgym.episodes import MISSED

@@ -15,7 +15,8 @@ import numpy as np
 from jax import Array
 
 from aifgym.agents.agent import State, Step
-from aifgym.agents.compiling import compiled, one_kernel
+from aifgym.agents.compiling.devices import compiled
+from aifgym.agents.compiling.fusion import one_kernel
 from aifgym.agents.runtime import Runtime
 from aifgym.errors import AifgymError
 from aifgym.spaces import assemble, at_path, integer_range, leaves

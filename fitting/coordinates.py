@@ -51,6 +51,12 @@ class Coordinates(NamedTuple):
         constant = np.where(sets.any(-1), 0.0, defaults)
         return cls(low, high, curvature, used, mean, precision, sets, constant)
 
+    @property
+    def varying(self) -> tuple[int, ...]:
+        """The parameters that are not one constant in every model."""
+        varies = self.sets.any((0, 2)) | (self.constant != self.constant[0]).any(0)
+        return tuple(np.flatnonzero(varies).tolist())
+
     def of_lanes(self, models: Any) -> "Coordinates":
         return Coordinates(*(array[models] for array in self))
 

@@ -12,7 +12,7 @@ from aifgym.agents import Model
 from aifgym.agents.bandit.counterfactual import MODELS as STUDY_MODELS
 from aifgym.agents.catalogue import MODELS, find_model
 from aifgym.agents.checker import check_unless_built_in
-from aifgym.agents.compiling import cores
+from aifgym.agents.compiling.threads import cores
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, import_extra, listing, number, unknown_name, whole_number
 from aifgym.files import PathLike

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aifgym.agents import Model
-from aifgym.agents.compiling import gpu
+from aifgym.agents.compiling.devices import gpu
 from aifgym.episodes import Episodes
 from aifgym.fitting.coordinates import LOGIT_RANGE, from_logits, logits
 from aifgym.fitting.family import Family, by_agent, grid

@@ -1,14 +1,16 @@
 """The compiled computations on groups of lanes. A group's lanes all belong to one run."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from aifgym.agents.compiling import compiled, cpu, one_kernel
+from aifgym.agents.compiling.devices import compiled, cpu
+from aifgym.agents.compiling.fusion import one_kernel
+from aifgym.agents.compiling.lanes import over_lanes
 from aifgym.fitting import optimiser
 from aifgym.fitting.coordinates import LOGIT_RANGE, Coordinates, logits
 from aifgym.fitting.likelihood import Likelihood, Run
@@ -24,70 +26,87 @@ class Group(NamedTuple):
 
 
 class Kernels:
-    """`evaluate` takes (rows, coordinates, groups), and `descend` a number of steps too."""
+    """`evaluate` takes (rows, coordinates, groups), and `descend` a number of steps too.
 
-    def __init__(self, likelihood: Likelihood, device: Any) -> None:
-        self.likelihood, self._device = likelihood, device
-        self._fused = one_kernel if device is cpu() else lambda function: function
-        self.evaluate = self._over_groups(self._evaluate)
-        self.descend = self._over_groups(self._descend)
+    Only the `varying` parameters differ between lanes, so whatever an agent computes from the
+    others alone is computed once a group.
+    """
+
+    def __init__(self, likelihood: Likelihood, varying: tuple[int, ...], device: Any) -> None:
+        self._likelihood, self._varying, self._on_cpu = likelihood, varying, device is cpu()
+        self.evaluate = compiled(partial(self._over_groups, self._evaluate), device)
+        self.descend = compiled(partial(self._over_groups, self._descend), device)
 
     def each_run(self, runs: Run, coordinates: Coordinates, points: Array) -> tuple[Array, Array]:
         """The log-likelihood and its gradient at one point for each run. Not compiled."""
-        one_lane = jax.vmap(self._derivatives, (Run(None, 0, 0), None, 0))  # type: ignore[arg-type]
-        total, gradient, _ = self._fused(one_lane)(runs, coordinates, points[:, None])
-        return total[:, 0], gradient[..., 0]
+
+        def one_run(first: Array, length: Array, point: Array) -> tuple[Array, Array]:
+            run = Run(runs.rows, first, length, runs.longest)
+            return self._derivatives(run, coordinates.constant, coordinates, point)[:2]
+
+        return self._each_lane(one_run, runs.first, runs.length, points)
 
     def _evaluate(self, run: Run, coordinates: Coordinates, points: Array) -> Array:
-        total = self._fused(self.likelihood.value)(coordinates.values(points, jnp).T, run)
+        def value(lane: Coordinates, point: Array) -> Array:
+            values = self._values(coordinates.constant[0], lane.values(point, jnp))
+            return self._likelihood.value(run, values)
+
+        total = self._each_lane(value, coordinates, points)
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
     def _descend(self, run: Run, coordinates: Coordinates, descent: Descent, steps: Any) -> Descent:
+        derivatives = partial(self._derivatives, run, coordinates.constant[0])
+
         def step(carried: tuple[Any, Descent]) -> tuple[Any, Descent]:
             taken, old = carried
-            found = self._fused(self._derivatives)(run, coordinates, old.trial)
-            return taken + 1, self._fused(_advance)(run.length, coordinates, old, *found)
+            found = self._each_lane(derivatives, coordinates, old.trial)
+            return taken + 1, self._each_lane(
+                partial(_advance, run.length), coordinates, old, *found
+            )
 
         def unfinished(carried: tuple[Any, Descent]) -> Array:
             return (carried[0] < steps) & ~carried[1].done.all()
 
         return jax.lax.while_loop(unfinished, step, (0, descent))[1]
 
-    def _derivatives(self, run: Run, coordinates: Coordinates, points: Array) -> Any:
-        def along(axis: Array) -> Any:
-            direction = jnp.broadcast_to(axis, points.shape)
-            return jax.jvp(lambda x: coordinates.values(x, jnp).T, (points,), (direction,))
+    def _derivatives(self, run: Run, shared: Array, lane: Coordinates, point: Array) -> Any:
+        values = partial(lane.values, xp=jnp)
+        jacobian = jax.jacfwd(values)(point)
+        slopes = {index: jacobian[index] for index in self._varying}
+        mixed = self._values(shared, values(point))
+        return self._likelihood.derivatives(run, mixed, slopes, len(point))
 
-        values, slopes = jax.vmap(along, out_axes=(None, 0))(jnp.eye(points.shape[1]))
-        return self.likelihood.derivatives(values, slopes, run)
+    def _values(self, shared: Array, own: Array) -> list[Array]:
+        return [(own if i in self._varying else shared)[i] for i in range(len(shared))]
 
-    def _over_groups(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(rows: Rows, table: Coordinates, groups: Group, *others: Any) -> Any:
-            on_cpu = self._device is cpu()
+    def _each_lane(self, function: Callable[..., Any], *lanes: Any) -> Any:
+        return (one_kernel(over_lanes(function)) if self._on_cpu else jax.vmap(function))(*lanes)
 
-            def one(group: Group) -> Any:
-                run = Run(rows, group.first, group.length, None if on_cpu else groups.length.max())
-                return function(run, table.of_lanes(group.models), group.lanes, *others)
+    def _over_groups(
+        self, function: Callable, rows: Rows, table: Coordinates, groups: Group, *others: Any
+    ) -> Any:
+        def one(group: Group) -> Any:
+            longest = None if self._on_cpu else groups.length.max()
+            run = Run(rows, group.first, group.length, longest)
+            return function(run, table.of_lanes(group.models), group.lanes, *others)
 
-            # A CPU is fastest on what fits its cache, and a GPU on everything at once.
-            return jax.lax.map(one, groups) if on_cpu else jax.vmap(one)(groups)
-
-        return compiled(call, self._device)
+        # A CPU is fastest on what fits its cache, and a GPU on everything at once.
+        return jax.lax.map(one, groups) if self._on_cpu else jax.vmap(one)(groups)
 
 
 kernels_for = lru_cache(maxsize=64)(Kernels)
 
 
 def _advance(
-    rows: Array, coordinates: Coordinates, old: Descent, total: Array, slope: Array, fisher: Array
+    rows: Array, lane: Coordinates, old: Descent, total: Array, slope: Array, fisher: Array
 ) -> Descent:
     """Add the prior, and take the optimiser's step on minus their sum."""
     # Where the fit is very bad, the estimate is too steep by about the loss of a typical row.
     fisher /= jnp.maximum(1.0, -total / (2 * rows))
-    stiffness = LOGIT_RANGE * coordinates.prior_precision
-    return jax.vmap(optimiser.advance)(
+    stiffness = LOGIT_RANGE * lane.prior_precision
+    return optimiser.advance(
         old,
-        -total - coordinates.log_prior(old.trial, jnp),
-        stiffness * (logits(old.trial) - coordinates.prior_mean) - slope.T,
-        fisher.T + LOGIT_RANGE * stiffness[..., None] * jnp.eye(len(slope)),
+        -total - lane.log_prior(old.trial, jnp),
+        stiffness * (logits(old.trial) - lane.prior_mean) - slope,
+        fisher + LOGIT_RANGE * stiffness * jnp.eye(len(slope)),
     )

@@ -4,6 +4,7 @@ Forward mode needs no record of the past, so the loop can stop at each run's own
 compilation serves runs of any length, with no padding.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -28,33 +29,29 @@ class Run(NamedTuple):
 
 
 class Likelihood(NamedTuple):
-    """Both methods try many points on one run at once: `values` is (parameters, lanes)."""
-
     runtime: Runtime
-    moving: tuple[int, ...]  # the parameters that are free in some model; the rest have no slope
     has_later_episodes: bool  # without them, no row has to ask whether one begins
 
-    def value(self, values: Array, run: Run) -> Array:
-        lanes, columns = values.shape[1], list(values)
-
-        def one_row(row: Rows, carried: Any) -> Any:
-            state, log_prob = self._pass(lanes, row, columns, carried[0])
+    def value(self, run: Run, values: list[Array]) -> Array:
+        def one_row(row: Rows, carried: tuple[State, Array]) -> tuple[State, Array]:
+            state, log_prob = self._pass(row, values, carried[0])
             return state, carried[1] + log_prob
 
-        return _loop(one_row, run, self._start(lanes, run, columns, {}))[1]
+        return _loop(one_row, run, self._start(run, values, {}))[1]
 
-    def derivatives(self, values: Array, slopes: Array, run: Run) -> tuple[Array, Array, Array]:
+    def derivatives(
+        self, run: Run, values: list[Array], slopes: dict[int, Array], axes: int
+    ) -> tuple[Array, Array, Array]:
         """Return the value, its gradient, and the sum over rows of the gradient's outer product.
 
-        That sum estimates the Fisher information (Berndt et al. 1974). `slopes` is d values / d
-        point, with the point's axes first. Results have those axes first and the lanes last.
+        That sum estimates the Fisher information (Berndt et al. 1974). `slopes` has, by index,
+        some parameters' derivatives along the `axes` of the search. The others are constant.
         """
-        lanes, columns = values.shape[1], list(values)
-        moving, moving_slopes = ({i: x[..., i, :] for i in self.moving} for x in (values, slopes))
+        moving = {index: values[index] for index in slopes}
 
-        def push(function: Any, smooth: State, rest: State, state_slopes: State) -> Any:
+        def push(function: Callable, smooth: State, rest: State, state_slopes: State) -> Any:
             def of_moving(moving: dict[int, Array], smooth: State) -> Any:
-                now = [moving.get(index, column) for index, column in enumerate(columns)]
+                now = [moving.get(index, value) for index, value in enumerate(values)]
                 state, log_prob = function(now, smooth | rest)
                 smooth, others = _split(state)
                 return (smooth, log_prob), others
@@ -62,31 +59,25 @@ class Likelihood(NamedTuple):
             def along(*direction: Any) -> Any:
                 return jax.jvp(of_moving, (moving, smooth), direction, has_aux=True)
 
-            each_axis = jax.vmap(along, out_axes=(None, 0, None), axis_size=len(slopes))
-            (smooth, log_prob), (state_slopes, score), rest = each_axis(moving_slopes, state_slopes)
+            each_axis = jax.vmap(along, out_axes=(None, 0, None), axis_size=axes)
+            (smooth, log_prob), (state_slopes, score), rest = each_axis(slopes, state_slopes)
             return (smooth, rest, state_slopes), (log_prob, score, score[:, None] * score)
 
         def one_row(row: Rows, carried: Any) -> Any:
-            state, terms = push(partial(self._pass, lanes, row), *carried[0])
+            state, terms = push(partial(self._pass, row), *carried[0])
             return state, jax.tree.map(jnp.add, carried[1], terms)
 
-        return _loop(one_row, run, push(partial(self._start, lanes, run), {}, {}, {}))[1]
+        return _loop(one_row, run, push(partial(self._start, run), {}, {}, {}))[1]
 
-    def _start(self, lanes: int, run: Run, values: list[Array], _: State) -> tuple[State, Array]:
-        start = partial(self.runtime.start, observation=row_at(run.rows.before, run.first))
-        return jax.vmap(start, axis_size=lanes)(values), jnp.zeros(lanes)
+    def _start(self, run: Run, values: list[Array], _: State) -> tuple[State, Array]:
+        return self.runtime.start(values, row_at(run.rows.before, run.first)), jnp.zeros(())
 
-    def _pass(
-        self, lanes: int, row: Rows, values: list[Array], state: State
-    ) -> tuple[State, Array]:
-        def lane(values: list[Array], state: State) -> tuple[State, Array]:
-            if self.has_later_episodes:
-                state = entering(self.runtime, values, state, row)
-            policy = self.runtime.policy(values, state, row.available)
-            log_prob = scored_log_prob(self.runtime, policy, row)
-            return self.runtime.update(values, state, row.step), log_prob
-
-        return jax.vmap(lane, axis_size=lanes)(values, state)
+    def _pass(self, row: Rows, values: list[Array], state: State) -> tuple[State, Array]:
+        if self.has_later_episodes:
+            state = entering(self.runtime, values, state, row)
+        policy = self.runtime.policy(values, state, row.available)
+        log_prob = scored_log_prob(self.runtime, policy, row)
+        return self.runtime.update(values, state, row.step), log_prob
 
 
 def _loop(one_row: Any, run: Run, carried: Any) -> Any:

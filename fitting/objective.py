@@ -11,7 +11,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from aifgym.agents.compiling import cores, cpu, gpu, in_threads, put, to_numpy
+from aifgym.agents.compiling.devices import cpu, gpu, put, to_numpy
+from aifgym.agents.compiling.threads import cores, in_threads
 from aifgym.agents.runtime import Runtime
 from aifgym.episodes import Episodes, index_within, spans, starts_of
 from aifgym.fitting.coordinates import Coordinates
@@ -44,8 +45,8 @@ class Objective:
         self._tables = {
             device: put((self._rows, table), device) for device in {cpu(), gpu() or cpu()}
         }
-        moving = tuple(np.flatnonzero(coordinates.sets.any((0, 2))).tolist())
-        self._likelihood = Likelihood(runtime, moving, len(data) > len(data.subjects))
+        self._varying = coordinates.varying
+        self._likelihood = Likelihood(runtime, len(data) > len(data.subjects))
 
     def log_likelihood(self, runs: np.ndarray, models: np.ndarray, points: np.ndarray) -> Any:
         """Minus infinity where it is undefined."""
@@ -59,8 +60,11 @@ class Objective:
 
     def differentiable(self) -> Callable[[Array], Array]:
         """A JAX function from (runs, axes) points of the first model to their log-likelihoods."""
-        runs = Run(self._rows, self._firsts, self._lengths)
-        lane, kernels = self.coordinates.of_lanes([0]), kernels_for(self._likelihood, cpu())
+        runs = Run(self._rows, self._firsts, self._lengths, self._lengths.max())
+        lane, kernels = (
+            self.coordinates.of_lanes(0),
+            kernels_for(self._likelihood, self._varying, cpu()),
+        )
 
         @jax.custom_jvp
         def log_likelihood(points: Array) -> Array:
@@ -79,7 +83,7 @@ class Objective:
         device, width, sizes = cpu(), LANES, _CPU_GROUPS
         if (accelerator := gpu()) and len(runs) > _GPU_FROM_LANES_A_CORE * cores():
             device, width, sizes = accelerator, _GPU_LANES, _GPU_GROUPS
-        kernel = getattr(kernels_for(self._likelihood, device), name)
+        kernel = getattr(kernels_for(self._likelihood, self._varying, device), name)
         lane_of_slot, slot_of_lane = _grouped(runs, width)
         count = len(lane_of_slot)
         size = next((size for size in sizes if 2 * size >= count), sizes[-1])

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from aifgym.agents.compiling import compiled, one_kernel, to_numpy
+from aifgym.agents.compiling.devices import compiled, to_numpy
+from aifgym.agents.compiling.fusion import one_kernel
 from aifgym.agents.distributions import Softmax
 from aifgym.agents.runtime import Runtime
 from aifgym.episodes import Episodes
@@ -47,8 +48,8 @@ def walk(
             lambda array, part=np.s_[first : first + size]: array[part], (rows, runs, uniforms)
         )
         piece_rows, piece_runs, piece_uniforms = padded(inputs, size)
-        state, found = kernel(state, piece_rows, values[piece_runs], piece_uniforms)
-        pieces.append(to_numpy(found))
+        state, found = to_numpy(kernel(state, piece_rows, values[piece_runs], piece_uniforms))
+        pieces.append(found)
     found = jax.tree.map(lambda *parts: np.concatenate(parts)[:total], *pieces)
     entered_sound = found.pop("sound") & ~np.isnan(found["log_probs"])
     for step in np.flatnonzero(~(entered_sound & found.pop("sound_after"))):

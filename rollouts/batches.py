@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from aifgym.agents.compiling import in_threads, to_numpy
+from aifgym.agents.compiling.devices import to_numpy
+from aifgym.agents.compiling.threads import in_threads
 from aifgym.agents.runtime import Runtime
 from aifgym.envs.world import World
 from aifgym.episodes import PER_OBSERVATION, Episodes, Steps
@@ -87,11 +88,11 @@ class Batch:
             of_world = uniform_block(Stream.WORLD, seeds, block, self.world.noise_width)
             of_agent = uniform_block(Stream.AGENT, seeds, block, self.runtime.noise_width)
             noises = self.world.noise_rows(of_world), of_agent
-            carry, rows = runner.run(
-                values, carry, noises, first, count, self.length, self.time_limit or -1
-            )
-            self._store(to_numpy(rows), chunk, np.arange(first, first + count), kept)
-        return np.asarray(carry.sound)[: len(chunk)]
+            ends = self.length, self.time_limit or -1
+            # JAX's own arrays would have another type than the first carry, and compile again.
+            carry, rows = to_numpy(runner.run(values, carry, noises, first, count, ends))
+            self._store(rows, chunk, np.arange(first, first + count), kept)
+        return carry.sound[: len(chunk)]
 
     def _store(self, rows: dict, chunk: range, numbers: np.ndarray, kept: dict) -> None:
         episode, t = np.divmod(numbers, self.length + 1)

@@ -5,7 +5,7 @@ Each row is a reset or a step, exactly as in a gym loop, so an episode of T step
 
 import pickle
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -15,7 +15,9 @@ import numpy as np
 from jax import Array
 
 from aifgym.agents.agent import Step
-from aifgym.agents.compiling import compiled, one_kernel
+from aifgym.agents.compiling.devices import compiled
+from aifgym.agents.compiling.fusion import one_kernel
+from aifgym.agents.compiling.lanes import over_lanes
 from aifgym.agents.runtime import Runtime
 from aifgym.envs.single import WorldEnv
 from aifgym.envs.world import Ops, World
@@ -56,7 +58,7 @@ def compilable_world(env: Any) -> tuple[World, int | None] | None:
 
 
 class BlockRunner:
-    """`run(values, carry, noises, first_row, count, steps, limit)` advances a batch of runs."""
+    """`run(values, carry, noises, first_row, count, (steps, limit))` advances a batch of runs."""
 
     def __init__(self, runtime: Runtime, world: World, keep: Keep) -> None:
         self.runtime, self.world, self.keep = runtime, world, keep
@@ -68,24 +70,24 @@ class BlockRunner:
             lambda x: np.zeros(x.shape, x.dtype), shapes
         )
 
-    def _block(
-        self, values: Array, carry: Carry, noises: Any, first_row: Any, count: Any, *ends: Any
+    def _block(self, values: Array, carry: Carry, noises: Any, *span: Any) -> Any:
+        of_world = jnp.moveaxis(noises[0], -1, 0)
+        return over_lanes(partial(self._rows, *span))(values, carry, (of_world, noises[1]))
+
+    def _rows(
+        self, first: Any, count: Any, ends: Any, values: Array, carry: Carry, noises: Any
     ) -> Any:
-        advance = jax.vmap(self._row, (0, 0, (1, 0), None, None))
+        """One run's passage through `count` rows."""
 
         def one_row(index: Array, carried: Any) -> Any:
-            noise = noises[0][index].astype(float), noises[1][:, index]
-            carry, row = advance(values, carried[0], noise, first_row + index, ends)
-            rows = jax.tree.map(
-                lambda all_rows, new: jax.lax.dynamic_update_index_in_dim(all_rows, new, index, 1),
-                carried[1],
-                row,
-            )
-            return carry, rows
+            def write(all_rows: Array, new: Array) -> Array:
+                return jax.lax.dynamic_update_index_in_dim(all_rows, new, index, 0)
 
-        rows = jax.tree.map(
-            lambda x: jnp.zeros((len(values), BLOCK_ROWS, *x.shape), x.dtype), self.blank_row
-        )
+            noise = [rows[index].astype(float) for rows in noises]
+            carry, row = self._row(values, carried[0], noise, first + index, ends)
+            return carry, jax.tree.map(write, carried[1], row)
+
+        rows = jax.tree.map(lambda x: jnp.zeros((BLOCK_ROWS, *x.shape), x.dtype), self.blank_row)
         return jax.lax.fori_loop(0, count, one_row, (carry, rows))
 
     def _first_row(self, values: Array, noises: Any) -> tuple[Carry, dict[str, Any]]:

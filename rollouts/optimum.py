@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from scipy import optimize
 
-from aifgym.agents.compiling import compiled, to_numpy
+from aifgym.agents.compiling.devices import compiled, to_numpy
 from aifgym.envs.bandit import Bandit
 from aifgym.envs.point_mass import PointMass
 from aifgym.rollouts.compiled import JAX_OPS, compilable_world

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from aifgym.agents.compiling import to_numpy
+from aifgym.agents.compiling.devices import to_numpy
 from aifgym.agents.discrete import inference
 from aifgym.agents.discrete.dirichlet import gain_function
 from aifgym.agents.discrete.inference import Arrays, Terms

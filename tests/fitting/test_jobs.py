@@ -9,7 +9,8 @@ import pytest
 
 import aifgym
 from aifgym import AifgymError
-from aifgym.agents import OneRateLearner, compiling
+from aifgym.agents import OneRateLearner
+from aifgym.agents.compiling import devices
 from aifgym.fitting import objective, trial_table
 from aifgym.fitting.individual import IndividualChunk
 
@@ -100,7 +101,7 @@ def test_the_gpus_way_of_batching_gives_the_same_fits(subjects, monkeypatch):
     """JAX's default device stands in for the GPU, where there is none."""
     table = trial_table(subjects).query("trial <= 61 or subject != '3'")
     expected = aifgym.fit("m1,m2a", table).table
-    monkeypatch.setattr(objective, "gpu", lambda: compiling.on_device(jax.devices()[0]))
+    monkeypatch.setattr(objective, "gpu", lambda: devices.on_device(jax.devices()[0]))
     monkeypatch.setattr(objective, "_GPU_GROUPS", (16,))
     monkeypatch.setattr(objective, "_GPU_FROM_LANES_A_CORE", 0)
     found = aifgym.fit("m1,m2a", table).table

@@ -1,0 +1,23 @@
+"""Spreading compiled calls over the cores."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Map over the cores, in order. Compiled code releases the GIL."""
+    items = list(items)
+    if len(items) == 1:
+        yield function(items[0])
+        return
+    pool = ThreadPoolExecutor(cores())
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
