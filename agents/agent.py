@@ -49,8 +49,6 @@ class Agent(ABC):
     """Beliefs that a replay's row shows after that step's outcome, rather than before it."""
     evaluation: ClassVar[dict[str, float]] = {}
     """Parameter values for evaluation after training, such as no exploration."""
-    working_bytes = 0
-    """Roughly what one step computes beyond the state, if much. It narrows batches."""
 
     def __init__(self, task: Task) -> None:
         self.task = task

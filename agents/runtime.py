@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from aifgym.agents.agent import Agent, State, Step, Values
-from aifgym.agents.compiling.jaxprs import digest_of
+from aifgym.agents.compiling.jaxprs import digest_of, numbers_computed
 from aifgym.agents.distributions import Distribution, Gaussian
 from aifgym.agents.mistakes import check_distribution, check_states, explained
 from aifgym.episodes import MISSED
@@ -43,7 +43,9 @@ class Runtime:
         self.noise_width = math.prod(task.action_space.shape)
         self.agent = agent_type(task, **cloudpickle.loads(options))
         with jax.enable_x64(True), explained(self.agent):
-            self.blank_state = self._settle_state()
+            traced, shapes = self._trace_a_step()
+        self.blank_state = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+        self.work = numbers_computed(traced.jaxpr)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return runtime_for, self._recipe
@@ -148,7 +150,7 @@ class Runtime:
         observation = assemble(space, (np.zeros(leaf.shape) for _, leaf in leaves(space)))
         return Step(np.zeros(self.task.action_space.shape), observation, 0.0, False, False)
 
-    def _settle_state(self) -> State:
+    def _trace_a_step(self) -> tuple[Any, State]:
         """Find the state's shapes and types. A value that starts as 0 may later be a float."""
 
         def settle(values: Any, step: Step) -> State:
@@ -166,8 +168,8 @@ class Runtime:
                 if all(state[name].dtype == old[name].dtype for name in state):
                     return state
 
-        shapes = jax.eval_shape(settle, np.zeros(len(self.names)), self._blank_step())
-        return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+        trace = jax.make_jaxpr(settle, return_shape=True)
+        return trace(np.zeros(len(self.names)), self._blank_step())
 
 
 @lru_cache(maxsize=128)

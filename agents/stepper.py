@@ -17,6 +17,7 @@ from jax import Array
 from aifgym.agents.agent import State, Step
 from aifgym.agents.compiling.devices import compiled
 from aifgym.agents.compiling.fusion import one_kernel
+from aifgym.agents.compiling.reductions import spelt_out
 from aifgym.agents.runtime import Runtime
 from aifgym.errors import AifgymError
 from aifgym.spaces import assemble, at_path, integer_range, leaves
@@ -124,7 +125,7 @@ class Stepper:
         return self._compile(advance)
 
     def _compile(self, function: Callable[[Array], Any]) -> Callable[..., Any]:
-        return compiled(jax.vmap(function) if self.batched else one_kernel(function))
+        return compiled(jax.vmap(function) if self.batched else one_kernel(spelt_out(function)))
 
     def _reserve(self, shape: tuple[int, ...]) -> slice:
         start, self.size = self.size, self.size + math.prod(shape)

@@ -21,7 +21,8 @@ from aifgym.fitting.likelihood import Likelihood, Run
 from aifgym.fitting.optimiser import Descent
 from aifgym.fitting.rows import padded, rows_of
 
-LANES = 32
+# Wide groups spread the cost of a row. Where the agent's own work is more, idle lanes cost more.
+_WIDE, _NARROW, _MOST_WORK_IN_WIDE = 32, 8, 400
 # Sizes are rounded up to these, so that other data and other models need no new compilation.
 _TABLE_BYTES = 2**22
 _MODEL_SLOTS = 16
@@ -35,6 +36,7 @@ _GPU_FROM_LANES_A_CORE = 100
 class Objective:
     def __init__(self, runtime: Runtime, data: Episodes, coordinates: Coordinates) -> None:
         self.coordinates = coordinates
+        self.width = _WIDE if runtime.work < _MOST_WORK_IN_WIDE else _NARROW
         self._lengths = data.run_lengths
         self._firsts = starts_of(self._lengths)
         rows = rows_of(data)
@@ -80,7 +82,7 @@ class Objective:
     def _in_groups(
         self, name: str, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: Any
     ) -> Any:
-        device, width, sizes = cpu(), LANES, _CPU_GROUPS
+        device, width, sizes = cpu(), self.width, _CPU_GROUPS
         if (accelerator := gpu()) and len(runs) > _GPU_FROM_LANES_A_CORE * cores():
             device, width, sizes = accelerator, _GPU_LANES, _GPU_GROUPS
         kernel = getattr(kernels_for(self._likelihood, self._varying, device), name)

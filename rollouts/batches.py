@@ -51,7 +51,7 @@ class Batch:
         runner, runs = block_runner(self.runtime, self.world, keep), len(self.values)
         kept = {name: self._allocate(name, blank) for name, blank in runner.blank_row.items()}
         per_run = _bytes(runner.blank_carry) + BLOCK_ROWS * _bytes(runner.blank_row)
-        per_run += self.runtime.agent.working_bytes
+        per_run += self.runtime.work  # in bytes, as most of those numbers are never stored
         widths = [width for width in _WIDTHS if width == 1 or width * per_run <= _CHUNK_BYTES]
         # A few narrow chunks spread over the cores, where one wide chunk would be mostly idle.
         width = next((width for width in widths if runs <= max(1, width**2 // 2)), widths[-1])

@@ -12,6 +12,7 @@ from aifgym.agents.distributions import Softmax
 from aifgym.agents.parameter import Parameter
 
 DISCOUNT = Parameter(0.9, 0.01, 1.0)
+_NEVER_ZERO = 1e-300
 _GRID = (np.arange(128) + 0.5) / 128
 
 
@@ -62,7 +63,8 @@ class ThompsonSampling(BanditAgent):
         wins, losses = state["wins"][:, None], state["losses"][:, None]
         mass = jax.nn.softmax(wins * np.log(_GRID) + losses * np.log1p(-_GRID)) + 1e-30
         below = mass.cumsum(1) - mass / 2
-        return Softmax(jax.nn.logsumexp(jnp.log(mass / below) + jnp.log(below).sum(0), axis=1))
+        largest = (mass / below * below.prod(0)).sum(1)
+        return Softmax(jnp.log(largest + _NEVER_ZERO))
 
     def update(self, p: Values, state: State, step: Step) -> State:
         trial = self.trial(step)

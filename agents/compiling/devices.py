@@ -12,6 +12,8 @@ from jaxlib import xla_client
 _OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # narrower processors use their widest
     "xla_backend_optimization_level": 2,  # level 3 compiles longer, for code that is no faster
+    # We spread whole calls over the cores. Spreading each operation too only adds waiting.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 _MAKING_CLIENT = threading.Lock()
 

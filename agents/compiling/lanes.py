@@ -12,16 +12,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import Literal, jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun
 
 from aifgym.agents.compiling.fusion import loop_body
-from aifgym.agents.compiling.jaxprs import equations
-
-Arrays = Sequence[Array]
+from aifgym.agents.compiling.jaxprs import Arrays, bind, equations, interpret
 
 _LONG_AXIS = 64
 _LANES_IN_CACHE = 64
-_CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _ELEMENTWISE = frozenset(
     """
     abs add add_any and convert_element_type div eq exp ge gt integer_pow is_finite le log lt max
@@ -95,16 +92,7 @@ class _Replay:
         }
 
     def run(self, traced: Any, *inputs: Array) -> list[Array]:
-        variables = [*traced.jaxpr.constvars, *traced.jaxpr.invars]
-        values = dict(zip(variables, [*traced.consts, *inputs], strict=True))
-
-        def read(variables: Sequence[Any]) -> list[Array]:
-            return [x.val if isinstance(x, Literal) else values[x] for x in variables]
-
-        for equation in traced.jaxpr.eqns:
-            results = self._apply(equation, read(equation.invars))
-            values.update(zip(equation.outvars, results, strict=True))
-        return read(traced.jaxpr.outvars)
+        return interpret(self._apply, traced, *inputs)
 
     def with_lanes(
         self, arrays: Arrays, variables: Sequence[Any], which: Sequence[bool] | None = None
@@ -122,23 +110,21 @@ class _Replay:
         axes = [*range(variable.aval.ndim), len(shape)]
         return lax.broadcast_in_dim(array, (*shape, self.lanes), axes[: jnp.ndim(array)])
 
-    def _apply(self, equation: Any, inputs: Arrays) -> Arrays:
+    def _apply(self, equation: Any, *inputs: Array) -> Arrays:
         name, laned = equation.primitive.name, _have_lanes(inputs, equation.invars)
-        if name in _CALLS:
-            return self.run(equation.params[_CALLS[name]], *inputs)
         if not any(laned):
-            return _bind(equation, *inputs)
+            return bind(equation, *inputs)
         if name in self._rules and (results := self._rules[name](equation, *inputs)) is not None:
             return results
         axes = [-1 if has_lanes else None for has_lanes in laned]
-        return jax.vmap(partial(_bind, equation), axes, -1)(*inputs)
+        return jax.vmap(partial(bind, equation), axes, -1)(*inputs)
 
     def _elementwise(self, equation: Any, *inputs: Array) -> Arrays:
         spread = partial(self._spread, shape=equation.outvars[0].aval.shape)
-        return _bind(equation, *map(spread, inputs, equation.invars))
+        return bind(equation, *map(spread, inputs, equation.invars))
 
     def _along_axes(self, equation: Any, *inputs: Array) -> Arrays:
-        return _bind(equation, *self.with_lanes(inputs, equation.invars))
+        return bind(equation, *self.with_lanes(inputs, equation.invars))
 
     def _gather(self, equation: Any, array: Array, indices: Array) -> Arrays | None:
         if jnp.ndim(indices) > equation.invars[1].aval.ndim:
@@ -146,7 +132,7 @@ class _Replay:
         axes = equation.params["dimension_numbers"]
         axes = axes._replace(offset_dims=(*axes.offset_dims, equation.outvars[0].aval.ndim))
         sizes = (*equation.params["slice_sizes"], self.lanes)
-        return _bind(equation, array, indices, dimension_numbers=axes, slice_sizes=sizes)
+        return bind(equation, array, indices, dimension_numbers=axes, slice_sizes=sizes)
 
     def _broadcast(self, equation: Any, array: Array) -> Arrays:
         shape, axes = equation.params["shape"], equation.params["broadcast_dimensions"]
@@ -161,14 +147,14 @@ class _Replay:
         if not starts or any(map(jnp.ndim, starts)):
             return None
         sizes = (*equation.params["slice_sizes"], self.lanes)
-        return _bind(equation, array, *starts, jnp.zeros_like(starts[0]), slice_sizes=sizes)
+        return bind(equation, array, *starts, jnp.zeros_like(starts[0]), slice_sizes=sizes)
 
     def _dynamic_update_slice(self, equation: Any, *inputs: Array) -> Arrays | None:
         starts = inputs[2:]
         if not starts or any(map(jnp.ndim, starts)):
             return None
         arrays = self.with_lanes(inputs[:2], equation.invars[:2])
-        return _bind(equation, *arrays, *starts, jnp.zeros_like(starts[0]))
+        return bind(equation, *arrays, *starts, jnp.zeros_like(starts[0]))
 
     def _cond(self, equation: Any, index: Array, *inputs: Array) -> Arrays | None:
         if jnp.ndim(index):
@@ -215,11 +201,6 @@ class _Replay:
             return self.with_lanes(once(*constants, *carried), variables, laned)
 
         return loop_body(body), first
-
-
-def _bind(equation: Any, *inputs: Array, **changes: Any) -> Arrays:
-    results = equation.primitive.bind(*inputs, **equation.params | changes)
-    return results if equation.primitive.multiple_results else [results]
 
 
 def _have_lanes(arrays: Arrays, variables: Sequence[Any]) -> list[bool]:

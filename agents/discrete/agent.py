@@ -71,7 +71,6 @@ class DiscreteAgent(Agent):
         else:
             raise AifgymError("Give a depth or a list of policies, but not both.")
         self.tree = PolicyTree.of(self.policies, max(size, len(self.controls)))
-        self.working_bytes = 8 * len(self.policies) * size
         self.log_prior = self._log_prior(policy_prior)
         self.by_action = policies_by_action(self.policies, self.controls)
         self.counted = (self.by_action >= 0) & np.isfinite(self.log_prior[self.by_action])
