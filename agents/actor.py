@@ -1,6 +1,7 @@
 """An agent in a gym loop: `reset`, `act` and `observe`."""
 
 import copy
+import math
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, Self
@@ -24,7 +25,7 @@ class BaseActor:
         self._slots = values.shape[:-1]
         self._stepper = stepper_for(model.runtime(task), batched=bool(self._slots))
         self._packed = np.zeros((*self._slots, self._stepper.size))
-        self._packed[..., self._stepper.values] = values
+        self._set_values(values)
         self._begun = False
         self._sampled = False  # whether the vector holds an action that `act` has not yet returned
         self.learns_across_episodes = self._stepper.runtime.agent.learns_across_episodes()
@@ -34,25 +35,21 @@ class BaseActor:
         return self.describe()["parameters"]
 
     @property
-    def has_likelihood(self) -> bool:
-        """Whether `log_prob` is defined. It is not at zero motor noise."""
-        return self._stepper.runtime.has_likelihood(self._values)
-
-    @property
     def beliefs(self) -> dict[str, Any]:
         """The agent's named quantities, after its latest observation."""
         self._require_begun("beliefs")
-        return {name: np.array(x)[()] for name, x in self._stepper.beliefs(self._packed).items()}
+        return {name: x[()] for name, x in self._stepper.beliefs(self._packed).items()}
 
     def log_prob(self, action: Any) -> Any:
         """The log-probability, or log-density, of choosing `action` now."""
         self._require_begun("log_prob")
-        self._stepper.runtime.require_likelihood(self._values)
+        if not self.has_likelihood:
+            self._stepper.runtime.require_likelihood(self._values)
         packed = self._packed.copy()
         self._write(packed, self._stepper.action, action, self.task.action_space.shape, "action")
         log_prob = np.array(self._stepper.log_prob(packed))
-        for slot in np.flatnonzero(np.isnan(log_prob)):
-            self._stepper.check_action(np.atleast_2d(packed)[slot])
+        if math.isnan(log_prob.sum()):
+            self._stepper.check_action(np.atleast_2d(packed)[np.isnan(log_prob).argmax()])
             raise AifgymError(f"{self.model.name} gives the action {action} a NaN likelihood.")
         return log_prob if self._slots else float(log_prob)
 
@@ -62,6 +59,11 @@ class BaseActor:
     @property
     def _values(self) -> np.ndarray:
         return self._packed[..., self._stepper.values]
+
+    def _set_values(self, values: np.ndarray) -> None:
+        self._packed[..., self._stepper.values] = values
+        # Whether `log_prob` is defined. It is not at zero motor noise.
+        self.has_likelihood = self._stepper.runtime.has_likelihood(values)
 
     def _require_begun(self, what: str) -> None:
         if not self._begun:
@@ -159,16 +161,22 @@ class Actor(BaseActor):
         twin = copy.copy(self)
         twin._packed, twin._noise = self._packed.copy(), copy.copy(self._noise)
         if parameters:
-            model, parameters = self.model.split(parameters)
-            given = {name: x for name, x in self.parameters.items() if name not in model.tied}
-            twin.model = model = model.changed(free=parameters.keys() & model.fixed.keys())
-            if model.options != self.model.options:
-                raise AifgymError("A copy can change parameters, but not options.")
-            twin._values[:] = model.values(self.task, given | parameters)[0]
+            twin._change(parameters)
         if seed is not None:
             twin._seed_noise(seed)
         twin._sampled = self._sampled and not parameters and seed is None
         return twin
+
+    def _change(self, settings: dict[str, float]) -> None:
+        model, parameters = self.model.split(settings)
+        if model.options != self.model.options or any(map(np.ndim, parameters.values())):
+            raise AifgymError(
+                "A copy of an agent can only set parameters, each to one number. For options or a "
+                "sweep, start from its name or model."
+            )
+        kept = {name: x for name, x in self.parameters.items() if name not in model.tied}
+        self.model = model.changed(free=parameters.keys() & model.fixed.keys())
+        self._set_values(self.model.values(self.task, kept | parameters)[0])
 
     def _seed_noise(self, seed: int) -> None:
         self.seed, self._sampled = seed, False

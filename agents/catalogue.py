@@ -77,9 +77,13 @@ def find_model(wanted: Any) -> Model:
         )
     if wanted in MODELS:
         return MODELS[wanted]
-    if ".py:" in wanted:
+    if is_file_reference(wanted):
         return find_model(from_file(wanted)).changed(name=wanted.rpartition(":")[2])
     raise unknown_name("agent or model", wanted, [*MODELS, "file.py:name"])
+
+
+def is_file_reference(wanted: Any) -> bool:
+    return isinstance(wanted, str) and ".py:" in wanted
 
 
 def from_file(reference: str) -> Any:

@@ -1,7 +1,7 @@
 """Trying an agent out, to find mistakes that would otherwise become results."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import jax
@@ -29,13 +29,13 @@ def check_agent(agent: ModelLike, world: Any = "aifgym/CounterfactualBandit-v0")
 
     `world` is an environment, its id, or Episodes whose first steps the agent is tried on.
     """
-    model = find_model(agent)
-    task, first, steps, scored = _sample_of(gym.make(world) if isinstance(world, str) else world)
-    runtime = model.runtime(task)
+    model, world = find_model(agent), gym.make(world) if isinstance(world, str) else world
+    sample = _recorded_sample(world) if isinstance(world, Episodes) else _random_sample(world)
+    runtime = model.runtime(sample.task)
     with explained(runtime.agent):
         _check_purity(runtime)
-        for values in _trial_values(model, task):
-            _check_numbers(model, runtime, values, first, steps, scored)
+        for values in _trial_values(model, sample.task):
+            _check_numbers(model, runtime, values, sample)
 
 
 def check_unless_built_in(model: Model, data: Episodes) -> None:
@@ -53,23 +53,34 @@ def _trial_values(model: Model, task: Task) -> np.ndarray:
     return model.values(task, given, len(_POSITIONS))
 
 
-def _sample_of(world: Any) -> tuple[Task, Any, Step, np.ndarray]:
-    if isinstance(world, Episodes):
-        count = min(int(world.lengths[0]), TRIAL_STEPS)
-        kept = world.episode(0).take(slice(count), slice(count + 1))
-        after = map_arrays(lambda array: array[1:], kept.observations)
-        steps = Step(kept.actions, after, kept.rewards, kept.terminated, kept.truncated)
-        return world.task, map_arrays(lambda a: a[0], kept.observations), steps, kept.scored
-    task, (first, _) = Task.of(world), world.reset(seed=0)
-    taken: list[tuple] = []
-    world.action_space.seed(0)
-    while len(taken) < TRIAL_STEPS and not (taken and (taken[-1][3] or taken[-1][4])):
-        action = world.action_space.sample()
-        taken.append((action, *world.step(action)[:4]))
+class _Sample(NamedTuple):
+    task: Task
+    first: Any  # observation
+    steps: Step
+    scored: np.ndarray
+
+
+def _recorded_sample(data: Episodes) -> _Sample:
+    count = min(int(data.lengths[0]), TRIAL_STEPS)
+    kept = data.episode(0).take(slice(count), slice(count + 1))
+    first = map_arrays(lambda array: array[0], kept.observations)
+    after = map_arrays(lambda array: array[1:], kept.observations)
+    steps = Step(kept.actions, after, kept.rewards, kept.terminated, kept.truncated)
+    return _Sample(data.task, first, steps, kept.scored)
+
+
+def _random_sample(env: Any) -> _Sample:
+    task, (first, _), taken = Task.of(env), env.reset(seed=0), []
+    env.action_space.seed(0)
+    for _ in range(TRIAL_STEPS):
+        action = env.action_space.sample()
+        taken.append(step := Step(action, *env.step(action)[:4]))
+        if step.terminated or step.truncated:
+            break
     actions, observations, *others = zip(*taken, strict=True)
     after = stack_values(task.observation_space, observations)
     steps = Step(np.array(actions), after, *map(np.array, others))
-    return task, first, steps, np.ones(len(taken), bool)
+    return _Sample(task, first, steps, np.ones(len(taken), bool))
 
 
 def _check_purity(runtime: Runtime) -> None:
@@ -90,29 +101,34 @@ def _check_purity(runtime: Runtime) -> None:
         )
 
 
-def _check_numbers(
-    model: Model, runtime: Runtime, values: np.ndarray, first: Any, steps: Step, scored: np.ndarray
-) -> None:
-    slopes, (sound, log_probs, given) = to_numpy(_trial_run(runtime)(values, first, steps))
-    for step in np.flatnonzero(~sound):
+def _check_numbers(model: Model, runtime: Runtime, values: np.ndarray, sample: _Sample) -> None:
+    found = _trial_run(runtime)(values, sample.first, sample.steps)
+    slopes, (sound, log_probs, given) = to_numpy(found)
+    if not sound.all():
+        step = sound.argmin()
         where = f"at step {step + 1} with {model.describe(runtime.task, values)['parameters']}"
-        if given is not None and np.isfinite(given[step]).all():
-            raise AifgymError(
-                f"The probabilities of {runtime.name} are {given[step]} {where}: they sum to "
-                f"{given[step].sum():g}. They must be non-negative and sum to 1. Divide by their "
-                "sum, or return Softmax(logits)."
-            )
-        raise AifgymError(
-            f"{runtime.name} has NaN or infinite values {where}. Look for 0/0, a log of 0 or a "
-            "root of a negative number, and write Softmax(logits) in place of jnp.exp."
-        )
+        raise _unsound(runtime.name, where, None if given is None else given[step])
     free = [runtime.names.index(name) for name in model.free]
-    broken = ~np.isfinite(slopes[:, free]).all(1) & scored & np.isfinite(log_probs)
-    for step in np.flatnonzero(broken):
+    broken = ~np.isfinite(slopes[:, free]).all(1) & sample.scored & np.isfinite(log_probs)
+    if broken.any():
         raise AifgymError(
-            f"{runtime.name} has a NaN gradient at step {step + 1}. The usual cause is jnp.sqrt, "
-            "jnp.log or a power at 0. Keep its argument away from 0, as in jnp.sqrt(x + 1e-12)."
+            f"{runtime.name} has a NaN gradient at step {broken.argmax() + 1}. The usual cause is "
+            "jnp.sqrt, jnp.log or a power at 0. Keep its argument away from 0, as in "
+            "jnp.sqrt(x + 1e-12)."
         )
+
+
+def _unsound(name: str, where: str, probabilities: np.ndarray | None) -> AifgymError:
+    if probabilities is not None and np.isfinite(probabilities).all():
+        return AifgymError(
+            f"The probabilities of {name} are {probabilities} {where}: they sum to "
+            f"{probabilities.sum():g}. They must be non-negative and sum to 1. Divide by their "
+            "sum, or return Softmax(logits)."
+        )
+    return AifgymError(
+        f"{name} has NaN or infinite values {where}. Look for 0/0, a log of 0 or a "
+        "root of a negative number, and write Softmax(logits) in place of jnp.exp."
+    )
 
 
 @lru_cache(maxsize=32)

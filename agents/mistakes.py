@@ -1,5 +1,6 @@
 """The usual mistakes in writing an agent, each with what to write instead."""
 
+import inspect
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +12,15 @@ import numpy as np
 
 from aifgym.agents.agent import Agent
 from aifgym.agents.distributions import Distribution, Gaussian, Softmax
+from aifgym.agents.parameter import Parameter
 from aifgym.errors import AifgymError
 from aifgym.spaces import integer_range
 
+# These are keywords of our functions or columns of our tables.
+RESERVED_NAMES = frozenset(
+    {"agent", "env", "data", "seed", "runs", "episodes", "steps", "details", "fits"}
+    | {"subject", "model", "repeat", "log_likelihood", "n_choices", "aic", "bic", "converged"}
+)
 _REMEDIES = (
     (
         jax.errors.TracerBoolConversionError,
@@ -63,6 +70,23 @@ def _agents_own_line(error: Exception) -> str:
         if not frame.filename.startswith(libraries)
     ]
     return f" in {own[-1].name}, line {own[-1].lineno} (`{own[-1].line}`)" if own else ""
+
+
+def check_declaration(agent: type[Agent]) -> None:
+    name, declared = agent.__name__, agent.declared_parameters()
+    if inspect.isabstract(agent):
+        raise AifgymError(f"{name} must define {', '.join(agent.__abstractmethods__)}.")
+    for key, parameter in declared.items():
+        if key in RESERVED_NAMES or not isinstance(parameter, Parameter):
+            raise AifgymError(
+                f"{name} declares {key!r} as {parameter!r}. Write Parameter(default, low, "
+                f"high), under a name other than {', '.join(sorted(RESERVED_NAMES))}."
+            )
+    if len({key.lower().replace("_", "") for key in declared}) < len(declared):
+        raise AifgymError(
+            f"Two parameters of {name} differ only in case or underscores, which a table's "
+            "header does not keep. Rename one."
+        )
 
 
 def check_states(name: str, states: dict[str, Any]) -> None:

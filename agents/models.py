@@ -9,16 +9,11 @@ import cloudpickle
 import numpy as np
 
 from aifgym.agents.agent import Agent
+from aifgym.agents.mistakes import check_declaration
 from aifgym.agents.parameter import Parameter
 from aifgym.agents.runtime import Runtime, runtime_for
-from aifgym.errors import AifgymError, number, unknown_name
+from aifgym.errors import AifgymError, number, refuse_unknown
 from aifgym.task import Task
-
-# These are keywords of our functions or columns of our tables.
-RESERVED_NAMES = frozenset(
-    {"agent", "env", "data", "seed", "runs", "episodes", "steps", "details", "fits"}
-    | {"subject", "model", "repeat", "log_likelihood", "n_choices", "aic", "bic", "converged"}
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,30 +30,17 @@ class Model:
     options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        name, declared = self.agent.__name__, self.agent.declared_parameters()
-        if inspect.isabstract(self.agent):
-            raise AifgymError(f"{name} must define {', '.join(self.agent.__abstractmethods__)}.")
-        for key, parameter in declared.items():
-            if key in RESERVED_NAMES or not isinstance(parameter, Parameter):
-                raise AifgymError(
-                    f"{name} declares {key!r} as {parameter!r}. Write Parameter(default, low, "
-                    f"high), under a name other than {', '.join(sorted(RESERVED_NAMES))}."
-                )
-        if len({key.lower().replace("_", "") for key in declared}) < len(declared):
-            raise AifgymError(
-                f"Two parameters of {name} differ only in case or underscores, which a table's "
-                "header does not keep. Rename one."
-            )
+        check_declaration(self.agent)
+        declared = self.agent.declared_parameters()
         named = (*self.fixed, *self.tied, *self.tied.values(), *self.bounds, *self.priors)
-        for key in {*named, *self.freed} - declared.keys():
-            raise unknown_name(f"parameter of {self.name}", key, declared)
-        for key in self.options.keys() - set(self.option_names):
-            raise unknown_name(f"setting of {self.name}", key, [*declared, *self.option_names])
-        for key in self.tied.keys() & {*self.tied.values(), *self.fixed, *self.bounds}:
-            raise AifgymError(
-                f"{key} is tied to {self.tied[key]}, so it cannot also be fixed, be given bounds "
-                f"or lead a tie. Do that to {self.tied[key]}."
-            )
+        refuse_unknown(f"parameter of {self.name}", (*named, *self.freed), declared)
+        refuse_unknown(f"setting of {self.name}", self.options, [*declared, *self.option_names])
+        for key, leader in self.tied.items():
+            if key in (*self.tied.values(), *self.fixed, *self.bounds):
+                raise AifgymError(
+                    f"{key} is tied to {leader}, so it cannot also be fixed, be given bounds "
+                    f"or lead a tie. Do that to {leader}."
+                )
 
     @property
     def option_names(self) -> list[str]:
@@ -127,18 +109,8 @@ class Model:
         columns |= {follower: columns[leader] for follower, leader in self.tied.items()}
         for name, parameter in parameters.items():
             if name in given and (_column(name, given[name], runs) != columns[name]).any():
-                held = f"fixes {name} at {columns[name][0]:g}"
-                held = f"ties {name} to {self.tied[name]}" if name in self.tied else held
-                raise AifgymError(
-                    f"{self.name} {held}. To set it, use aifgym.model(..., free=[{name!r}])."
-                )
-            outside = (columns[name] < parameter.low) | (columns[name] > parameter.high)
-            if outside.any():
-                raise AifgymError(
-                    f"{name}={columns[name][outside][0]:g} is outside its bounds "
-                    f"[{parameter.low:g}, {parameter.high:g}]. Choose a value within them, or "
-                    f"change them with aifgym.model(..., bounds={{{name!r}: (low, high)}})."
-                )
+                raise self._held_error(name)
+            parameter.check(name, columns[name])
         return np.array(list(columns.values())).reshape(len(columns), runs).T
 
     def describe(self, task: Task, values: np.ndarray) -> dict[str, Any]:
@@ -150,6 +122,15 @@ class Model:
             "labels": self.runtime(task).agent.labels(),
             "parameters": {n: (c[0] if (c == c[0]).all() else c).tolist() for n, c in columns},
         }
+
+    def _held_error(self, name: str) -> AifgymError:
+        if name in self.tied:
+            held = f"ties {name} to {self.tied[name]}"
+        else:
+            held = f"fixes {name} at {self.fixed[name]:g}"
+        return AifgymError(
+            f"{self.name} {held}. To set it, use aifgym.model(..., free=[{name!r}])."
+        )
 
 
 def _column(name: str, value: Any, runs: int) -> np.ndarray:

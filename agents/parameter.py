@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from aifgym.errors import AifgymError, number, positive_number
 
 DEFAULT_PRIOR_SPREAD = 1.5  # a normal of this width on the logit scale is nearly uniform
@@ -56,6 +58,15 @@ class Parameter:
     @property
     def _resolution(self) -> float:
         return self.resolution or (self.low if self.low > 0 else (self.high - self.low) / 200)
+
+    def check(self, name: str, values: np.ndarray) -> None:
+        outside = values[(values < self.low) | (values > self.high)]
+        if len(outside):
+            raise AifgymError(
+                f"{name}={outside[0]:g} is outside its bounds [{self.low:g}, {self.high:g}]. "
+                "Choose a value within them, or change them with "
+                f"aifgym.model(..., bounds={{{name!r}: (low, high)}})."
+            )
 
     def within(self, low: float, high: float) -> "Parameter":
         keeps_prior = self.prior is not None and low < self.prior[0] < high

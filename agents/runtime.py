@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from aifgym.agents.agent import Agent, State, Step, Values
-from aifgym.agents.compiling.jaxprs import digest_of, numbers_computed
+from aifgym.agents.compiling.jaxprs import digest_of, numbers_computed, zeros_of
 from aifgym.agents.distributions import Distribution, Gaussian
 from aifgym.agents.mistakes import check_distribution, check_states, explained
 from aifgym.episodes import MISSED
@@ -34,17 +34,12 @@ class Runtime:
         self._recipe = (agent_type, task, options)
         self.task, self.name = task, agent_type.__name__
         self.names = tuple(agent_type.declared_parameters())
-        if isinstance(task.action_space, gym.spaces.Dict | gym.spaces.Tuple):
-            raise AifgymError(f"Actions must be one array or number, not {task.action_space}.")
-        if hasattr(task.action_space, "low") and task.action_space.dtype.kind != "f":
-            raise AifgymError(
-                f"Use MultiDiscrete for whole-number actions, not {task.action_space}."
-            )
+        _check_action_space(task.action_space)
         self.noise_width = math.prod(task.action_space.shape)
         self.agent = agent_type(task, **cloudpickle.loads(options))
         with jax.enable_x64(True), explained(self.agent):
             traced, shapes = self._trace_a_step()
-        self.blank_state = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+        self.blank_state = zeros_of(shapes)
         self.work = numbers_computed(traced.jaxpr)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -54,6 +49,13 @@ class Runtime:
     def fingerprint(self) -> str:
         """A digest of what the agent computes, which any edit to its code or options changes."""
         return self.trace_digest()
+
+    @cached_property
+    def blank_beliefs(self) -> State:
+        with jax.enable_x64(True):
+            return zeros_of(
+                jax.eval_shape(self.beliefs, np.zeros(len(self.names)), self.blank_state)
+            )
 
     def trace_digest(self) -> str:
         def everything(values: Any, step: Step) -> Any:
@@ -176,6 +178,13 @@ class Runtime:
 def runtime_for(agent_type: type[Agent], task: Task, options: bytes) -> Runtime:
     """One runtime, and so one compilation, for each agent, task and pickled set of options."""
     return Runtime(agent_type, task, options)
+
+
+def _check_action_space(space: Any) -> None:
+    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        raise AifgymError(f"Actions must be one array or number, not {space}.")
+    if isinstance(space, gym.spaces.Box) and not np.issubdtype(space.dtype, np.floating):
+        raise AifgymError(f"Use MultiDiscrete for whole-number actions, not {space}.")
 
 
 def _from_zero(space: Any, value: Any) -> Array:

@@ -1,10 +1,5 @@
-"""An agent's step as one compiled call from one vector to the next.
+"""An agent's step as one compiled call, on one vector of its parameters, inputs and state."""
 
-Each array passed to compiled code costs about a microsecond, as much as a small agent's whole
-update, so parameters, inputs and state all travel in one vector.
-"""
-
-import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
@@ -18,6 +13,7 @@ from aifgym.agents.agent import State, Step
 from aifgym.agents.compiling.devices import compiled
 from aifgym.agents.compiling.fusion import one_kernel
 from aifgym.agents.compiling.reductions import spelt_out
+from aifgym.agents.packing import Layout, NamedPlaces, pack
 from aifgym.agents.runtime import Runtime
 from aifgym.errors import AifgymError
 from aifgym.spaces import assemble, at_path, integer_range, leaves
@@ -30,20 +26,23 @@ class Stepper:
     """The layout of the vector, and the compiled calls on it. `batched` ones take a row a slot."""
 
     def __init__(self, runtime: Runtime, batched: bool) -> None:
-        self.runtime, self.batched, self.size = runtime, batched, 1
-        task = runtime.task
-        self.values = self._reserve((len(runtime.names),))
-        self.noise = self._reserve((runtime.noise_width,))
+        self.runtime, self.batched = runtime, batched
+        task, layout = runtime.task, Layout()
+        layout.reserve(())  # FAILED
+        self.values = layout.reserve((len(runtime.names),))
+        self.noise = layout.reserve((runtime.noise_width,))
         self.observations = [
-            (path, leaf, self._reserve(leaf.shape)) for path, leaf in leaves(task.observation_space)
+            (path, leaf, layout.reserve(leaf.shape))
+            for path, leaf in leaves(task.observation_space)
         ]
-        self.reward, self.terminated, self.truncated = (self._reserve(()).start for _ in range(3))
-        self.action = self._reserve(task.action_space.shape)
-        self.state = {name: self._reserve(a.shape) for name, a in runtime.blank_state.items()}
+        self.reward, self.terminated, self.truncated = (layout.reserve(()).start for _ in range(3))
+        self.action = layout.reserve(task.action_space.shape)
+        self._state = NamedPlaces(layout, runtime.blank_state)
+        self.size = layout.size
         self.start = self._advancing(self._start)
         self.resume = self._advancing(self._resume)
         self.update = self._advancing(self._update)
-        self.resample = self._advancing(lambda packed: (self.unpack_state(packed), True))
+        self.resample = self._advancing(lambda packed: (self._state.unpack(packed), True))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return stepper_for, (self.runtime, self.batched)
@@ -53,7 +52,7 @@ class Stepper:
         """NaN for an invalid action."""
 
         def score(packed: Array) -> Array:
-            policy = self.runtime.policy(packed[self.values], self.unpack_state(packed))
+            policy = self.runtime.policy(packed[self.values], self._state.unpack(packed))
             action = self._action(packed)
             valid = _is_valid_action(self.runtime.task.action_space, action)
             return jnp.where(valid, self.runtime.log_prob(policy, action), jnp.nan)
@@ -61,14 +60,15 @@ class Stepper:
         return self._compile(score)
 
     @cached_property
-    def beliefs(self) -> Callable[..., Any]:
-        return self._compile(lambda x: self.runtime.beliefs(x[self.values], self.unpack_state(x)))
+    def beliefs(self) -> Callable[[np.ndarray], State]:
+        places = NamedPlaces(Layout(), self.runtime.blank_beliefs)
 
-    def unpack_state(self, packed: Any) -> State:
-        return {
-            name: packed[self.state[name]].reshape(blank.shape).astype(blank.dtype)
-            for name, blank in self.runtime.blank_state.items()
-        }
+        @self._compile
+        def gather(packed: Array) -> Array:
+            beliefs = self.runtime.beliefs(packed[self.values], self._state.unpack(packed))
+            return pack(places.in_order(beliefs))
+
+        return lambda packed: places.unpack(np.asarray(gather(packed)))
 
     def check_action(self, packed: np.ndarray) -> None:
         space, action = self.runtime.task.action_space, self._action(packed)
@@ -82,24 +82,29 @@ class Stepper:
             self.check_action(packed)
             if not np.isfinite(packed[self.reward]):
                 return AifgymError(f"The reward {where} is {packed[self.reward]}, not a number.")
-        for path, leaf, place in self.observations:
-            value = packed[place]
-            for index in np.flatnonzero(~_is_in_range(leaf, value.reshape(leaf.shape))):
-                name = "".join(f"[{key!r}]" for key in (*path, *[int(index)] * bool(leaf.shape)))
-                return AifgymError(
-                    f"observation{name} {where} is {value[index]:g}, which is not in {leaf}."
-                )
-        state = None if call is self.start else self.unpack_state(packed)
+        self._check_observation(packed, where)
+        state = None if call is self.start else self._state.unpack(packed)
         action = self._action(packed) if updating else None
         observation = self._observation(packed)
         return self.runtime.divergence(where, packed[self.values], state, observation, action)
+
+    def _check_observation(self, packed: np.ndarray, where: str) -> None:
+        for path, leaf, place in self.observations:
+            in_range = _is_in_range(leaf, packed[place].reshape(leaf.shape))
+            if not in_range.all():
+                index = int(in_range.argmin())
+                name = "".join(f"[{key!r}]" for key in ((*path, index) if leaf.shape else path))
+                raise AifgymError(
+                    f"observation{name} {where} is {packed[place][index]:g}, which is not in "
+                    f"{leaf}."
+                )
 
     def _start(self, packed: Array) -> tuple[State, Any]:
         state = self.runtime.start(packed[self.values], self._observation(packed))
         return state, self._observation_is_valid(packed)
 
     def _resume(self, packed: Array) -> tuple[State, Any]:
-        old, observation = self.unpack_state(packed), self._observation(packed)
+        old, observation = self._state.unpack(packed), self._observation(packed)
         state = self.runtime.resume(packed[self.values], old, observation)
         return state, self._observation_is_valid(packed)
 
@@ -108,7 +113,7 @@ class Stepper:
         ends = packed[self.terminated], packed[self.truncated]
         step = Step(action, self._observation(packed), reward, *ends)
         valid = _is_valid_action(self.runtime.task.action_space, action) & jnp.isfinite(reward)
-        state = self.runtime.update(packed[self.values], self.unpack_state(packed), step)
+        state = self.runtime.update(packed[self.values], self._state.unpack(packed), step)
         return state, valid & self._observation_is_valid(packed)
 
     def _advancing(self, change: Callable[[Array], tuple[State, Any]]) -> Callable[..., Any]:
@@ -119,17 +124,13 @@ class Stepper:
             policy = self.runtime.policy(packed[self.values], state)
             failed = ~(valid & self.runtime.is_sound(state, policy))
             action = self.runtime.sample(policy, packed[self.noise])
-            parts = [failed, packed[1 : self.action.start], action, *(state[n] for n in self.state)]
-            return jnp.concatenate([jnp.ravel(part).astype(float) for part in parts])
+            inputs = packed[FAILED + 1 : self.action.start]
+            return pack([failed, inputs, action, *self._state.in_order(state)])
 
         return self._compile(advance)
 
     def _compile(self, function: Callable[[Array], Any]) -> Callable[..., Any]:
         return compiled(jax.vmap(function) if self.batched else one_kernel(spelt_out(function)))
-
-    def _reserve(self, shape: tuple[int, ...]) -> slice:
-        start, self.size = self.size, self.size + math.prod(shape)
-        return slice(start, self.size)
 
     def _action(self, packed: Any) -> Any:
         return packed[self.action].reshape(self.runtime.task.action_space.shape)

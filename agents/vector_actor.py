@@ -92,7 +92,8 @@ class VectorActor(BaseActor):
         old[:, self._stepper.noise] = self._noise.take(slots)
         new = np.array(call(old))
         new[~slots] = old[~slots]
-        for slot in np.flatnonzero(new[:, FAILED]):
+        if new[:, FAILED].any():
+            slot = new[:, FAILED].argmax()
             when = f"step {self._steps[slot] + 1}" if call is self._stepper.update else "reset"
             raise self._stepper.failure(old[slot], call, f"at {when} in slot {slot}")
         return new

@@ -43,8 +43,8 @@ class SlotTracker:
         if not self.running.all():
             raise AifgymError(
                 f"Slots {np.flatnonzero(~self.running).tolist()} have ended. Reset them first, "
-                "with "
-                "env.reset(options={'reset_mask': mask}) and agent.reset(observations, mask)."
+                "with env.reset(options={'reset_mask': mask}) and "
+                "agent.reset(observations, mask)."
             )
         if self.mode is AutoresetMode.SAME_STEP and ended.any():
             return SlotEvents(self.running, _final_observations(observations, ended, info), ended)

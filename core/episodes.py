@@ -1,6 +1,6 @@
 """Recorded behaviour: runs of episodes of steps, whether simulated or from real subjects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from aifgym.task import Task
 
 MISSED = -1
 """The action of a trial on which the subject chose no arm."""
+PER_OBSERVATION = ("observations", "infos")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,9 +45,6 @@ class Steps:
         return Steps(**parts)
 
 
-PER_OBSERVATION = ("observations", "infos")
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Episodes:
     """Runs of episodes. A run is one learner, as a subject is in real data.
@@ -73,6 +71,14 @@ class Episodes:
         names = range(runs[-1] + 1) if subjects is None else subjects
         returns = np.add.reduceat(steps.rewards, starts_of(lengths))
         return cls(task, tuple(map(str, names)), runs, lengths, returns, steps, **others)
+
+    @classmethod
+    def of_equal_runs(
+        cls, task: Task, runs: int, lengths: np.ndarray, returns: np.ndarray, steps: Steps | None
+    ) -> "Episodes":
+        """Runs that are named by their number, and have as many episodes each."""
+        run_of_episode = np.arange(runs).repeat(len(returns) // runs)
+        return cls(task, tuple(map(str, range(runs))), run_of_episode, lengths, returns, steps)
 
     @property
     def steps(self) -> Steps:
@@ -129,8 +135,13 @@ class Episodes:
         if not -len(self) <= index < len(self):
             raise AifgymError(f"There is no episode {index}: there are {len(self)}, from 0.")
         index %= len(self)
-        first = int(self.lengths[:index].sum())
-        last = first + int(self.lengths[index])
+        return self._episode_at(index, self.lengths[:index].sum())
+
+    def each_episode(self) -> Iterator[Steps]:
+        return map(self._episode_at, range(len(self)), starts_of(self.lengths))
+
+    def _episode_at(self, index: int, first: int) -> Steps:
+        last = first + self.lengths[index]
         return self.steps.take(slice(first, last), slice(first + index, last + index + 1))
 
     def select(self, runs: Sequence[int] | np.ndarray) -> "Episodes":

@@ -1,7 +1,7 @@
 """The one error that bad input raises, and the checks that every layer shares."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -24,6 +24,11 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> AifgymError:
     nearest = get_close_matches(str(name).lower(), choices, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return AifgymError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(choices, 40)}.")
+
+
+def refuse_unknown(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise unknown_name(kind, unknown[0], known)
 
 
 def listing(items: Iterable[object], most: int = 10) -> str:

@@ -90,12 +90,10 @@ class Bandit(World):
             )
 
     def start(self, ops: Ops, noise: Any) -> tuple[BanditState, Any]:
-        keys = ops.xp.asarray(noise[self.arms :]).T
-        nothing = ops.xp.zeros(keys.shape)
+        keys = self._ranking_keys(ops, noise)
+        probabilities = nothing = ops.xp.zeros(keys.shape)
         if self.recorded is None:
             probabilities = self._block_probabilities(ops, 0, keys, nothing)
-        else:
-            probabilities = nothing
         hidden = nothing.astype(np.int8)
         state = BanditState(probabilities, nothing, hidden, ops.xp.full(keys.shape[:-1], -1, int))
         return state, {"outcomes": +nothing, "shown": +hidden}
@@ -123,10 +121,13 @@ class Bandit(World):
         return ops.branch(
             (t > 0) & (blocks[t] != blocks[t - 1]),
             lambda: self._block_probabilities(
-                ops, blocks[t], ops.xp.asarray(noise[self.arms :]).T, previous
+                ops, blocks[t], self._ranking_keys(ops, noise), previous
             ),
             lambda: previous,
         )
+
+    def _ranking_keys(self, ops: Ops, noise: Any) -> Any:
+        return ops.xp.asarray(noise[self.arms :]).T
 
     def _block_probabilities(self, ops: Ops, block: Any, keys: Any, previous: Any) -> Any:
         """Rank the arms by random keys, with the first place closed to the arms that held it."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from aifgym.errors import unknown_name
+from aifgym.errors import refuse_unknown
 
 
 class Ops(NamedTuple):
@@ -56,9 +56,7 @@ class World(ABC):
 
     @classmethod
     def from_options(cls, options: dict[str, Any]) -> Self:
-        known = inspect.signature(cls).parameters
-        for name in options.keys() - known.keys():
-            raise unknown_name(f"{cls.__name__} option", name, known)
+        refuse_unknown(f"{cls.__name__} option", options, inspect.signature(cls).parameters)
         return cls(**options)
 
     def shape_noise(self, uniforms: np.ndarray) -> None:  # noqa: B027

@@ -17,7 +17,7 @@ from aifgym.files import PathLike, write_table
 from aifgym.fitting.reading.parameters import subject_values
 from aifgym.fitting.reading.sources import read_data
 from aifgym.fitting.summary import arm_labels
-from aifgym.fitting.walking import belief_sizes, walk
+from aifgym.fitting.walking import walk
 
 MAX_FRAME_COLUMNS_A_BELIEF = 256
 
@@ -39,13 +39,13 @@ class Replay:
     @cached_property
     def beliefs(self) -> dict[str, np.ndarray]:
         """What the agent believed at each choice; prediction errors are those of its outcome."""
-        names = tuple(belief_sizes(self._runtime))
+        names = tuple(self._runtime.blank_beliefs)
         return walk(self._runtime, self.data, self.values, names)["beliefs"]
 
     def to_frame(self) -> pd.DataFrame:
         """A row a step, in each subject's own order. Very large beliefs are only in `beliefs`."""
-        data, sizes = self.data, belief_sizes(self._runtime)
-        names = tuple(name for name, size in sizes.items() if size <= MAX_FRAME_COLUMNS_A_BELIEF)
+        data, blanks = self.data, self._runtime.blank_beliefs
+        names = tuple(name for name, x in blanks.items() if x.size <= MAX_FRAME_COLUMNS_A_BELIEF)
         found = walk(self._runtime, data, self.values, names, probabilities=True)
         labels = (
             arm_labels(data) if isinstance(data.task.action_space, gym.spaces.Discrete) else None

@@ -89,7 +89,9 @@ def _screened_starts(objective: Objective, runs: int, effort: int) -> Starts:
     sizes = coordinates.used.sum(1)
     counts = effort * _STARTS_PER_AXIS * np.maximum(sizes, 1)
     wanted = max(counts.sum(), 3 * effort * sizes.max() ** 2)
-    counts = counts * (-(-wanted // objective.width) * objective.width) // counts.sum()  # spare lanes are free
+    counts = (
+        counts * (-(-wanted // objective.width) * objective.width) // counts.sum()
+    )  # spare lanes are free
     models = np.repeat(np.arange(len(sizes)), counts)
     candidates = np.full((len(models), _CANDIDATES_PER_START, coordinates.used.shape[1]), 0.5)
     for model, size in enumerate(sizes):

@@ -33,8 +33,8 @@ def walk(
     With `uniforms`, one a step, the agent makes each scored choice itself. Rows go through in
     pieces of one size, so any data share one compilation.
     """
-    sizes = belief_sizes(runtime) if beliefs else {}
-    row_bytes, total = 8 * sum(sizes[name] for name in beliefs), len(data.steps.scored)
+    row_bytes = sum(runtime.blank_beliefs[name].nbytes for name in beliefs)
+    total = len(data.steps.scored)
     if row_bytes * total > MAX_BELIEF_BYTES:
         raise AifgymError(
             f"These beliefs would take {row_bytes * total / 2**30:.0f} GiB, past the limit of "
@@ -55,13 +55,6 @@ def walk(
     for step in np.flatnonzero(~(entered_sound & found.pop("sound_after"))):
         raise _divergence(runtime, data, values, rows, step, entered_sound[step])
     return found
-
-
-@lru_cache(maxsize=64)
-def belief_sizes(runtime: Runtime) -> dict[str, int]:
-    with jax.enable_x64(True):
-        shapes = jax.eval_shape(runtime.beliefs, np.zeros(len(runtime.names)), runtime.blank_state)
-    return {name: shape.size for name, shape in shapes.items()}
 
 
 @lru_cache(maxsize=64)

@@ -1,7 +1,9 @@
 """Many compiled runs, in chunks whose memory does not depend on how many there are."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +15,8 @@ from aifgym.agents.runtime import Runtime
 from aifgym.envs.world import World
 from aifgym.episodes import PER_OBSERVATION, Episodes, Steps
 from aifgym.noise import BLOCK_ROWS, Stream, uniform_block
-from aifgym.rollouts.compiled import BlockRunner, Keep, block_runner
+from aifgym.rollouts.compiled import BlockRunner, Keep, block_runner, episode_length
+from aifgym.spaces import leaves
 
 MAX_DEFAULT_STEP_BYTES = 2**30
 MAX_DEFAULT_DETAIL_BYTES = 2**26
@@ -32,36 +35,41 @@ class Batch:
 
     @property
     def length(self) -> int:
-        return min(n for n in (self.world.episode_steps, self.time_limit) if n)
+        return episode_length(self.world, self.time_limit)
 
     def affordable(self, steps: bool | None, details: bool | None) -> Keep:
         """Decide what to keep, where the user has not."""
-        rows = len(self.values) * self.episodes * (self.length + 1)
-        sizes = block_runner(self.runtime, self.world, Keep(True, True, False)).blank_row
-        basic = _bytes([sizes[name] for name in ("observations", "actions", "rewards")])
+        rows, task = len(self.values) * self.episodes * (self.length + 1), self.runtime.task
+        spaces = [leaf for _, leaf in leaves(task.observation_space)] + [task.action_space]
+        step_bytes = 8 + sum(math.prod(space.shape) * space.dtype.itemsize for space in spaces)
         if steps is None:
-            steps = bool(details) or rows * basic <= MAX_DEFAULT_STEP_BYTES
-        if details is None:
-            details = rows * _bytes(sizes) <= MAX_DEFAULT_DETAIL_BYTES
-        details = steps and details
-        return Keep(steps, details, details and self.runtime.has_likelihood(self.values))
+            steps = bool(details) or rows * step_bytes <= MAX_DEFAULT_STEP_BYTES
+        detailed = Keep(True, True, self.runtime.has_likelihood(self.values))
+        if steps and details is None:
+            row = block_runner(self.runtime, self.world, detailed).blank_row
+            details = rows * _bytes(row) <= MAX_DEFAULT_DETAIL_BYTES
+        return detailed if steps and details else Keep(steps, False, False)
 
     def run(self, keep: Keep, explain: Callable[[int], Exception]) -> Episodes:
         """`explain` gives the error for a run whose beliefs diverged."""
         runner, runs = block_runner(self.runtime, self.world, keep), len(self.values)
         kept = {name: self._allocate(name, blank) for name, blank in runner.blank_row.items()}
-        per_run = _bytes(runner.blank_carry) + BLOCK_ROWS * _bytes(runner.blank_row)
-        per_run += self.runtime.work  # in bytes, as most of those numbers are never stored
-        widths = [width for width in _WIDTHS if width == 1 or width * per_run <= _CHUNK_BYTES]
-        # A few narrow chunks spread over the cores, where one wide chunk would be mostly idle.
-        width = next((width for width in widths if runs <= max(1, width**2 // 2)), widths[-1])
+        width = self._width(runner)
         chunks = [range(first, min(first + width, runs)) for first in range(0, runs, width)]
-        sound = np.concatenate(
-            list(in_threads(lambda chunk: self._run_chunk(runner, chunk, width, kept), chunks))
-        )
+        run_chunk = partial(self._run_chunk, runner, width, kept)
+        sound = np.concatenate(list(in_threads(run_chunk, chunks)))
         if not sound.all():
             raise explain(int(sound.argmin()))
         return self._episodes(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), kept))
+
+    def _width(self, runner: BlockRunner) -> int:
+        """How many runs go side by side."""
+        per_run = _bytes(runner.blank_carry) + BLOCK_ROWS * _bytes(runner.blank_row)
+        per_run += self.runtime.work  # about a byte each, as most of them are never stored
+        widths = [width for width in _WIDTHS if width == 1 or width * per_run <= _CHUNK_BYTES]
+        # A few narrow chunks spread over the cores, where one wide chunk would be mostly idle.
+        enough = (width for width in widths if len(self.values) <= max(1, width**2 // 2))
+        return next(enough, widths[-1])
 
     def _rows_of(self, name: str) -> range:
         """Which of an episode's T + 1 rows hold a value of this kind."""
@@ -77,7 +85,7 @@ class Batch:
         shape = (len(self.values), self.episodes * len(self._rows_of(name)))
         return jax.tree.map(lambda x: np.empty((*shape, *x.shape), x.dtype), blank)
 
-    def _run_chunk(self, runner: BlockRunner, chunk: range, width: int, kept: dict) -> np.ndarray:
+    def _run_chunk(self, runner: BlockRunner, width: int, kept: dict, chunk: range) -> np.ndarray:
         values = np.resize(self.values[chunk.start : chunk.stop], (width, self.values.shape[1]))
         carry = jax.tree.map(lambda x: np.broadcast_to(x, (width, *x.shape)), runner.blank_carry)
         carry = carry._replace(sound=np.ones(width, bool))
@@ -109,7 +117,7 @@ class Batch:
                 target[place] = source[: len(chunk), which]
 
     def _episodes(self, kept: dict[str, Any]) -> Episodes:
-        returns, steps, runs = kept.pop("returns"), None, np.arange(len(self.values))
+        returns, steps = kept.pop("returns"), None
         if kept:
             t = np.arange(1, self.length + 1)
             steps = Steps(
@@ -118,10 +126,8 @@ class Batch:
                 scored=np.ones(len(kept["rewards"]), bool),
                 **kept,
             )
-        subjects, lengths = tuple(map(str, runs.tolist())), np.full(len(returns), self.length)
-        return Episodes(
-            self.runtime.task, subjects, runs.repeat(self.episodes), lengths, returns, steps
-        )
+        lengths = np.full(len(returns), self.length)
+        return Episodes.of_equal_runs(self.runtime.task, len(self.values), lengths, returns, steps)
 
 
 def _bytes(arrays: Any) -> int:

@@ -17,6 +17,7 @@ from jax import Array
 from aifgym.agents.agent import Step
 from aifgym.agents.compiling.devices import compiled
 from aifgym.agents.compiling.fusion import one_kernel
+from aifgym.agents.compiling.jaxprs import zeros_of
 from aifgym.agents.compiling.lanes import over_lanes
 from aifgym.agents.runtime import Runtime
 from aifgym.envs.single import WorldEnv
@@ -57,6 +58,10 @@ def compilable_world(env: Any) -> tuple[World, int | None] | None:
     return (env.world, min(limits, default=None)) if limits or env.world.episode_steps else None
 
 
+def episode_length(world: World, time_limit: int | None) -> int:
+    return min(steps for steps in (world.episode_steps, time_limit) if steps)
+
+
 class BlockRunner:
     """`run(values, carry, noises, first_row, count, (steps, limit))` advances a batch of runs."""
 
@@ -66,9 +71,7 @@ class BlockRunner:
         noises = np.zeros(world.noise_width), np.zeros(runtime.noise_width)
         with jax.enable_x64(True):
             shapes = jax.eval_shape(self._first_row, np.zeros(len(runtime.names)), noises)
-        self.blank_carry, self.blank_row = jax.tree.map(
-            lambda x: np.zeros(x.shape, x.dtype), shapes
-        )
+        self.blank_carry, self.blank_row = zeros_of(shapes)
 
     def _block(self, values: Array, carry: Carry, noises: Any, *span: Any) -> Any:
         of_world = jnp.moveaxis(noises[0], -1, 0)

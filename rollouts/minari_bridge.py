@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aifgym.episode_file import jsonable
-from aifgym.episodes import Episodes, Steps, starts_of
+from aifgym.episodes import Episodes, Steps
 from aifgym.errors import AifgymError, import_extra
 from aifgym.spaces import map_arrays
 from aifgym.task import Task
@@ -18,33 +18,13 @@ def to_minari(episodes: Episodes, dataset_id: str, **about: Any) -> Any:
 
     Infos, runs and metadata go with it. Beliefs and log-probabilities do not.
     """
-    minari = import_extra("minari", "minari")
-    steps = episodes.steps
-    if not steps.scored.all() or steps.available is not None:
+    minari, task = import_extra("minari", "minari"), episodes.task
+    if not episodes.steps.scored.all() or episodes.steps.available is not None:
         raise AifgymError(
             "Minari cannot hold missed or forced trials, or unavailable arms. Use Episodes.save."
         )
-    buffers = []
-    for index, (first, length) in enumerate(
-        zip(starts_of(episodes.lengths), episodes.lengths, strict=True)
-    ):
-        own = steps.take(
-            np.s_[first : first + length], np.s_[first + index : first + index + length + 1]
-        )
-        ends = {"terminations": own.terminated, "truncations": own.truncated}
-        buffers.append(
-            minari.data_collector.EpisodeBuffer(
-                observations=own.observations,
-                actions=own.actions,
-                rewards=own.rewards,
-                infos=own.infos,
-                **ends,
-            )
-        )
-    spaces = {
-        "observation_space": episodes.task.observation_space,
-        "action_space": episodes.task.action_space,
-    }
+    buffers = [_buffer(minari, steps) for steps in episodes.each_episode()]
+    spaces = {"observation_space": task.observation_space, "action_space": task.action_space}
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "`.*` is set to None|env_spec is None", UserWarning)
@@ -53,14 +33,9 @@ def to_minari(episodes: Episodes, dataset_id: str, **about: Any) -> Any:
             )
     except ValueError as error:
         raise AifgymError(f"Minari cannot create {dataset_id}: {error}") from error
-    ours = {
-        "facts": episodes.task.facts,
-        "subjects": episodes.subjects,
-        "runs": episodes.runs,
-        "restarts": episodes.restarts,
-        "metadata": episodes.metadata,
-    }
-    dataset.storage.update_metadata({"aifgym": json.dumps(ours, default=jsonable)})
+    ours = {name: getattr(episodes, name) for name in ("subjects", "runs", "restarts", "metadata")}
+    text = json.dumps(ours | {"facts": task.facts}, default=jsonable)
+    dataset.storage.update_metadata({"aifgym": text})
     return dataset
 
 
@@ -80,35 +55,44 @@ def from_minari(dataset: Any, world: Any = None, one_run: bool = False) -> Episo
         raise AifgymError("The Minari dataset has no episodes.")
     ours = json.loads(dataset.storage.metadata.get("aifgym", "{}"))
     facts = ours.get("facts", {}) if world is None else Task.of(world).facts
-
-    def joined(name: str) -> Any:
-        return map_arrays(lambda *parts: np.concatenate(parts), *(getattr(e, name) for e in found))
-
-    def has_info(episode: Any, name: str) -> bool:
-        value = (episode.infos or {}).get(name)
-        return (
-            isinstance(value, np.ndarray)
-            and value.dtype.kind in "biuf"
-            and value.shape[:1] == (len(episode) + 1,)
-        )
-
-    names = [name for name in found[0].infos or {} if all(has_info(e, name) for e in found)]
-    rewards = joined("rewards").astype(float)
-    steps = Steps(
-        joined("observations"),
-        joined("actions"),
-        rewards,
-        joined("terminations").astype(bool),
-        joined("truncations").astype(bool),
-        scored=np.ones(len(rewards), bool),
-        infos={name: np.concatenate([e.infos[name] for e in found]) for name in names},
-    )
     ids = np.array([episode.id for episode in found])
     owners = np.array(ours["runs"])[ids] if ours else ids * (not one_run)
     starts = np.diff(owners, prepend=-1) != 0
     subjects = [ours["subjects"][owner] if ours else owner for owner in owners[starts]]
     about = {name: ours[name] for name in ("restarts", "metadata") if ours}
     task = Task(dataset.observation_space, dataset.action_space, facts)
-    return Episodes.from_steps(
-        task, steps, list(map(len, found)), starts.cumsum() - 1, subjects, **about
+    lengths, runs = list(map(len, found)), starts.cumsum() - 1
+    return Episodes.from_steps(task, _steps(found), lengths, runs, subjects, **about)
+
+
+def _buffer(minari: Any, steps: Steps) -> Any:
+    return minari.data_collector.EpisodeBuffer(
+        observations=steps.observations,
+        actions=steps.actions,
+        rewards=steps.rewards,
+        terminations=steps.terminated,
+        truncations=steps.truncated,
+        infos=steps.infos,
     )
+
+
+def _steps(found: list[Any]) -> Steps:
+    def joined(name: str) -> Any:
+        return map_arrays(lambda *parts: np.concatenate(parts), *(getattr(e, name) for e in found))
+
+    names = [name for name in found[0].infos or {} if all(_has_info(e, name) for e in found)]
+    return Steps(
+        joined("observations"),
+        joined("actions"),
+        joined("rewards").astype(float),
+        joined("terminations").astype(bool),
+        joined("truncations").astype(bool),
+        scored=np.ones(sum(map(len, found)), bool),
+        infos={name: np.concatenate([e.infos[name] for e in found]) for name in names},
+    )
+
+
+def _has_info(episode: Any, name: str) -> bool:
+    value = (episode.infos or {}).get(name)
+    numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    return numeric and np.shape(value)[:1] == (len(episode) + 1,)

@@ -1,12 +1,13 @@
 """Running an agent in a world."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from aifgym.agents import Actor
-from aifgym.agents.catalogue import find_model, from_file
+from aifgym.agents import Actor, Model
+from aifgym.agents.catalogue import find_model, from_file, is_file_reference
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, whole_number
 from aifgym.noise import checked_seed
@@ -42,66 +43,67 @@ def rollout(
             compiled and they take under 64 MiB.
         settings: parameters and options. A parameter may have a value for each run.
     """
-    env, seed = single_env(env), checked_seed(seed)
     total = whole_number("runs", runs) * whole_number("episodes", episodes)
     whole_number("runs times episodes", total, most=MAX_EPISODES)
-    about: dict[str, Any] = {"env": describe_env(env), "seed": seed}
-    if isinstance(agent, str) and ".py:" in agent and not is_model(named := from_file(agent)):
+    plan = _Plan(single_env(env), runs, episodes, checked_seed(seed), steps, details)
+    if is_file_reference(agent) and not is_model(named := from_file(agent)):
         agent = named
-    if not is_model(agent):
-        played = _loop(
-            env, agent, dict.fromkeys(range(runs), settings), episodes, seed, steps, details
-        )
+    played = plan.of_model(agent, settings) if is_model(agent) else plan.of_object(agent, settings)
+    about = {"env": describe_env(plan.env), "seed": plan.seed}
+    return replace(played, metadata=played.metadata | about)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    env: Any
+    runs: int
+    episodes: int
+    seed: int
+    steps: bool | None
+    details: bool | None
+
+    def of_object(self, agent: Any, settings: dict[str, Any]) -> Episodes:
+        played = self._loop(agent, [settings] * self.runs)
         described = agent.copy(**settings) if isinstance(agent, Actor) else None
-        return replace(played, metadata=played.metadata | about | describe_agent(described))
+        return replace(played, metadata=played.metadata | describe_agent(described))
 
-    task = Task.of(env)
-    model, parameters = find_model(agent).split(settings)
-    values, runtime = model.values(task, parameters, runs), model.runtime(task)
+    def of_model(self, agent: Any, settings: dict[str, Any]) -> Episodes:
+        task = Task.of(self.env)
+        model, parameters = find_model(agent).split(settings)
+        values, runtime = model.values(task, parameters, self.runs), model.runtime(task)
 
-    def loop(which: Any, steps: bool | None, details: bool | None) -> Episodes:
-        each = {run: dict(zip(runtime.names, values[run], strict=True)) for run in which}
-        return _loop(env, model, each, episodes, seed, steps, details)
+        def of_run(run: int) -> dict[str, float]:
+            return dict(zip(runtime.names, values[run], strict=True))
 
-    def explain(run: int) -> AifgymError:
+        if (found := compilable_world(self.env)) is None:
+            played = self._loop(model, map(of_run, range(self.runs)))
+        else:
+            batch = Batch(runtime, *found, values, self.episodes, self.seed)
+            keep = batch.affordable(self.steps, self.details)
+            played = batch.run(keep, lambda run: self._failure(model, run, of_run(run)))
+        return replace(played, metadata=model.describe(task, values))
+
+    def _failure(self, model: Model, run: int, settings: dict[str, float]) -> AifgymError:
+        """The ordinary loop can say at which step a run diverged, and why."""
         try:
-            loop([run], False, False)
+            replace(self, runs=1, seed=self.seed + run, steps=False)._loop(model, [settings])
         except AifgymError as error:
             return AifgymError(f"Run {run}: {error}")
         return AifgymError(f"The beliefs of {model.name} diverged in run {run}.")
 
-    if (found := compilable_world(env)) is None:
-        played = loop(range(runs), steps, details)
-    else:
-        batch = Batch(runtime, *found, values, episodes, seed)
-        played = batch.run(batch.affordable(steps, details), explain)
-    return replace(played, metadata=about | model.describe(task, values))
-
-
-def _loop(
-    env: Any,
-    agent: Any,
-    settings_of_run: dict[int, dict[str, Any]],
-    episodes: int,
-    seed: int,
-    steps: bool | None,
-    details: bool | None,
-) -> Episodes:
-    recorder, lengths, returns = Recorder(env), [], []
-    for index, (run, settings) in enumerate(settings_of_run.items()):
-        learner = new_learner(agent, env, seed + run, settings)
-        if index:
-            recorder.new_run()
-        recorder.agent = learner if details else None
-        for episode in range(episodes):
-            first_seed = None if episode else seed + run
-            rewards = play_episode(env if steps is False else recorder, learner, first_seed)
-            lengths.append(len(rewards))
-            returns.append(np.sum(rewards, dtype=float))
-    if steps is not False:
-        return recorder.episodes()
-    runs = np.arange(len(settings_of_run))
-    names = tuple(map(str, runs.tolist()))
-    return Episodes(
-        Task.of(env), names, runs.repeat(episodes), np.array(lengths), np.array(returns), None
-    )
+    def _loop(self, agent: Any, settings_of_runs: Iterable[dict[str, Any]]) -> Episodes:
+        recorder, lengths, returns = Recorder(self.env), [], []
+        env = self.env if self.steps is False else recorder
+        for run, settings in enumerate(settings_of_runs):
+            learner = new_learner(agent, self.env, self.seed + run, settings)
+            if run:
+                recorder.new_run()
+            recorder.agent = learner if self.details else None
+            for episode in range(self.episodes):
+                rewards = play_episode(env, learner, None if episode else self.seed + run)
+                lengths.append(len(rewards))
+                returns.append(np.sum(rewards, dtype=float))
+        if env is recorder:
+            return recorder.episodes()
+        totals = np.array(lengths), np.array(returns)
+        return Episodes.of_equal_runs(Task.of(self.env), self.runs, *totals, None)

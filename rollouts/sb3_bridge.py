@@ -75,6 +75,10 @@ class _WrappedAgent(SB3Agent):
             self._observation = np.concatenate(self._recent)
 
 
+def is_deep(agent: Any) -> bool:
+    return isinstance(agent, str) and agent in ALGORITHMS
+
+
 def train_sb3(
     algorithm: str,
     env: gym.Env,

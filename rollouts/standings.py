@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+IQM = "iqm (higher is better)"
 _RESAMPLES = 5000
 _interquartile_mean = partial(stats.trim_mean, proportiontocut=0.25)
 
@@ -51,27 +52,8 @@ class Standings:
 
     def summary(self) -> pd.DataFrame:
         """The interquartile mean return with its 95% bootstrap interval, and what it cost."""
-        rows = []
-        for name, entry in self.entries.items():
-            scores = np.array([run.score for run in entry.runs.values()])
-            centre, low, high = _with_interval(_interquartile_mean, scores)
-            row = {
-                "agent": name,
-                "seeds": len(scores),
-                "iqm (higher is better)": centre,
-                "low": low,
-                "high": high,
-                "mean": scores.mean(),
-            }
-            if self.optimum is not None:
-                row["regret (lower is better)"] = self.optimum - scores.mean()
-            row["train_steps_a_seed"] = max(run.train_steps for run in entry.runs.values())
-            row["tuning_steps"] = entry.tuning_steps
-            row["seconds"] = entry.seconds
-            rows.append(row | {"settings": " ".join(f"{k}={v}" for k, v in entry.settings.items())})
-        return pd.DataFrame(rows).sort_values(
-            "iqm (higher is better)", ascending=False, ignore_index=True
-        )
+        rows = [self._summary_row(name, entry) for name, entry in self.entries.items()]
+        return pd.DataFrame(rows).sort_values(IQM, ascending=False, ignore_index=True)
 
     def improvement(self) -> pd.DataFrame:
         """How often one agent beats another on the same seed, with a tie counting half."""
@@ -79,10 +61,8 @@ class Standings:
         for pair in itertools.permutations(self.entries, 2):
             own, other = wide[list(pair)].dropna().to_numpy().T
             rows.append((*pair, len(own), *_with_interval(np.mean, (np.sign(own - other) + 1) / 2)))
-        return pd.DataFrame(
-            rows,
-            columns=["agent", "over", "seeds", "probability (higher is better)", "low", "high"],
-        )
+        columns = ["agent", "over", "seeds", "probability (higher is better)", "low", "high"]
+        return pd.DataFrame(rows, columns=columns)
 
     def training_curves(self) -> pd.DataFrame:
         rows = [
@@ -100,14 +80,27 @@ class Standings:
             episodes = [rewards for run in entry.runs.values() for rewards in run.rewards]
             step = np.concatenate([np.arange(len(rewards)) for rewards in episodes])
             mean = np.bincount(step, np.concatenate(episodes)) / np.bincount(step)
-            frames.append(
-                pd.DataFrame({"agent": name, "step": np.arange(len(mean)) + 1, "reward": mean})
-            )
+            curve = {"agent": name, "step": np.arange(len(mean)) + 1, "reward": mean}
+            frames.append(pd.DataFrame(curve))
         return pd.concat(frames, ignore_index=True)
 
     def __repr__(self) -> str:
         failed = "".join(f"\n{name} failed: {why}" for name, why in self.failures.items())
         return self.summary().to_string(index=False, float_format="{:.2f}".format) + failed
+
+    def _summary_row(self, name: str, entry: Entry) -> dict[str, Any]:
+        scores = np.array([run.score for run in entry.runs.values()])
+        centre, low, high = _with_interval(_interquartile_mean, scores)
+        row = {"agent": name, "seeds": len(scores), IQM: centre, "low": low, "high": high}
+        row["mean"] = scores.mean()
+        if self.optimum is not None:
+            row["regret (lower is better)"] = self.optimum - scores.mean()
+        return row | {
+            "train_steps_a_seed": max(run.train_steps for run in entry.runs.values()),
+            "tuning_steps": entry.tuning_steps,
+            "seconds": entry.seconds,
+            "settings": " ".join(f"{key}={value}" for key, value in entry.settings.items()),
+        }
 
 
 def _with_interval(statistic: Callable[..., Any], sample: np.ndarray) -> tuple[float, float, float]:

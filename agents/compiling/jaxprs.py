@@ -46,6 +46,11 @@ def equations(jaxpr: Any) -> Iterator[Any]:
             yield from equations(inner)
 
 
+def zeros_of(shapes: Any) -> Any:
+    """NumPy arrays for the shapes that a trace gave."""
+    return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+
+
 def numbers_computed(jaxpr: Any) -> int:
     """A rough measure of work, and of memory. A loop counts once."""
     return sum(result.aval.size for each in equations(jaxpr) for result in each.outvars)

@@ -192,10 +192,12 @@ class _Replay:
         """The body, and the first carry with lanes on every part that they will ever reach."""
         variables, once = traced.jaxpr.outvars, jax.jit(partial(self.run, traced))
         constants, first = inputs[: -len(variables)], list(inputs[-len(variables) :])
-        laned = None
-        while laned != (laned := _have_lanes(first, variables)):
+        while True:
+            laned = _have_lanes(first, variables)
             reached = _have_lanes(once.eval_shape(*constants, *first), variables)
             first = self.with_lanes(first, variables, reached)
+            if _have_lanes(first, variables) == laned:
+                break
 
         def body(carried: Arrays) -> Arrays:
             return self.with_lanes(once(*constants, *carried), variables, laned)

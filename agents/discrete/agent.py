@@ -137,9 +137,8 @@ class DiscreteAgent(Agent):
         if state is None or action is None:
             prior = inference.joint_prior(model.D)
         else:
-            prior = inference.move(
-                inference.under(model.B, self._controls(action)), state["belief"]
-            )
+            transitions = inference.under(model.B, self._controls(action))
+            prior = inference.move(transitions, state["belief"])
         impossible = self.model.why_impossible(model.A, prior, self._outcomes(observation))
         return impossible or super().why_invalid(p, state, observation, action)
 
@@ -156,9 +155,8 @@ class DiscreteAgent(Agent):
             state[f"a_{m}"] = learn(model.a[m], self.model.a[m], weight, p.forgetting)
         for f in _learned(model.d):
             first = state[f"_first_{f}"] = likelihood * state[f"_first_{f}"] / evidence
-            state[f"d_{f}"] = state[f"_d_{f}"] + p.learning_rate * first.reshape(
-                len(first), -1
-            ).sum(1)
+            posterior = first.reshape(len(first), -1).sum(1)
+            state[f"d_{f}"] = state[f"_d_{f}"] + p.learning_rate * posterior
         return state
 
     def _terms(self, p: Values, state: State) -> inference.Terms:

@@ -10,10 +10,11 @@ import numpy as np
 from aifgym.agents.compiling.devices import to_numpy
 from aifgym.agents.discrete import inference
 from aifgym.agents.discrete.dirichlet import gain_function
+from aifgym.agents.discrete.given import believed_and_counts, preferences, priors, shapes_of
 from aifgym.agents.discrete.inference import Arrays, Terms
-from aifgym.agents.discrete.names import Axis, Names, array_name, labeller, named_axes
+from aifgym.agents.discrete.names import Names, array_name, labeller, named_axes
 from aifgym.agents.discrete.policies import PolicyTree, checked_policies, refuse_large
-from aifgym.agents.discrete.validation import as_counts, as_distribution, as_numbers
+from aifgym.agents.discrete.validation import as_distribution, as_numbers
 from aifgym.errors import AifgymError
 
 MAX_STATES = 2**20
@@ -47,7 +48,7 @@ class GenerativeModel:
         controls: Names | None = None,
         outcomes: Names | None = None,
     ) -> None:
-        transitions, likelihoods = _shapes("B", B, b), _shapes("A", A, a)
+        transitions, likelihoods = shapes_of("B", B, b), shapes_of("A", A, a)
         self.shape = tuple(shape[0] for shape in transitions)
         if (count := math.prod(self.shape)) > MAX_STATES:
             raise AifgymError(
@@ -62,20 +63,15 @@ class GenerativeModel:
         sizes = [shape[2] if len(shape) > 2 else 1 for shape in transitions]
         self.controls = named_axes("controls", sizes, controls)
 
-        by_factor = list(zip(self.states, self.controls, strict=True))
-        self.A, self.a = _believed("A", A, a, [[axis, *self.states] for axis in self.outcomes])
-        self.B, self.b = _believed("B", B, b, [[s, s, control] for s, control in by_factor])
-        priors = zip(self.shape, _entries("D", D, len(self.shape)), strict=True)
-        D = [np.full(size, 1 / size) if prior is None else prior for size, prior in priors]
-        self.D, self.d = _believed("D", D, d, [[s] for s in self.states])
+        axes_of_A = [[axis, *self.states] for axis in self.outcomes]
+        axes_of_B = [[s, s, u] for s, u in zip(self.states, self.controls, strict=True)]
+        self.A, self.a = believed_and_counts("A", A, a, axes_of_A)
+        self.B, self.b = believed_and_counts("B", B, b, axes_of_B)
+        self.C = preferences(C, self.outcomes)
+        D = priors(D, self.shape)
+        self.D, self.d = believed_and_counts("D", D, d, [[s] for s in self.states])
         self._joint_outcomes = inference.possible_outcomes(self.A)
         self.numbers_per_belief = max(count, self._joint_outcomes.shape[1])
-        self.C = [
-            np.zeros(axis.size) if C_m is None else _checked(as_numbers, "C", m, C_m, [axis])
-            for m, (axis, C_m) in enumerate(
-                zip(self.outcomes, _entries("C", C, len(self.A)), strict=True)
-            )
-        ]
 
     @property
     def arrays(self) -> Arrays:
@@ -104,8 +100,8 @@ class GenerativeModel:
                 return (
                     f"The model calls this observation impossible: {array_name('A', m, axis)} "
                     f"gives outcome {labeller([axis])(0, outcome)} probability 0 in every state "
-                    "that the belief and the other outcomes allow. Check A, B and D for wrong "
-                    "zeros."
+                    "that the belief and the other outcomes allow. "
+                    "Check A, B and D for wrong zeros."
                 )
         return None
 
@@ -143,68 +139,3 @@ def _posterior(A: Sequence[Any], prior: Any, outcomes: Any) -> Any:
 
 
 _evaluate = jax.enable_x64(True)(jax.jit(inference.evaluate, static_argnums=3))
-
-
-def _shapes(letter: str, known: Any, counts: Any) -> list[tuple[int, ...]]:
-    """Read shapes without copying, so that a model past the limits allocates nothing."""
-    either = counts if known is None else known
-    if either is None:
-        raise AifgymError(f"The model needs {letter}, or the counts {letter.lower()}.")
-    if not isinstance(either, list | tuple | np.ndarray) or not len(either):
-        raise AifgymError(
-            f"{letter} must be a list of arrays. With only one, write {letter}=[array]."
-        )
-    pairs = zip(
-        _entries(letter, known, len(either)),
-        _entries(letter.lower(), counts, len(either)),
-        strict=True,
-    )
-    shapes = []
-    for index, (array, count) in enumerate(pairs):
-        entry = count if array is None else array
-        shape = getattr(entry, "shape", None) or as_numbers(f"{letter}[{index}]", entry).shape
-        if len(shape) < 2 or 0 in shape:
-            raise AifgymError(
-                f"{letter}[{index}] has shape {shape}, but needs at least two axes. {letter} is a "
-                f"list of arrays: with only one, write {letter}=[array]."
-            )
-        shapes.append(shape)
-    return shapes
-
-
-def _entries(letter: str, arrays: Any, count: int) -> list[Any]:
-    if arrays is None:
-        return [None] * count
-    if not hasattr(arrays, "__len__") or len(arrays) != count:
-        kind = "modality" if letter in "AaC" else "factor"
-        raise AifgymError(f"{letter} must be a list of {count}: an array for each {kind}.")
-    return list(arrays)
-
-
-def _believed(letter: str, known: Any, counts: Any, axes: list[list[Axis]]) -> tuple[list, list]:
-    """Return the probabilities that the model believes, and its counts."""
-    believed, kept = _entries(letter, known, len(axes)), _entries(letter.lower(), counts, len(axes))
-    for index, own_axes in enumerate(axes):
-        if believed[index] is not None or kept[index] is None:
-            believed[index] = _checked(as_distribution, letter, index, believed[index], own_axes)
-        if kept[index] is not None:
-            kept[index] = _checked(as_counts, letter.lower(), index, kept[index], own_axes)
-            totals = kept[index].sum(0)
-            for column in np.argwhere(totals == 0):
-                name = array_name(letter.lower(), index, own_axes[0])
-                raise AifgymError(
-                    f"Column {column.tolist()} of {name} is all 0, so nothing is possible there. "
-                    "Give it a positive count."
-                )
-            believed[index] = kept[index] / totals
-    return believed, kept
-
-
-def _checked(convert: Any, letter: str, index: int, values: Any, axes: list[Axis]) -> np.ndarray:
-    name, shape = array_name(letter, index, axes[0]), tuple(axis.size for axis in axes)
-    array = as_numbers(name, values)
-    if letter in "Bb" and array.ndim == 2:
-        array = array[..., None]
-    if array.shape != shape:
-        raise AifgymError(f"{name} has shape {array.shape}, but the other arrays need {shape}.")
-    return convert(name, array, labeller(axes))

@@ -1,7 +1,7 @@
 """Exact inference and expected free energy. A belief is the joint, with an axis a factor."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import add, mul
 from typing import Any, NamedTuple
 
@@ -81,44 +81,57 @@ def marginal(belief: Array, factor: int, factors: int) -> Array:
 
 def evaluate(model: Arrays, belief: Array, tree: PolicyTree, gains: Gains) -> Terms:
     """Walk the policies a step at a time, so that a beginning that they share is computed once."""
-    A = [jnp.asarray(A_m).reshape(len(A_m), -1) for A_m in model.A]
-    # Counting all modalities as one outcome keeps a fact that two of them show from counting twice.
-    joint_A = reduce(mul, (A_m[model.joint_outcomes[m]] for m, A_m in enumerate(A)))
-    ambiguity = reduce(add, map(entropy, A))
-    preference = sum((C_m[:, None] * A_m).sum(0) for C_m, A_m in zip(model.C, A, strict=True))
-
     beliefs, totals = belief[None], jnp.zeros((4, 1))
     for level in tree.levels:
         before = beliefs
-        by_control = jax.vmap(
-            lambda controls, before=before: move(under(model.B, controls), before)
-        )
-        beliefs = by_control(level.controls)[level.control, level.parent]
-        flat, nothing = beliefs.reshape(len(beliefs), -1), jnp.zeros(len(beliefs))
-        novelty_a = [
-            expected_gain(gains, a.reshape(len(a), -1), flat) for a in model.a if a is not None
-        ]
-        novelty_b = [
-            _transition_novelty(gains, b, marginal(before, f, belief.ndim), level, f)
-            for f, b in enumerate(model.b)
-            if b is not None
-        ]
+        by_control = jax.vmap(partial(_moved, model.B, before))(level.controls)
+        beliefs = by_control[level.control, level.parent]
+        flat = beliefs.reshape(len(beliefs), -1)
         terms = Terms(
-            (flat * preference).sum(-1),
-            mutual_information(_apply(flat, joint_A), ambiguity, flat),
-            sum(novelty_a, nothing),
-            sum(novelty_b, nothing),
+            utility(model, flat),
+            state_gain(model, flat),
+            novelty_a(model, gains, flat),
+            novelty_b(model, gains, before, level),
         )
         totals = totals[:, level.parent] + jnp.stack(terms)
     return Terms(*totals[:, tree.leaf_of_policy])
 
 
-def _transition_novelty(
-    gains: Gains, counts: Array, marginals: Array, level: Level, factor: int
-) -> Array:
+def utility(model: Arrays, beliefs: Array) -> Array:
+    """sum_m C_m . A_m s. Here and below, `beliefs` is (nodes, joint states)."""
+    pairs = zip(model.C, map(_flat, model.A), strict=True)
+    return (beliefs * sum((C_m[:, None] * A_m).sum(0) for C_m, A_m in pairs)).sum(-1)
+
+
+def state_gain(model: Arrays, beliefs: Array) -> Array:
+    """I(state; all outcomes). Taken jointly, a fact that two modalities show counts once."""
+    A = [_flat(A_m) for A_m in model.A]
+    joint_A = reduce(mul, (A_m[model.joint_outcomes[m]] for m, A_m in enumerate(A)))
+    return mutual_information(_apply(beliefs, joint_A), reduce(add, map(entropy, A)), beliefs)
+
+
+def novelty_a(model: Arrays, gains: Gains, beliefs: Array) -> Array:
+    each = (expected_gain(gains, _flat(a), beliefs) for a in model.a if a is not None)
+    return sum(each, jnp.zeros(len(beliefs)))
+
+
+def novelty_b(model: Arrays, gains: Gains, parents: Array, level: Level) -> Array:
     """For each node, under its own control and at its parent's marginal."""
-    by_control = jax.vmap(lambda b_u: expected_gain(gains, b_u, marginals), 2, 1)(counts)
-    return by_control[level.parent, level.controls[level.control, factor]]
+    total = jnp.zeros(len(level.parent))
+    for f, b in enumerate(model.b):
+        if b is not None:
+            marginals = marginal(parents, f, len(model.b))
+            by_control = jax.vmap(partial(expected_gain, gains), (2, None), 1)(b, marginals)
+            total += by_control[level.parent, level.controls[level.control, f]]
+    return total
+
+
+def _moved(B: Sequence[Array], beliefs: Array, controls: Array) -> Array:
+    return move(under(B, controls), beliefs)
+
+
+def _flat(array: Array) -> Array:
+    return jnp.asarray(array).reshape(len(array), -1)
 
 
 def _apply(matrix: Array, vectors: Array) -> Array:

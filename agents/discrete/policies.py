@@ -66,7 +66,8 @@ def checked_policies(policies: Any, controls: Sequence[int]) -> np.ndarray:
             f"factors, not {array.dtype} of shape {array.shape}."
         )
     whole_number("The policies' number of steps", array.shape[1], most=MAX_DEPTH)
-    for index in np.argwhere((array < 0) | (array >= controls)):
+    if len(outside := np.argwhere((array < 0) | (array >= controls))):
+        index = outside[0]
         raise AifgymError(
             f"policies{index.tolist()} is {array[tuple(index)]}, but B[{index[2]}] has controls "
             f"0 to {controls[index[2]] - 1}."

@@ -34,7 +34,8 @@ def as_distribution(
     """Require probabilities that sum to 1 over the first axis, or over all if `joint`."""
     array = as_counts(name, values, label)
     totals = array.sum(None if joint or not array.ndim else 0)
-    for index in np.argwhere(np.abs(totals - 1) > TOLERANCE):
+    if len(improper := np.argwhere(np.abs(totals - 1) > TOLERANCE)):
+        index = improper[0]
         column = f"[{_indices(index, label, first_axis=1)}]" if len(index) else ""
         raise AifgymError(
             f"{name}{column} sums to {totals[tuple(index)]:g}, not 1. "
@@ -44,7 +45,8 @@ def as_distribution(
 
 
 def _refuse(name: str, array: np.ndarray, bad: np.ndarray, why: str, label: Label | None) -> None:
-    for index in np.argwhere(bad):
+    if bad.any():
+        index = np.argwhere(bad)[0]
         raise AifgymError(
             f"{name}[{_indices(index, label)}] is {array[tuple(index)]:g}, but {why}."
         )

@@ -80,10 +80,9 @@ class FullEfeAgent(PointMassAgent):
         cost, gain = jax.vmap(planner.expectations, (None, 0))(belief, probes)
         G = cost - p.epistemic_weight * gain
         posterior = jax.nn.softmax(-p.precision * (G - G.min()))
+        forces = planner.force(position, velocity, probes[:, None])
         return {
-            "force": (posterior[:, None] * planner.force(position, velocity, probes[:, None])).sum(
-                0
-            ),
+            "force": (posterior[:, None] * forces).sum(0),
             "G": (posterior * G).sum(),
             "expected_cost": (posterior * cost).sum(),
             "information_gain": (posterior * gain).sum(),

@@ -104,9 +104,8 @@ def predict(physics: Physics, belief: Belief, force: Array, force_sigma: Array) 
 
     by_state, by_force = jax.jacfwd(move, (0, 1))(belief.mean, force)
     covariance = product(by_state, product(belief.covariance, by_state.T))
-    return Belief(
-        move(belief.mean, force), covariance + force_sigma**2 * product(by_force, by_force.T)
-    )
+    covariance += force_sigma**2 * product(by_force, by_force.T)
+    return Belief(move(belief.mean, force), covariance)
 
 
 def correct(belief: Belief, observed: Array, sigma: Array) -> tuple[Belief, Array]:

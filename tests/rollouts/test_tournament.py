@@ -4,6 +4,7 @@ import pytest
 
 import aifgym
 from aifgym import AifgymError
+from aifgym.rollouts import rules
 
 BANDIT = "aifgym/CounterfactualBandit-v0"
 
@@ -66,3 +67,17 @@ def test_training_tuning_and_evaluation_never_share_a_seed():
 def test_a_misspelt_agent_fails_before_any_runs():
     with pytest.raises(AifgymError, match="Did you mean 'thompson'"):
         aifgym.benchmark(BANDIT, "m1,thomson")
+
+
+@pytest.mark.parametrize("agent", ["m2a", "switching"])
+def test_compiled_evaluation_plays_the_same_episodes_as_the_loop(agent, monkeypatch):
+    def scores(steps_worth_compiling):
+        monkeypatch.setattr(rules, "_STEPS_WORTH_COMPILING", steps_worth_compiling)
+        settings = {"m2a": {"alpha": 0.6}} if agent == "m2a" else None
+        world = "CounterfactualBandit-v0"
+        return aifgym.benchmark(world, [agent], 5, episodes=2, seed=7, settings=settings).scores
+
+    monkeypatch.setattr(rules, "_SEEDS_A_ROLLOUT", 3)
+    looped = scores(np.inf)
+    monkeypatch.setattr(rules, "play_episode", None)
+    assert scores(0).equals(looped)
