@@ -21,7 +21,9 @@ import aifgym
 BANDIT, MASS, MAZE = (
     f"aifgym/{name}-v0" for name in ("CounterfactualBandit", "PointMass2D", "TMaze")
 )
-SUBJECTS, RUNS, STEPS = (8, 80, 800), (1, 1000, 10_000), (150, 1500, 15_000)
+SUBJECTS, SEEDS = ("subjects", (8, 80, 800)), ("seeds", (2, 20, 200))
+RUNS, MANY_RUNS = ("runs", (1, 1000, 10_000)), ("runs", (1, 10_000, 100_000))
+STEPS = ("steps", (150, 1500, 15_000))
 Call = Callable[[], Any]
 
 
@@ -111,117 +113,109 @@ def tournament(seeds: int, _: Path) -> Call:
     return lambda: aifgym.benchmark(BANDIT, "m1,ucb,random", seeds, seed=seed()).summary()
 
 
+def fitting(models: str | None, method: str = "mle") -> Callable[[int, Path], Call]:
+    return on_subjects(lambda data, _: aifgym.fit(models, data, method, seed=seed()))
+
+
+def fitting_mass(name: str) -> Callable[[int, Path], Call]:
+    return on_mass(lambda data, _: aifgym.fit(name, data), name)
+
+
+def save(data: Any, folder: Path) -> None:
+    data.save(folder / "again.npz")
+
+
+def load(_: Any, folder: Path) -> None:
+    aifgym.load_episodes(folder / "data.npz")
+
+
+def read_table(_: Any, folder: Path) -> None:
+    aifgym.read_data(folder / "trials.csv")
+
+
+def read_one_hot(_: Any, folder: Path) -> None:
+    aifgym.read_data(folder / "a.csv", folder / "a_outcomes.csv")
+
+
+def replay(data: Any, _: Path) -> None:
+    aifgym.replay("m4", data, tau=seed() % 20).to_frame()
+
+
+def held_out(data: Any, _: Path) -> None:
+    aifgym.fitting.held_out("m1", data)
+
+
+def simulate(fit: Any, _: Path) -> None:
+    aifgym.simulate(fit, repeats=10, seed=seed())
+
+
+def check(fit: Any, _: Path) -> None:
+    aifgym.fitting.predictive_check(fit, seed=seed())
+
+
+def report(fit: Any, folder: Path) -> None:
+    aifgym.plots.write_report(fit, folder / "report.html")
+
+
+def plot(data: Any, folder: Path) -> None:
+    aifgym.plots.plot_episodes(data).savefig(folder / "a.png")
+
+
+def animate(data: Any, folder: Path) -> None:
+    aifgym.plots.animate(data, folder / "a.gif")
+
+
+# For each feature: the unit, the sizes, and the job or its command line.
 FUNCTIONS = {
-    "gym loop, m4": ("steps", STEPS, gym_loop(BANDIT, "m4")),
-    "gym loop, m4, recorded": ("steps", STEPS, gym_loop(BANDIT, "m4", recorded=True)),
-    "gym loop, efe-full": ("steps", STEPS, gym_loop(MASS, "efe-full")),
-    "gym loop, discrete": ("steps", STEPS, gym_loop(MAZE, "discrete")),
+    "gym loop, m4": (*STEPS, gym_loop(BANDIT, "m4")),
+    "gym loop, m4, recorded": (*STEPS, gym_loop(BANDIT, "m4", recorded=True)),
+    "gym loop, efe-full": (*STEPS, gym_loop(MASS, "efe-full")),
+    "gym loop, discrete": (*STEPS, gym_loop(MAZE, "discrete")),
+    "gym loop, q-learning in 2D": (*STEPS, gym_loop(MASS, "q-learning")),
     "vector loop, m4, recorded": ("slots", (8, 1024, 10_240), vector_loop),
-    "rollout, m4": ("runs", RUNS, rollout(BANDIT, "m4")),
-    "rollout, gaussian, returns": (
-        "runs",
-        (1, 10_000, 100_000),
-        rollout(MASS, "gaussian", steps=False),
-    ),
+    "rollout, m4": (*RUNS, rollout(BANDIT, "m4")),
+    "rollout, gaussian, returns": (*MANY_RUNS, rollout(MASS, "gaussian", steps=False)),
     "rollout, efe-full": ("runs", (1, 100, 1000), rollout(MASS, "efe-full")),
-    "rollout, discrete": ("runs", RUNS, rollout(MAZE, "discrete", episodes=10)),
-    "benchmark, 3 agents": ("seeds", (2, 20, 200), tournament),
-    "save": ("subjects", SUBJECTS, on_subjects(lambda d, f: d.save(f / "again.npz"))),
-    "load": ("subjects", SUBJECTS, on_subjects(lambda _, f: aifgym.load_episodes(f / "data.npz"))),
-    "read a trial table": (
-        "subjects",
-        SUBJECTS,
-        on_subjects(lambda _, f: aifgym.read_data(f / "trials.csv")),
-    ),
-    "read one-hot files": (
-        "subjects",
-        SUBJECTS,
-        on_subjects(lambda _, f: aifgym.read_data(f / "a.csv", f / "a_outcomes.csv")),
-    ),
-    "replay to a frame": (
-        "subjects",
-        SUBJECTS,
-        on_subjects(lambda d, _: aifgym.replay("m4", d, tau=seed() % 20).to_frame()),
-    ),
-    "fit, 8 models": ("subjects", SUBJECTS, on_subjects(lambda d, _: aifgym.fit(None, d))),
+    "rollout, discrete": (*RUNS, rollout(MAZE, "discrete", episodes=10)),
+    "benchmark, 3 agents": (*SEEDS, tournament),
+    "save": (*SUBJECTS, on_subjects(save)),
+    "load": (*SUBJECTS, on_subjects(load)),
+    "read a trial table": (*SUBJECTS, on_subjects(read_table)),
+    "read one-hot files": (*SUBJECTS, on_subjects(read_one_hot)),
+    "replay to a frame": (*SUBJECTS, on_subjects(replay)),
+    "fit, 8 models": (*SUBJECTS, fitting(None)),
     "fit, m1 on 80 subjects": ("trials", (22, 220, 2200), long_subjects),
     "read and fit m1, 15 to 150 trials": ("subjects", (100, 1000, 10_000), ragged_subjects),
-    "fit, map, m4": ("subjects", SUBJECTS, on_subjects(lambda d, _: aifgym.fit("m4", d, "map"))),
-    "fit, hierarchical, m2a": (
-        "subjects",
-        SUBJECTS,
-        on_subjects(lambda d, _: aifgym.fit("m2a", d, "hierarchical", seed=seed())),
-    ),
-    "fit, gaussian": ("steps", STEPS, on_mass(lambda d, _: aifgym.fit("gaussian", d))),
-    "fit, efe-full": (
-        "steps",
-        (15, 150, 1500),
-        on_mass(lambda d, _: aifgym.fit("efe-full", d), "efe-full"),
-    ),
+    "fit, switching": (*SUBJECTS, fitting("switching")),
+    "fit, novelty": (*SUBJECTS, fitting("novelty")),
+    "fit, map, m4": (*SUBJECTS, fitting("m4", "map")),
+    "fit, hierarchical, m2a": (*SUBJECTS, fitting("m2a", "hierarchical")),
+    "fit, gaussian": (*STEPS, fitting_mass("gaussian")),
+    "fit, efe-full": (*STEPS, fitting_mass("efe-full")),
     "fit, discrete, 10 runs": ("episodes", (5, 50, 500), discrete_fit),
-    "held-out, m1": (
-        "subjects",
-        SUBJECTS,
-        on_subjects(lambda d, _: aifgym.fitting.held_out("m1", d)),
-    ),
-    "simulate, 10 repeats": (
-        "subjects",
-        SUBJECTS,
-        on_fit(lambda fit, _: aifgym.simulate(fit, repeats=10, seed=seed())),
-    ),
-    "predictive check": (
-        "subjects",
-        SUBJECTS,
-        on_fit(lambda fit, _: aifgym.fitting.predictive_check(fit, seed=seed())),
-    ),
-    "report": (
-        "subjects",
-        SUBJECTS,
-        on_fit(lambda fit, f: aifgym.plots.write_report(fit, f / "report.html")),
-    ),
-    "plot": (
-        "steps",
-        STEPS,
-        on_mass(lambda d, f: aifgym.plots.plot_episodes(d).savefig(f / "a.png")),
-    ),
-    "animation": ("steps", STEPS, on_mass(lambda d, f: aifgym.plots.animate(d, f / "a.gif"))),
+    "held-out, m1": (*SUBJECTS, on_subjects(held_out)),
+    "simulate, 10 repeats": (*SUBJECTS, on_fit(simulate)),
+    "predictive check": (*SUBJECTS, on_fit(check)),
+    "report": (*SUBJECTS, on_fit(report)),
+    "plot": (*STEPS, on_mass(plot)),
+    "animation": (*STEPS, on_mass(animate)),
 }
 COMMANDS = {
-    "aifgym run": (
-        "runs",
-        RUNS,
-        f"run {MASS} gaussian --runs {{n}} --seed {{seed}} --plot {{f}}/a.png",
-    ),
-    "aifgym fit": ("subjects", SUBJECTS, "fit {f}/trials.csv --out {f}"),
-    "aifgym replay": (
-        "subjects",
-        SUBJECTS,
-        "replay {f}/trials.csv --agent m4 --out {f}/replay.csv",
-    ),
+    "aifgym run": (*RUNS, "PointMass2D-v0 gaussian --runs {n} --seed {seed} --plot {f}/a.png"),
+    "aifgym fit": (*SUBJECTS, "{f}/trials.csv --out {f}"),
+    "aifgym replay": (*SUBJECTS, "{f}/trials.csv --agent m4 --out {f}/replay.csv"),
     "aifgym simulate": (
-        "subjects",
-        SUBJECTS,
-        "simulate {f}/true.csv --data {f}/trials.csv --repeats 10 --seed {seed} --out {f}/s.csv",
+        *SUBJECTS,
+        "{f}/true.csv --data {f}/trials.csv --repeats 10 --seed {seed} --out {f}/s.csv",
     ),
     "aifgym recover": (
-        "subjects",
-        SUBJECTS,
-        "recover {f}/trials.csv --models m1,m2a --repeats 2 --seed {seed} --out {f}",
+        *SUBJECTS,
+        "{f}/trials.csv --models m1,m2a --repeats 2 --seed {seed} --out {f}",
     ),
-    "aifgym benchmark": (
-        "seeds",
-        (2, 20, 200),
-        f"benchmark {BANDIT} --agents m1,ucb,random --seeds {{n}} --out {{f}}",
-    ),
-    "aifgym demo": ("tours", (1,), "demo --out {f}"),
+    "aifgym benchmark": (*SEEDS, BANDIT + " --agents m1,ucb,random --seeds {n} --out {f}"),
+    "aifgym demo": ("tours", (1,), "--out {f}"),
 }
-SLOW = {
-    "fit, mcmc, m2a": (
-        "subjects",
-        (8, 80),
-        on_subjects(lambda d, _: aifgym.fit("m2a", d, "mcmc", seed=seed())),
-    )
-}
+SLOW = {"fit, mcmc, m2a": ("subjects", (8, 80), fitting("m2a", "mcmc"))}
 
 
 def write_subjects(count: int, folder: Path) -> None:
@@ -235,11 +229,13 @@ def write_subjects(count: int, folder: Path) -> None:
 def cell(name: str, unit: str, size: int) -> str:
     with tempfile.TemporaryDirectory() as text:
         folder = Path(text)
-        if unit == "subjects" and size in SUBJECTS:
+        if unit == "subjects" and size in SUBJECTS[1]:
             write_subjects(size, folder)
         if name in COMMANDS:
             lines = (COMMANDS[name][2].format(n=size, f=folder, seed=seed()) for _ in range(2))
-            runs = [process(*AIFGYM, *line.split(), cache=folder) for line in lines]
+            runs = [
+                process(*AIFGYM, name.split()[1], *line.split(), cache=folder) for line in lines
+            ]
             (cold, warm), megabytes = [run.seconds for run in runs], runs[0].megabytes
         else:
             finished, (cold, warm) = script("features.py", "--cell", name, size, folder)
@@ -266,13 +262,8 @@ def main() -> None:
     print_header("Feature", "Sizes", "Small", "Usual", "Ten times")
     for name, (unit, sizes, _) in (FUNCTIONS | COMMANDS | (SLOW if options.mcmc else {})).items():
         if options.only in name:
-            print_row(
-                [
-                    name,
-                    f"{', '.join(map(str, sizes))} {unit}",
-                    *(cell(name, unit, n) for n in sizes),
-                ]
-            )
+            cells = [cell(name, unit, size) for size in sizes]
+            print_row([name, f"{', '.join(map(str, sizes))} {unit}", *cells])
 
 
 if __name__ == "__main__":

@@ -107,15 +107,13 @@ def simulated_subjects(subjects: int, trials: int = 220, seed: int | None = None
 
 
 def print_row(cells: Sequence[Any]) -> None:
-    texts = (
-        f"{c:,.0f}"
-        if isinstance(c, float) and c >= 100
-        else f"{c:.3g}"
-        if isinstance(c, float)
-        else str(c)
-        for c in cells
-    )
-    print(f"| {' | '.join(texts)} |", flush=True)
+    print(f"| {' | '.join(map(_text, cells))} |", flush=True)
+
+
+def _text(cell: Any) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    return f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}"
 
 
 def print_header(*names: str) -> None:

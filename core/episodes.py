@@ -14,6 +14,8 @@ from aifgym.task import Task
 MISSED = -1
 """The action of a trial on which the subject chose no arm."""
 PER_OBSERVATION = ("observations", "infos")
+STRUCTURE = ("block", "context", "trial")
+"""The columns of a trial table that say where a trial belongs."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,6 +110,11 @@ class Episodes:
     @property
     def run_lengths(self) -> np.ndarray:
         return np.bincount(self.runs, self.lengths).astype(int)
+
+    @property
+    def choice_counts(self) -> np.ndarray:
+        """The number of scored steps in each run."""
+        return self.sum_by_run(self.steps.scored).astype(int)
 
     @property
     def run_of_step(self) -> np.ndarray:

@@ -1,14 +1,21 @@
 """Predictive checks: does a fitted model behave as the people did?"""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from aifgym.episodes import MISSED, Episodes
+from aifgym.episodes import Episodes
+from aifgym.errors import whole_number
+from aifgym.fitting.reading.parameters import subject_values
 from aifgym.fitting.results import Fit
-from aifgym.fitting.simulation import simulate
+from aifgym.fitting.simulation import simulate_values
 from aifgym.fitting.summary import trial_outcomes
+from aifgym.noise import Stream, checked_seed, generator
+from aifgym.rollouts.loop import single_env
+
+MAX_REPEATS = 100_000
 
 
 class PredictiveCheck(NamedTuple):
@@ -23,32 +30,32 @@ def predictive_check(
     fit: Fit, model: Any = None, repeats: int = 20, world: Any = None, seed: int = 0
 ) -> PredictiveCheck:
     """Simulate the whole group `repeats` times from `model`, by default the best by this fit."""
-    name = model or fit.comparison()["model"].iloc[0]
-    simulated = simulate(fit, repeats=repeats, model=name, world=world, seed=seed)
-    repeat = simulated.run_of_step // len(fit.data.subjects)
-
-    def beside(statistic: Any) -> pd.DataFrame:
-        real = statistic(fit.data, np.zeros(fit.data.lengths.sum(), int))[0].rename("real")
-        draws = statistic(simulated, repeat)
-        spread = {
-            "simulated": draws.mean(axis=1),
-            "low": draws.quantile(0.05, axis=1),
-            "high": draws.quantile(0.95, axis=1),
-        }
-        return pd.concat([real, pd.DataFrame(spread)], axis=1).sort_index().reset_index()
-
-    stay_rates = beside(_stay_rates) if fit.data.task.shows_arms else None
-    return PredictiveCheck(simulated.metadata["agent"], beside(_mean_rewards), stay_rates)
+    chosen, data, values = subject_values(fit, fit.data, model or fit.comparison()["model"].iloc[0])
+    world = None if world is None else single_env(world)
+    statistics = [_mean_rewards, _stay_rates] if data.task.shows_arms else [_mean_rewards]
+    random, draws = generator(Stream.SIMULATION, checked_seed(seed)), []
+    # One dataset at a time, so that memory does not grow with the repeats.
+    for own_seed in random.integers(2**62, size=whole_number("repeats", repeats, most=MAX_REPEATS)):
+        simulated = simulate_values(chosen, data, values, world, int(own_seed))
+        draws.append([statistic(simulated) for statistic in statistics])
+    by_statistic = zip(statistics, zip(*draws, strict=True), strict=True)
+    curve, *rates = (_beside(statistic(data), own) for statistic, own in by_statistic)
+    return PredictiveCheck(chosen.name, curve, rates[0] if rates else None)
 
 
-def _mean_rewards(data: Episodes, repeat: np.ndarray) -> pd.DataFrame:
-    steps = pd.DataFrame(
-        {"trial": data.step_in_episode + 1, "repeat": repeat, "reward": data.steps.rewards}
-    )
-    return steps[data.steps.scored].groupby(["trial", "repeat"])["reward"].mean().unstack()
+def _beside(real: pd.Series, simulated: Sequence[pd.Series]) -> pd.DataFrame:
+    draws = pd.concat(simulated, axis=1, sort=True)
+    low, high = (draws.quantile(share, axis=1) for share in (0.05, 0.95))
+    columns = {"real": real, "simulated": draws.mean(axis=1), "low": low, "high": high}
+    return pd.concat(columns, axis=1, sort=True).reset_index()
 
 
-def _stay_rates(data: Episodes, repeat: np.ndarray) -> pd.DataFrame:
+def _mean_rewards(data: Episodes) -> pd.Series:
+    steps = pd.DataFrame({"trial": data.step_in_episode + 1, "reward": data.steps.rewards})
+    return steps[data.steps.scored].groupby("trial")["reward"].mean()
+
+
+def _stay_rates(data: Episodes) -> pd.Series:
     """How often a choice is repeated next, by its outcome and by what the other arms showed.
 
     The forgone outcome is a win if at least half of the unchosen arms that were shown won.
@@ -57,27 +64,14 @@ def _stay_rates(data: Episodes, repeat: np.ndarray) -> pd.DataFrame:
     chosen = steps.actions[:, None] == np.arange(outcomes.shape[1])
     others, others_won = (shown & ~chosen).sum(1), (shown & ~chosen & (outcomes > 0)).sum(1)
     forgone = np.where(others == 0, 0, np.where(2 * others_won >= others, 1, 2))
-    trials = pd.DataFrame(
-        {
-            "obtained": pd.Categorical.from_codes(
-                (steps.rewards <= 0).astype(int), ["win", "loss"]
-            ),
-            "forgone": pd.Categorical.from_codes(forgone, ["not shown", "win", "loss"]),
-            "repeat": repeat,
-            "stay": steps.actions == np.roll(steps.actions, -1),
-        }
-    )
+    trials = {
+        "obtained": pd.Categorical.from_codes((steps.rewards <= 0).astype(int), ["win", "loss"]),
+        "forgone": pd.Categorical.from_codes(forgone, ["not shown", "win", "loss"]),
+        "stay": steps.actions == np.roll(steps.actions, -1),
+    }
     # Only where the same episode goes on with a free choice, in which staying is possible.
-    counts = (
-        (steps.actions != MISSED)
-        & (shown & chosen).any(1)
-        & np.roll(steps.scored & (data.step_in_episode > 0), -1)
-    )
+    counts = (shown & chosen).any(1) & np.roll(steps.scored & (data.step_in_episode > 0), -1)
     if steps.available is not None:
         counts &= (chosen & np.roll(steps.available, -1, axis=0)).any(1)
-    return (
-        trials[counts]
-        .groupby(["obtained", "forgone", "repeat"], observed=True)["stay"]
-        .mean()
-        .unstack()
-    )
+    kinds = pd.DataFrame(trials)[counts].groupby(["obtained", "forgone"], observed=True)
+    return kinds["stay"].mean()

@@ -10,12 +10,13 @@ import pandas as pd
 from aifgym.agents import Model
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
-from aifgym.fitting.coordinates import Coordinates
-from aifgym.fitting.estimation import find_models, fit, prepare_models, with_choices
-from aifgym.fitting.group_prior import at_logits
+from aifgym.fitting.estimation import fit
+from aifgym.fitting.methods.group_prior import at_logits
+from aifgym.fitting.optimising.coordinates import Coordinates
+from aifgym.fitting.preparing import find_models, prepare_models, with_choices
 from aifgym.fitting.reading.parameters import subject_values
 from aifgym.fitting.reading.sources import read_data
-from aifgym.fitting.results import HIGHER, LOWER
+from aifgym.fitting.results import HIGHER, LOWER, Fit
 from aifgym.fitting.simulation import check_repeats, require_source, simulate_values
 from aifgym.noise import Stream, checked_seed, generator
 
@@ -60,9 +61,8 @@ class Recovery:
             matrix = pd.DataFrame({n: own[n] - own[f"true_{n}"] for n in model.free}).corr()
             for i, j in zip(*np.triu_indices(len(matrix), 1), strict=True):
                 rows.append((model.name, model.free[i], model.free[j], matrix.iloc[i, j]))
-        return pd.DataFrame(
-            rows, columns=["model", "parameter", "other", "error correlation (nearer 0 is better)"]
-        )
+        columns = ["model", "parameter", "other", "error correlation (nearer 0 is better)"]
+        return pd.DataFrame(rows, columns=columns)
 
     def confusion(self) -> pd.DataFrame:
         """P(best-fitting model | generating model). Rows sum to 1."""
@@ -110,46 +110,44 @@ def recover(
     require_source(data, world)
     if from_prior and fits is not None:
         raise AifgymError("Take the true parameters from fits or from the prior, not both.")
-    changes: dict[str, Any] = {k: fit_options.pop(k, ()) for k in ("free", "bounds", "tie", "fix")}
+    changes = {key: fit_options.pop(key, ()) for key in ("options", "free", "bounds", "tie", "fix")}
     models, generating = _models(data, generate, models, changes)
     if fits is None and not from_prior:
         fits = fit(models, data, **fit_options)
     tables, winners = [], []
     for index, model in enumerate(generating):
-        if from_prior:
-            random = generator(Stream.PRIOR, seed, index)
-            source, true = data, _draw_from_prior(model, data, repeats, random)
-        else:
-            _, source, values = subject_values(fits, data, model)
-            true = np.tile(values, (repeats, 1))
+        source, true = _truth(model, data, fits, repeats, generator(Stream.PRIOR, seed, index))
         own_seed = int(generator(Stream.SIMULATION, seed, index).integers(2**62))
         refit = fit(models, simulate_values(model, source, true, world, own_seed), **fit_options)
-        repeat, run = np.divmod(np.arange(len(refit.table)) // len(models), len(source.subjects))
-        labels = {
-            "subject": np.array(source.subjects, object)[run],
-            "repeat": repeat + 1,
-            "generating_model": model.name,
-        }
-        truth = {
-            f"true_{n}": column.repeat(len(models))
-            for n, column in zip(model.agent.declared_parameters(), true.T, strict=True)
-        }
-        tables.append(refit.table.assign(**labels, **truth))
-        winners.append(
-            pd.DataFrame(
-                {"generating_model": model.name, "best_model": refit.log_evidence().idxmax(axis=1)}
-            )
-        )
+        tables.append(_beside_truth(refit, model, source, true))
+        best = refit.log_evidence().idxmax(axis=1)
+        winners.append(pd.DataFrame({"generating_model": model.name, "best_model": best}))
+    settings = refit.settings | {"method": refit.method, "criterion": refit.criterion}
     origin = "the priors" if from_prior else "fits to the data"
-    settings = refit.settings | {
-        "method": refit.method,
-        "criterion": refit.criterion,
-        "repeats": repeats,
-        "seed": seed,
-        "true values": origin,
-    }
-    return Recovery(
-        pd.concat(tables, ignore_index=True), models, generating, data, settings, pd.concat(winners)
+    settings |= {"repeats": repeats, "seed": seed, "true values": origin}
+    table = pd.concat(tables, ignore_index=True)
+    return Recovery(table, models, generating, data, settings, pd.concat(winners))
+
+
+def _truth(
+    model: Model, data: Episodes, fits: Any, repeats: int, random: np.random.Generator
+) -> tuple[Episodes, np.ndarray]:
+    """The subjects to simulate, and a row of parameters for each repeat of each."""
+    if fits is None:
+        return data, _draw_from_prior(model, data, repeats, random)
+    _, source, values = subject_values(fits, data, model)
+    return source, np.tile(values, (repeats, 1))
+
+
+def _beside_truth(refit: Fit, model: Model, source: Episodes, true: np.ndarray) -> pd.DataFrame:
+    dataset = np.arange(len(refit.table)) // len(refit.models)
+    repeat, run = np.divmod(dataset, len(source.subjects))
+    names = (f"true_{name}" for name in model.agent.declared_parameters())
+    return refit.table.assign(
+        subject=np.array(source.subjects, object)[run],
+        repeat=repeat + 1,
+        generating_model=model.name,
+        **dict(zip(names, true[dataset].T, strict=True)),
     )
 
 
@@ -158,9 +156,8 @@ def _models(
 ) -> tuple[list[Model], list[Model]]:
     by_name = {model.name: model for model in find_models(wanted, data)}
     sources = list(by_name.values()) if generate is None else find_models(generate, data, by_name)
-    models = prepare_models(
-        list((by_name | {m.name: m for m in sources}).values()), data, **changes
-    )
+    by_name |= {model.name: model for model in sources}
+    models = prepare_models(list(by_name.values()), data, **changes)
     prepared = {model.name: model for model in models}
     return models, [prepared[model.name] for model in sources]
 

@@ -1,6 +1,5 @@
 """Replaying recorded behaviour through an agent."""
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +10,10 @@ import pandas as pd
 from aifgym.agents import Model
 from aifgym.agents.catalogue import ModelLike, find_model
 from aifgym.agents.checker import check_unless_built_in
-from aifgym.episodes import MISSED, Episodes, index_within
+from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
 from aifgym.files import PathLike, write_table
+from aifgym.fitting.frames import flat_columns, in_subjects_order, step_columns, with_carried
 from aifgym.fitting.reading.parameters import subject_values
 from aifgym.fitting.reading.sources import read_data
 from aifgym.fitting.summary import arm_labels
@@ -47,9 +47,8 @@ class Replay:
         data, blanks = self.data, self._runtime.blank_beliefs
         names = tuple(name for name, x in blanks.items() if x.size <= MAX_FRAME_COLUMNS_A_BELIEF)
         found = walk(self._runtime, data, self.values, names, probabilities=True)
-        labels = (
-            arm_labels(data) if isinstance(data.task.action_space, gym.spaces.Discrete) else None
-        )
+        discrete = isinstance(data.task.action_space, gym.spaces.Discrete)
+        labels = arm_labels(data) if discrete else None
         columns = step_columns(data) | {"reward": data.steps.rewards, "scored": data.steps.scored}
         columns |= {"log_likelihood": self.log_probs}
         if "probabilities" in found:
@@ -90,56 +89,3 @@ def _by_subject(value: Any, data: Episodes) -> Any:
         named = value.rename(index=str)
         return named[list(data.subjects)] if set(named.index) >= set(data.subjects) else value
     return value
-
-
-def step_columns(data: Episodes) -> dict[str, Any]:
-    """Who did what, and when. Choices have the codes that the data use."""
-    steps = data.steps
-    columns = {"subject": np.array(data.subjects, object)[data.run_of_step]}
-    if structure := {
-        k: steps.columns[k] for k in ("block", "context", "trial") if k in steps.columns
-    }:
-        columns |= {"trial": data.step_in_run + 1} | structure
-    else:
-        if len(data) > len(data.subjects):
-            columns["episode"] = index_within(np.bincount(data.runs)).repeat(data.lengths) + 1
-        columns["trial"] = data.step_in_episode + 1
-    if "arms" not in data.metadata:
-        return columns | flat_columns(
-            {"choice" if data.task.shows_arms else "action": steps.actions}
-        )
-    codes = np.array([*arm_labels(data), ""], object)
-    return columns | {"choice": codes[np.where(steps.actions == MISSED, -1, steps.actions)]}
-
-
-def flat_columns(arrays: Mapping[str, np.ndarray], arms: list[str] | None = None) -> dict[str, Any]:
-    """A column an element. A last axis of arms takes their labels; other axes count from 0."""
-    columns = {}
-    for name, array in arrays.items():
-        for index in np.ndindex(array.shape[1:]):
-            labels = list(map(str, index))
-            if arms and array.shape[1:][-1:] == (len(arms),):
-                labels[-1] = arms[index[-1]]
-            columns["_".join([name, *labels])] = array[(slice(None), *index)]
-    return columns
-
-
-def with_carried(data: Episodes, columns: dict[str, Any]) -> dict[str, Any]:
-    carried = {
-        n: c for n, c in data.steps.columns.items() if n not in ("block", "context", "trial")
-    }
-    return columns | {f"data_{n}" if n in columns else n: column for n, column in carried.items()}
-
-
-def in_subjects_order(data: Episodes, columns: dict[str, Any]) -> pd.DataFrame:
-    """The frame, with columns of plain numbers, such as reaction times, as numbers."""
-    order = np.lexsort((data.step_in_run, data.run_of_step))
-    frame = pd.DataFrame({name: column[order] for name, column in columns.items()})
-    for name in frame.columns[1:][[dtype.kind == "O" for dtype in frame.dtypes.iloc[1:]]]:
-        texts = pd.Series(frame[name].unique())
-        plain = texts.str.fullmatch(r"(-?(0|[1-9]\d{0,14})(\.\d+)?)?")
-        if plain.all():
-            numbers = pd.to_numeric(frame[name].replace("", None))
-            whole = numbers.hasnans and not texts.str.contains(".", regex=False).any()
-            frame[name] = numbers.astype("Int64") if whole else numbers
-    return frame

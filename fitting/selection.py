@@ -29,26 +29,35 @@ def select_models(log_evidence: Any) -> Selection:
         raise AifgymError(f"log_evidence must be numbers, subjects by models ({error}).") from error
     if evidence.ndim != 2 or not evidence.size:
         raise AifgymError(f"log_evidence must be subjects by models, not shape {evidence.shape}.")
-    for subject, model in np.argwhere(~np.isfinite(evidence)):
+    if not np.isfinite(evidence).all():
+        subject, model = np.argwhere(~np.isfinite(evidence))[0]
         raise AifgymError(
             f"log_evidence[{subject}, {model}] is not finite. Leave that subject out."
         )
     evidence -= evidence.max(axis=1, keepdims=True)
-    count = evidence.shape[1]
-    alpha = np.ones(count)
+    alpha, posterior = _variational_bayes(evidence)
+    bor, xp = _omnibus_risk(evidence, alpha, posterior), _exceedance(alpha)
+    pxp = (1 - bor) * xp + bor / len(alpha)
+    return Selection(alpha, alpha / alpha.sum(), xp, pxp, bor, posterior)
+
+
+def _variational_bayes(evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    alpha = np.ones(evidence.shape[1])
     for _ in range(100_000):
         posterior = special.softmax(evidence + special.digamma(alpha), axis=1)
         alpha, previous = 1 + posterior.sum(axis=0), alpha
         if np.abs(alpha - previous).max() < 1e-9:
             break
+    return alpha, posterior
+
+
+def _omnibus_risk(evidence: np.ndarray, alpha: np.ndarray, posterior: np.ndarray) -> float:
     # At the optimum the free energy's terms in the expected log-frequencies cancel.
+    log_beta = special.gammaln(alpha).sum() - special.gammaln(alpha.sum())
     differing = (posterior * evidence + special.entr(posterior)).sum()
-    differing += (
-        special.gammaln(alpha).sum() - special.gammaln(alpha.sum()) + special.gammaln(count)
-    )
-    equal = (special.logsumexp(evidence, axis=1) - np.log(count)).sum()
-    bor, xp = float(special.expit(equal - differing)), _exceedance(alpha)
-    return Selection(alpha, alpha / alpha.sum(), xp, (1 - bor) * xp + bor / count, bor, posterior)
+    differing += log_beta + special.gammaln(len(alpha))
+    equal = (special.logsumexp(evidence, axis=1) - np.log(len(alpha))).sum()
+    return float(special.expit(equal - differing))
 
 
 def _exceedance(alpha: np.ndarray) -> np.ndarray:

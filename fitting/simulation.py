@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aifgym.agents import Model
-from aifgym.episodes import Episodes
+from aifgym.episodes import STRUCTURE, Episodes
 from aifgym.errors import AifgymError, whole_number
 from aifgym.fitting.reading.parameters import subject_values
 from aifgym.fitting.reading.sources import read_data
@@ -43,9 +43,8 @@ def simulate(
     """
     if data is None and not hasattr(fits, "models"):
         raise AifgymError("Give the data too: simulation uses each subject's own outcomes.")
-    chosen, data, values = subject_values(
-        fits, fits.data if data is None else read_data(data), model
-    )
+    data = fits.data if data is None else read_data(data)
+    chosen, data, values = subject_values(fits, data, model)
     check_repeats(data, repeats)
     return simulate_values(chosen, data, np.tile(values, (repeats, 1)), world, checked_seed(seed))
 
@@ -55,12 +54,8 @@ def check_repeats(data: Episodes, repeats: int) -> None:
     whole_number("The number of trials to simulate", steps, most=MAX_SIMULATED_STEPS)
 
 
-def can_simulate_alone(data: Episodes) -> bool:
-    return data.task.shows_arms and feedback_kind(data) == "full"
-
-
 def require_source(data: Episodes, world: Any) -> None:
-    if world is None and not can_simulate_alone(data):
+    if world is None and not (data.task.shows_arms and feedback_kind(data) == "full"):
         raise AifgymError(
             "These data do not say what other actions would have led to, such as the outcomes of "
             "unchosen arms. Give a world to draw from, with --world and --world-set (world=env)."
@@ -75,35 +70,23 @@ def simulate_values(
     repeat, source = np.divmod(np.arange(len(values)), len(data.subjects))
     random = generator(Stream.SIMULATION, seed)
     if world is None:
-        copies = data.select(source)
-        found = walk(
-            model.runtime(data.task),
-            copies,
-            values,
-            uniforms=random.random(len(copies.steps.scored)),
-        )
-        # Other columns, such as reaction times, belong to the real choices.
-        structure = {
-            k: c for k, c in copies.steps.columns.items() if k in ("block", "context", "trial")
-        }
-        simulated = copies.with_steps(
-            actions=found["actions"],
-            rewards=found["rewards"],
-            log_probs=found["log_probs"],
-            columns=structure,
-            beliefs={},
-        )
+        simulated = _on_own_outcomes(model, data.select(source), values, random)
     else:
         simulated = _in_world(model, data, values, single_env(world), int(random.integers(2**62)))
-    names = tuple(
-        f"{data.subjects[run]}#{number + 1}" for run, number in zip(source, repeat, strict=True)
-    )
-    about = (
-        simulated.metadata
-        | model.describe(data.task, values)
-        | {"seed": seed, "repeats": int(repeat[-1]) + 1}
-    )
-    return replace(simulated, subjects=names, metadata=about)
+    names = [f"{data.subjects[run]}#{n + 1}" for run, n in zip(source, repeat, strict=True)]
+    about = model.describe(data.task, values) | {"seed": seed, "repeats": int(repeat[-1]) + 1}
+    return replace(simulated, subjects=tuple(names), metadata=simulated.metadata | about)
+
+
+def _on_own_outcomes(
+    model: Model, copies: Episodes, values: np.ndarray, random: np.random.Generator
+) -> Episodes:
+    uniforms = random.random(len(copies.steps.scored))
+    found = walk(model.runtime(copies.task), copies, values, uniforms=uniforms)
+    # Other columns, such as reaction times, belong to the real choices.
+    structure = {key: column for key, column in copies.steps.columns.items() if key in STRUCTURE}
+    chosen = {name: found[name] for name in ("actions", "rewards", "log_probs")}
+    return copies.with_steps(**chosen, columns=structure, beliefs={})
 
 
 def _in_world(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: int) -> Episodes:
@@ -114,26 +97,22 @@ def _in_world(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: 
             f"{data.task.action_space}."
         )
     _compare_rewards(Task.of(env), data)
-    names = list(model.agent.declared_parameters())
-    # The values come from a fit, whatever was fixed or bounded in it.
-    loose = Model(model.name, model.agent, options=model.options)
-    reach = {
-        n: (min(p.low, v.min()), max(p.high, v.max()))
-        for (n, p), v in zip(loose.parameters(Task.of(env)).items(), values.T, strict=True)
-    }
+    swept = dict(zip(model.agent.declared_parameters(), values.T, strict=True))
+    loose = _allowing(swept, model, Task.of(env))
     episodes = int(np.median(np.bincount(data.runs)))
-    played = rollout(
-        env,
-        loose.changed(bounds=reach),
-        len(values),
-        episodes,
-        seed,
-        True,
-        False,
-        **dict(zip(names, values.T, strict=True)),
-    )
+    played = rollout(env, loose, len(values), episodes, seed, steps=True, details=False, **swept)
     labels = {"arms": data.metadata["arms"]} if "arms" in data.metadata else {}
     return replace(played, restarts=data.restarts, metadata=played.metadata | labels)
+
+
+def _allowing(values: dict[str, np.ndarray], model: Model, task: Task) -> Model:
+    """The values come from a fit, so they stand, whatever was fixed or bounded in it."""
+    loose = Model(model.name, model.agent, options=model.options)
+    bounds = {
+        name: (min(parameter.low, values[name].min()), max(parameter.high, values[name].max()))
+        for name, parameter in loose.parameters(task).items()
+    }
+    return loose.changed(bounds=bounds)
 
 
 def _compare_rewards(world: Task, data: Episodes) -> None:
@@ -141,8 +120,8 @@ def _compare_rewards(world: Task, data: Episodes) -> None:
         return
     if (kind := feedback_kind(data)) not in ("mixed", world.facts["feedback"]):
         raise AifgymError(
-            f"The data have {kind} feedback, but the world has not. Add --world-set "
-            f"feedback={kind}."
+            f"The data have {kind} feedback, but the world has not. "
+            f"Add --world-set feedback={kind}."
         )
     theirs, ours = (task.facts.get("reward_scale", 1.0) for task in (world, data.task))
     if not 0.1 < theirs / ours < 10:

@@ -28,13 +28,13 @@ def held_out(
     test, frames = data.with_steps(scored=scored & later), []
     for model in fitted.models:
         replayed = replay(model, test, fits=fitted)
-        columns: dict[str, Any] = {"subject": replayed.data.subjects, "model": model.name}
-        columns["held_out_choices"] = replayed.data.sum_by_run(replayed.data.steps.scored).astype(
-            int
-        )
-        frames.append(
-            pd.DataFrame(columns | {"held_out_log_likelihood" + HIGHER: replayed.log_likelihood})
-        )
+        columns = {
+            "subject": replayed.data.subjects,
+            "model": model.name,
+            "held_out_choices": replayed.data.choice_counts,
+            "held_out_log_likelihood" + HIGHER: replayed.log_likelihood,
+        }
+        frames.append(pd.DataFrame(columns))
     return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
 
 
@@ -48,7 +48,8 @@ def _later(data: Episodes, share: float, blocks: bool) -> np.ndarray:
         position = position.groupby([by_run, block]).transform("min")
     rank = position.groupby(by_run).rank(method="dense")
     count = rank.groupby(by_run).transform("max")
-    for step in np.flatnonzero(count < 2):
+    if count.min() < 2:
+        step = count.argmin()
         unit = "block" if blocks else "trial"
         raise AifgymError(
             f"Subject {data.subjects[by_run[step]]} has one {unit}, so none can be held out."

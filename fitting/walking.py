@@ -1,6 +1,7 @@
 """Taking an agent through recorded rows, to read off its beliefs or to let it choose anew."""
 
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -8,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from aifgym.agents.agent import State
 from aifgym.agents.compiling.devices import compiled, to_numpy
-from aifgym.agents.compiling.fusion import one_kernel
+from aifgym.agents.compiling.fusion import loop_body, one_kernel
 from aifgym.agents.distributions import Softmax
 from aifgym.agents.runtime import Runtime
 from aifgym.episodes import Episodes
@@ -44,15 +46,14 @@ def walk(
     kernel, rows, runs = _kernel(runtime, beliefs, probabilities), rows_of(data), data.run_of_step
     state, pieces = runtime.blank_state, []
     for first in range(0, total, size):
-        inputs = jax.tree.map(
-            lambda array, part=np.s_[first : first + size]: array[part], (rows, runs, uniforms)
-        )
+        inputs = jax.tree.map(itemgetter(slice(first, first + size)), (rows, runs, uniforms))
         piece_rows, piece_runs, piece_uniforms = padded(inputs, size)
         state, found = to_numpy(kernel(state, piece_rows, values[piece_runs], piece_uniforms))
         pieces.append(found)
     found = jax.tree.map(lambda *parts: np.concatenate(parts)[:total], *pieces)
     entered_sound = found.pop("sound") & ~np.isnan(found["log_probs"])
-    for step in np.flatnonzero(~(entered_sound & found.pop("sound_after"))):
+    if not (sound := entered_sound & found.pop("sound_after")).all():
+        step = sound.argmin()
         raise _divergence(runtime, data, values, rows, step, entered_sound[step])
     return found
 
@@ -64,21 +65,14 @@ def _kernel(runtime: Runtime, names: tuple[str, ...], probabilities: bool) -> An
         state = entering(runtime, values, state, row)
         policy = runtime.policy(values, state, row.available)
         if uniform is not None:
-            action = jnp.where(row.scored, runtime.sample(policy, uniform[None]), row.step.action)
-            reward = jnp.where(
-                row.scored, row.step.observation["outcomes"][action], row.step.reward
-            )
-            row = row._replace(step=row.step._replace(action=action, reward=reward))
+            row = _choosing(runtime.sample(policy, uniform[None]), row)
         after = runtime.update(values, state, row.step)
-        before_beliefs, after_beliefs = (
-            runtime.beliefs(values, s) if names else {} for s in (state, after)
-        )
-        late = runtime.agent.outcome_beliefs
+
         found = {
             "log_probs": scored_log_prob(runtime, policy, row),
             "actions": row.step.action,
             "rewards": row.step.reward,
-            "beliefs": {n: (after_beliefs if n in late else before_beliefs)[n] for n in names},
+            "beliefs": _beliefs(runtime, names, values, state, after),
             "sound": runtime.is_sound(state, policy),
             "sound_after": runtime.is_sound(after),
         }
@@ -86,7 +80,23 @@ def _kernel(runtime: Runtime, names: tuple[str, ...], probabilities: bool) -> An
             found["probabilities"] = jnp.exp(policy.log_probs)
         return after, found
 
-    return compiled(one_kernel(lambda state, *inputs: jax.lax.scan(one_row, state, inputs)))
+    body = loop_body(one_row)
+    return compiled(one_kernel(lambda state, *inputs: jax.lax.scan(body, state, inputs)))
+
+
+def _choosing(arm: Array, row: Rows) -> Rows:
+    """The row with this arm in place of the subject's free choice."""
+    action = jnp.where(row.scored, arm, row.step.action)
+    reward = jnp.where(row.scored, row.step.observation["outcomes"][action], row.step.reward)
+    return row._replace(step=row.step._replace(action=action, reward=reward))
+
+
+def _beliefs(runtime: Runtime, names: tuple[str, ...], values: Array, *states: State) -> State:
+    if not names:
+        return {}
+    before, after = (runtime.beliefs(values, state) for state in states)
+    late = runtime.agent.outcome_beliefs
+    return {name: (after if name in late else before)[name] for name in names}
 
 
 def _divergence(

@@ -9,7 +9,7 @@ from aifgym.agents.point_mass.base import is_point_mass
 from aifgym.episodes import MISSED, Episodes
 from aifgym.errors import AifgymError
 from aifgym.files import PathLike, replacing
-from aifgym.fitting.replaying import in_subjects_order, step_columns, with_carried
+from aifgym.fitting.frames import in_subjects_order, step_columns, with_carried
 from aifgym.fitting.summary import trial_outcomes
 
 

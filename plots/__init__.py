@@ -1,8 +1,9 @@
 """Figures, animations and reports. Plot functions return Matplotlib figures and need no display."""
 
 from aifgym.plots.animation import animate
+from aifgym.plots.bandit import plot_bandit
 from aifgym.plots.canvas import save_figure
-from aifgym.plots.choices import plot_bandit, plot_discrete
+from aifgym.plots.discrete import plot_discrete
 from aifgym.plots.episode import plot_episodes
 from aifgym.plots.fits import plot_comparison, plot_parameters, plot_predictive
 from aifgym.plots.point_mass import plot_point_mass

@@ -1,5 +1,6 @@
 """The point mass in the plane, as a GIF."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
 from aifgym.files import PathLike, replacing
 from aifgym.plots.canvas import BLUE, GREEN, RED, finish, panels
-from aifgym.plots.point_mass import Trace
+from aifgym.plots.trace import Trace
 from aifgym.task import Task
 
 FRAMES, FRAME_MILLISECONDS = 100, 60
@@ -30,9 +31,31 @@ def check_animation(task: Task, path: PathLike) -> None:
 def animate(episodes: Episodes, path: PathLike, episode: int = 0) -> None:
     """Write the mass, its target, and the belief with its two-sigma ellipse."""
     check_animation(episodes.task, path)
-    trace = Trace(episodes, episode)
+    frames = list(_frames(Trace(episodes, episode)))
+    palette = frames[len(frames) // 2].quantize(64)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    options = {"duration": FRAME_MILLISECONDS, "loop": 0, "optimize": False}
+    with replacing(path) as temporary:
+        first.save(temporary, "GIF", save_all=True, append_images=rest, **options)
+
+
+def _frames(trace: Trace) -> Iterator[Image.Image]:
+    """The axes are drawn once, and each frame adds only what moves."""
     figure, (axes,) = panels(1, size=(5.0, 4.6))
     canvas: Any = figure.canvas
+    moving = _stage(axes, trace)
+    canvas.draw()
+    background = canvas.copy_from_bbox(figure.bbox)
+    for step in np.unique(np.linspace(0, len(trace.time) - 1, FRAMES).astype(int)):
+        _move(moving, trace, step)
+        canvas.restore_region(background)
+        for artist in moving.values():
+            axes.draw_artist(artist)
+        yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def _stage(axes: Any, trace: Trace) -> dict[str, Any]:
+    """Set the axes up, and return the artists that will move."""
     moving = {
         "path": axes.plot([], [], color=BLUE, lw=1)[0],
         "target": axes.plot([], [], "*", color=GREEN, ms=16, label="target")[0],
@@ -44,36 +67,15 @@ def animate(episodes: Episodes, path: PathLike, episode: int = 0) -> None:
         moving["belief"] = axes.plot([], [], "+", color=RED, ms=9, label="belief")[0]
         extent.append(trace.beliefs["mean"])
     if trace.sigma is not None:
-        moving["ellipse"] = axes.add_patch(
-            Ellipse((0, 0), 0, 0, color=RED, alpha=0.2, label="two sigma")
-        )
+        ellipse = Ellipse((0, 0), 0, 0, color=RED, alpha=0.2, label="two sigma")
+        moving["ellipse"] = axes.add_patch(ellipse)
         extent += [trace.beliefs["mean"] + sign * 2 * trace.sigma for sign in (-1, 1)]
     axes.update_datalim(np.concatenate(extent))
     axes.set_aspect("equal", adjustable="datalim")
     axes.autoscale_view()
     finish(axes, trace.title, "axis 1", "axis 2")
     axes.legend(loc="lower right", fontsize="small")
-    # The axes are drawn once, and each frame adds only what moves.
-    canvas.draw()
-    background, frames = canvas.copy_from_bbox(figure.bbox), []
-    for step in np.unique(np.linspace(0, len(trace.time) - 1, FRAMES).astype(int)):
-        _move(moving, trace, step)
-        canvas.restore_region(background)
-        for artist in moving.values():
-            axes.draw_artist(artist)
-        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
-    palette = frames[len(frames) // 2].quantize(64)
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    with replacing(path) as temporary:
-        first.save(
-            temporary,
-            "GIF",
-            save_all=True,
-            append_images=rest,
-            duration=FRAME_MILLISECONDS,
-            loop=0,
-            optimize=False,
-        )
+    return moving
 
 
 def _move(artists: dict[str, Any], trace: Trace, step: int) -> None:

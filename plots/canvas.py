@@ -39,6 +39,15 @@ def finish(axes: Any, title: str, x: str = "", y: str = "") -> None:
         axes.legend(fontsize="small", ncols=1 + (len(labels) > 3), framealpha=0.8)
 
 
+def band(axes: Any, x: Any, low: Any, high: Any, colour: str, label: str | None = None) -> None:
+    axes.fill_between(x, low, high, color=colour, alpha=0.2, lw=0, label=label)
+
+
+def legend_below(axes: Any, columns: int) -> None:
+    """For axes whose lines leave no corner free."""
+    axes.legend(fontsize="small", ncols=columns, loc="upper center", bbox_to_anchor=(0.5, -0.2))
+
+
 def plain(text: object) -> str:
     """Keep users' text from being read as mathematics."""
     return str(text).replace("$", r"\$")

@@ -4,8 +4,9 @@ from matplotlib.figure import Figure
 
 from aifgym.agents.point_mass.base import is_point_mass
 from aifgym.episodes import Episodes
+from aifgym.plots.bandit import plot_bandit
 from aifgym.plots.canvas import finish, panels
-from aifgym.plots.choices import plot_bandit, plot_discrete
+from aifgym.plots.discrete import plot_discrete
 from aifgym.plots.point_mass import plot_point_mass
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from aifgym.errors import unknown_name
 from aifgym.fitting import Fit, PredictiveCheck
-from aifgym.plots.canvas import BLACK, BLUE, GREEN, finish, panels, plain
+from aifgym.plots.canvas import BLACK, BLUE, GREEN, band, finish, panels, plain
 
 
 def plot_comparison(fit: Fit) -> Figure:
@@ -40,12 +40,8 @@ def plot_parameters(fit: Fit, model: str | None = None) -> Figure:
         share = (rows[parameter] - declared.low) / (declared.high - declared.low)
         axes.plot(share, index + offsets, "o", color=BLUE, ms=3, alpha=0.6)
         axes.plot(share.median(), index, "|", color=BLACK, ms=24)
-        labels.append(
-            plain(
-                f"{parameter} [{declared.low:g}, {declared.high:g}]\nmedian "
-                f"{rows[parameter].median():.3g}"
-            )
-        )
+        bounds, median = f"[{declared.low:g}, {declared.high:g}]", rows[parameter].median()
+        labels.append(plain(f"{parameter} {bounds}\nmedian {median:.3g}"))
     axes.set_yticks(range(len(free)), labels)
     axes.set_xticks([0, 1], ["lower bound", "upper bound"])
     axes.invert_yaxis()
@@ -54,18 +50,12 @@ def plot_parameters(fit: Fit, model: str | None = None) -> Figure:
 
 
 def plot_predictive(check: PredictiveCheck) -> Figure:
-    figure, axes = panels(
-        1 + (check.stay_rates is not None),
-        2,
-        (5.5, 3.4),
-        f"Real behaviour, and simulations of {check.model}",
-    )
+    title = f"Real behaviour, and simulations of {check.model}"
+    figure, axes = panels(1 if check.stay_rates is None else 2, 2, (5.5, 3.4), title)
     curve = check.learning_curve
     axes[0].plot(curve["trial"], curve["real"], color=BLACK, lw=1, label="real")
     axes[0].plot(curve["trial"], curve["simulated"], color=BLUE, lw=1, label="simulated")
-    axes[0].fill_between(
-        curve["trial"], curve["low"], curve["high"], color=BLUE, alpha=0.25, lw=0, label="90% range"
-    )
+    band(axes[0], curve["trial"], curve["low"], curve["high"], BLUE, "90% range")
     finish(axes[0], "Learning curve", "trial", "mean reward")
     if check.stay_rates is not None:
         _stay_rates(axes[1], check.stay_rates)
@@ -77,8 +67,6 @@ def _stay_rates(axes: Any, rates: Any) -> None:
     axes.bar(places, rates["real"], 0.6, color="#cccccc", label="real")
     axes.plot(places, rates["simulated"], "o", color=BLUE, ms=4, label="simulated, with 90% range")
     axes.vlines(places, rates["low"], rates["high"], color=BLUE)
-    axes.set_xticks(
-        places, [f"{a}\n{b}" for a, b in zip(rates["obtained"], rates["forgone"], strict=True)]
-    )
+    axes.set_xticks(places, map("{}\n{}".format, rates["obtained"], rates["forgone"]))
     axes.set_ylim(0, 1.15)
     finish(axes, "Staying with an arm", "obtained outcome (above) and forgone (below)", "stay rate")

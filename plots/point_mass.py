@@ -8,45 +8,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse
 
 from aifgym.episodes import Episodes
-from aifgym.plots.canvas import BLACK, BLUE, COLOURS, GREEN, GREY, RED, finish, panels
+from aifgym.plots.canvas import BLACK, BLUE, COLOURS, GREEN, GREY, RED, band, finish, panels
+from aifgym.plots.trace import Trace
 
 _FREE_ENERGIES = ("F", "accuracy", "complexity", "G")
-
-
-class Trace:
-    """An episode's series, with an entry for each moment at which an action was chosen."""
-
-    def __init__(self, episodes: Episodes, index: int) -> None:
-        steps, physics = episodes.episode(index), episodes.task.facts["physics"]
-        observed, _, self.target = np.split(steps.observations[:-1], 3, axis=1)
-        self.position = steps.infos["position"][:-1] if "position" in steps.infos else observed
-        self.friction = steps.infos["friction"][1:] if "friction" in steps.infos else None
-        self.force = physics["max_force"] * steps.actions.clip(-1, 1)
-        self.time = physics["dt"] * np.arange(len(self.force))
-        self.beliefs, self.axes = steps.beliefs, observed.shape[1]
-        self.title = episodes.metadata.get("agent", "")
-        self.changes: Any = (
-            [] if self.friction is None else np.flatnonzero(np.diff(self.friction)) + 1
-        )
-        self.sigma = None
-        if {"mean", "sigma"} <= self.beliefs.keys():
-            self.sigma = self.beliefs["sigma"].reshape(len(self.time), -1) + 0 * observed
-
-    def ellipse(self, step: int) -> dict[str, Any]:
-        """The two-sigma ellipse of the first two axes, as the properties of a patch."""
-        assert self.sigma is not None
-        covariance = np.diag(self.sigma[step] ** 2)
-        if "covariance" in self.beliefs:
-            covariance = self.beliefs["covariance"][step]
-        variances, directions = np.linalg.eigh(covariance[:2, :2])
-        width, height = 4 * np.sqrt(variances)
-        angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-        return {
-            "center": self.beliefs["mean"][step, :2],
-            "width": width,
-            "height": height,
-            "angle": angle,
-        }
 
 
 def plot_point_mass(episodes: Episodes, episode: int = 0) -> Figure:
@@ -72,19 +37,16 @@ def plot_point_mass(episodes: Episodes, episode: int = 0) -> Figure:
 
 def _position(axes: Any, trace: Trace) -> None:
     for axis, colour in zip(range(trace.axes), COLOURS, strict=False):
-        first = axis == 0
-        axes.plot(
-            trace.time, trace.target[:, axis], "--", color=BLACK, lw=0.8, label="target" * first
-        )
+        hidden = "_" if axis else ""  # Matplotlib leaves such labels out of the legend
+        target = trace.target[:, axis]
+        axes.plot(trace.time, target, "--", color=BLACK, lw=0.8, label=f"{hidden}target")
         axes.plot(trace.time, trace.position[:, axis], color=colour, label=f"position {axis + 1}")
         if "mean" in trace.beliefs:
             mean = trace.beliefs["mean"][:, axis]
-            axes.plot(trace.time, mean, "-.", color=colour, lw=1, label="belief" * first)
+            axes.plot(trace.time, mean, "-.", color=colour, lw=1, label=f"{hidden}belief")
         if trace.sigma is not None:
-            band = mean - 2 * trace.sigma[:, axis], mean + 2 * trace.sigma[:, axis]
-            axes.fill_between(
-                trace.time, *band, color=colour, alpha=0.2, lw=0, label="two sigma" * first
-            )
+            reach = 2 * trace.sigma[:, axis]
+            band(axes, trace.time, mean - reach, mean + reach, colour, f"{hidden}two sigma")
     finish(axes, "Position and belief", "time (s)")
 
 
@@ -101,12 +63,7 @@ def _plane(axes: Any, trace: Trace) -> None:
         patch.set(**trace.ellipse(step))
         axes.add_patch(patch)
     axes.set_aspect("equal", adjustable="datalim")
-    finish(
-        axes,
-        "Path, with two-sigma ellipses" if trace.sigma is not None else "Path",
-        "axis 1",
-        "axis 2",
-    )
+    finish(axes, "Path, with two-sigma ellipses" if ellipses else "Path", "axis 1", "axis 2")
 
 
 def _force(axes: Any, trace: Trace) -> None:
@@ -133,13 +90,5 @@ def _friction(axes: Any, trace: Trace) -> None:
         axes.plot(trace.time, believed, color=RED, label="believed")
     if "friction_sigma" in trace.beliefs:
         reach = 2 * trace.beliefs["friction_sigma"]
-        axes.fill_between(
-            trace.time,
-            believed - reach,
-            believed + reach,
-            color=RED,
-            alpha=0.2,
-            lw=0,
-            label="two sigma",
-        )
+        band(axes, trace.time, believed - reach, believed + reach, RED, "two sigma")
     finish(axes, "Friction", "time (s)")

@@ -14,9 +14,8 @@ def plot_recovery(recovery: Recovery) -> Figure:
     for one, (name, parameter, correlation, *_) in zip(axes, summary.to_numpy(), strict=False):
         own = recovery.own_fits(models[name])
         true = own[f"true_{parameter}"]
-        one.plot(
-            true, own[parameter], ".", color=BLUE, ms=4, alpha=min(0.8, 8 / len(own) ** 0.5), mew=0
-        )
+        opacity = min(0.8, 8 / len(own) ** 0.5)
+        one.plot(true, own[parameter], ".", color=BLUE, ms=4, alpha=opacity, mew=0)
         one.plot(*[[true.min(), true.max()]] * 2, color=BLACK, lw=0.8)
         finish(one, f"{name}: {parameter}\nr = {correlation:.2f}", "true", "recovered")
     return figure
@@ -33,9 +32,8 @@ def plot_confusion(recovery: Recovery) -> Figure:
         one.imshow(matrix, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         for (row, column), share in np.ndenumerate(matrix.to_numpy()):
             text = "" if np.isnan(share) else f"{share:.2f}"
-            one.text(
-                column, row, text, ha="center", va="center", color="white" if share > 0.6 else BLACK
-            )
+            colour = "white" if share > 0.6 else BLACK
+            one.text(column, row, text, ha="center", va="center", color=colour)
         one.set_xticks(range(matrix.shape[1]), map(plain, matrix.columns), rotation=30, ha="right")
         one.set_yticks(range(matrix.shape[0]), map(plain, matrix.index))
         finish(one, title, "best-fitting model", "generating model")

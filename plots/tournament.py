@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from aifgym.plots.canvas import BLACK, BLUE, finish, panels, plain
+from aifgym.plots.canvas import BLACK, BLUE, finish, legend_below, panels, plain
 
 if TYPE_CHECKING:
     from aifgym.rollouts import Standings
@@ -20,14 +20,8 @@ def plot_scores(standings: "Standings") -> Figure:
     axes.plot(centre, rows, "o", color=BLUE, ms=4)
     axes.hlines(rows, summary["low"], summary["high"], color=BLUE)
     for row, value in enumerate(centre):
-        axes.annotate(
-            f"{value:.2f}",
-            (value, row),
-            (0, 5),
-            textcoords="offset points",
-            ha="center",
-            fontsize="small",
-        )
+        above = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
+        axes.annotate(f"{value:.2f}", (value, row), fontsize="small", **above)
     if standings.optimum is not None:
         axes.axvline(standings.optimum, color=BLACK, linestyle="--", lw=0.8, label="optimum")
     axes.set_yticks(rows, map(plain, summary["agent"]))
@@ -42,15 +36,12 @@ def plot_learning(standings: "Standings") -> Figure:
     figure, axes = panels(1 + (not training.empty), 2, (6.0, 3.8), standings.world)
     styles = {}
     for name, curve in within.groupby("agent", sort=False):
-        smoothed = (
-            curve["reward"].rolling(max(1, len(curve) // 40), min_periods=1, center=True).mean()
-        )
-        (line,) = axes[0].plot(
-            curve["step"], smoothed, lw=1, marker="." * (len(curve) < 20), label=plain(name)
-        )
+        window = curve["reward"].rolling(max(1, len(curve) // 40), min_periods=1, center=True)
+        marker = "." if len(curve) < 20 else None
+        (line,) = axes[0].plot(curve["step"], window.mean(), lw=1, marker=marker, label=plain(name))
         styles[name] = {"color": line.get_color(), "linestyle": line.get_linestyle()}
     finish(axes[0], "Within an evaluation episode", "step", "mean reward, smoothed")
-    axes[0].legend(fontsize="small", ncols=4, loc="upper center", bbox_to_anchor=(0.5, -0.18))
+    legend_below(axes[0], columns=4)
     if not training.empty:
         _training(axes[1], training, styles)
     return figure

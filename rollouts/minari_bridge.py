@@ -93,6 +93,6 @@ def _steps(found: list[Any]) -> Steps:
 
 
 def _has_info(episode: Any, name: str) -> bool:
-    value = (episode.infos or {}).get(name)
+    value: Any = (episode.infos or {}).get(name)
     numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
-    return numeric and np.shape(value)[:1] == (len(episode) + 1,)
+    return numeric and value.shape[:1] == (len(episode) + 1,)

@@ -33,37 +33,30 @@ def command(
     from aifgym.rollouts.loop import make_env
 
     output.require_writable(out)
-    grids = {
-        name: values if isinstance(values, list) else [values] for name, values in tune.items()
-    }
-    standings = aifgym.benchmark(
-        make_env(env, **world_set),
-        agents,
-        settings=_by_agent(settings),
-        tune=_by_agent(grids),
-        progress=True,
-        **options,
-    )
+    grids = {name: x if isinstance(x, list) else [x] for name, x in tune.items()}
+    options |= {"settings": _by_agent(settings), "tune": _by_agent(grids), "progress": True}
+    standings = aifgym.benchmark(make_env(env, **world_set), agents, **options)
+    _write(standings, out)
+    if failures := standings.failures:
+        lines = (f"{name} failed, and is left out: {why}" for name, why in failures.items())
+        raise AifgymError("\n".join(lines))
+
+
+def _write(standings: Any, out: Path) -> None:
+    from aifgym import plots
+
     tables = {
         "scores": standings.scores,
         "summary": standings.summary(),
         "improvement": standings.improvement(),
+        "training": standings.training_curves(),
+        "within_episode": standings.episode_curves(),
     }
-    output.write_tables(
-        out,
-        tables
-        | {"training": standings.training_curves(), "within_episode": standings.episode_curves()},
-    )
-    aifgym.plots.save_figure(aifgym.plots.plot_scores(standings), out / "scores.png")
-    aifgym.plots.save_figure(aifgym.plots.plot_learning(standings), out / "learning.png")
+    output.write_tables(out, tables)
+    plots.save_figure(plots.plot_scores(standings), out / "scores.png")
+    plots.save_figure(plots.plot_learning(standings), out / "learning.png")
     output.show(tables["summary"])
     click.echo(f"\nWrote scores.csv, with its tables and figures, in {out}")
-    if standings.failures:
-        raise AifgymError(
-            "\n".join(
-                f"{name} failed, and is left out: {why}" for name, why in standings.failures.items()
-            )
-        )
 
 
 def _by_agent(values: dict[str, Any]) -> dict[str, dict[str, Any]]:

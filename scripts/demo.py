@@ -31,10 +31,8 @@ def command(out: Path) -> None:
 def _point_mass(out: Path) -> None:
     from aifgym import plots, rollout, rollouts
 
-    click.echo(
-        "A point mass whose friction changes. The best 1D return is "
-        f"{rollouts.best_return('PointMass1D-v0'):.2f}."
-    )
+    best = rollouts.best_return("PointMass1D-v0")
+    click.echo(f"A point mass whose friction changes. The best 1D return is {best:.2f}.")
     for world, agent in _POINT_MASS_RUNS:
         played = rollout(f"{world}-v0", agent)
         click.echo(f"  {agent:>13} in {world}: return {played.returns[0]:.2f}")
@@ -47,18 +45,17 @@ def _discrete(out: Path) -> None:
     import numpy as np
 
     from aifgym import agents, plots, rollout
+    from aifgym.envs.tmaze import CUE
 
     click.echo("\nThe novelty of Smith, Friston & Whyte's example, as the counts grow")
     for scale in (1, 10, 100):
         a, s = scale * np.array([[0.25, 1.0], [0.75, 1.0]]), [0.9, 0.1]
-        click.echo(
-            f"  counts x {scale:>3}: novelty {agents.novelty(a, s):.5f}, exact gain "
-            f"{agents.information_gain(a, s):.5f}"
-        )
+        novelty, gain = agents.novelty(a, s), agents.information_gain(a, s)
+        click.echo(f"  counts x {scale:>3}: novelty {novelty:.5f}, exact gain {gain:.5f}")
     played = rollout("TMaze-v0", "discrete", episodes=10)
+    cued = (played.steps.actions[::2] == CUE).sum()
     click.echo(
-        "\nIn the T-maze, the discrete agent goes to the cue first in "
-        f"{(played.steps.actions[::2] == 3).sum()} of 10 episodes."
+        f"\nIn the T-maze, the discrete agent goes to the cue first in {cued} of 10 episodes."
     )
     plots.save_figure(plots.plot_episodes(played), out / "TMaze-discrete.png")
 
@@ -69,10 +66,8 @@ def _bandit(out: Path) -> None:
     from aifgym import fit, fitting, plots, rollout
     from aifgym.files import write_table
 
-    plots.save_figure(
-        plots.plot_episodes(rollout("CounterfactualBandit-v0", "switching")),
-        out / "Bandit-switching.png",
-    )
+    played = rollout("CounterfactualBandit-v0", "switching")
+    plots.save_figure(plots.plot_episodes(played), out / "Bandit-switching.png")
     click.echo(
         "\nForty subjects simulated from m2a on the counterfactual bandit, and eight models fitted"
     )

@@ -4,10 +4,11 @@ from typing import Any
 import click
 
 from aifgym.files import replacing
+from aifgym.scripts import inputs, output
 from aifgym.scripts import options as shared
-from aifgym.scripts import output
 
 _TABLES = ("fits", "comparison", "group", "held_out", "learning_curve", "stay_rates")
+_OPTIONAL_FILES = (*(f"{name}.csv" for name in _TABLES[2:]), "predictive.png", "posterior_*.nc")
 
 
 @click.command("fit")
@@ -25,33 +26,29 @@ def command(data: tuple[Path, ...], **options: Any) -> None:
     from aifgym import fitting
     from aifgym.fitting.simulation import require_source
 
-    out, world = options["out"], shared.make_world(options)
+    out, world, models = options["out"], inputs.make_world(options), options["models"]
     output.require_writable(out)
-    episodes = shared.read(
-        data, options, [out / f"{name}.csv" for name in _TABLES], options["starts"]
-    )
+    tables = [out / f"{name}.csv" for name in _TABLES]
+    episodes, held_out, check = inputs.read(data, options, tables, options["starts"]), None, None
     if options["check"]:
         require_source(episodes, world)
-    with shared.job(options) as keywords:
-        keywords |= {"starts": options["starts"], "draws": options["draws"]}
-        held_out = None
-        if options["held_out"]:
-            held_out = fitting.held_out(
-                options["models"], episodes, blocks=options["held_out"] == "blocks", **keywords
-            )
-        fit = fitting.fit(options["models"], episodes, **keywords)
-        output.write_tables(out, {"fits": fit.table, "group": fit.group, "held_out": held_out})
-        for name, posterior in fit.posteriors.items():
-            with replacing(out / f"posterior_{name}.nc") as temporary:
-                posterior.to_netcdf(str(temporary))
-    write_comparison(
-        fit,
-        out,
-        fitting.predictive_check(fit, world=world, seed=options["seed"])
-        if options["check"]
-        else None,
-        held_out,
-    )
+    with output.noting_leftovers(out, _OPTIONAL_FILES):
+        with inputs.job(options) as keywords:
+            keywords |= {"starts": options["starts"], "draws": options["draws"]}
+            if unit := options["held_out"]:
+                held_out = fitting.held_out(models, episodes, blocks=unit == "blocks", **keywords)
+            fit = fitting.fit(models, episodes, **keywords)
+            _write_estimates(fit, out, held_out)
+        if options["check"]:
+            check = fitting.predictive_check(fit, world=world, seed=options["seed"])
+        write_comparison(fit, out, check, held_out)
+
+
+def _write_estimates(fit: Any, out: Path, held_out: Any) -> None:
+    output.write_tables(out, {"fits": fit.table, "group": fit.group, "held_out": held_out})
+    for name, posterior in fit.posteriors.items():
+        with replacing(out / f"posterior_{name}.nc") as temporary:
+            posterior.to_netcdf(str(temporary))
 
 
 def write_comparison(fit: Any, out: Path, check: Any = None, held_out: Any = None) -> None:

@@ -1,5 +1,6 @@
 import inspect
 import textwrap
+from typing import Any
 
 import click
 
@@ -15,16 +16,29 @@ def command() -> None:
     click.echo("Worlds, with their options")
     for name in WORLDS:
         world = type(gym.make(name).get_wrapper_attr("world"))
-        _entry(name, world, ", ".join(inspect.signature(world).parameters))
+        _entry(name, world, _options(world, gym.spec(name).kwargs))
     click.echo("\nAgents and models. Parameters are name=default[bounds], with a * where fitted.")
     for name, model in MODELS.items():
-        parameters = [
-            f"{key}={model.fixed.get(key, p.default):g}"
-            + f"[{p.low:g},{p.high:g}]{'*' * (key in model.free)}"
-            for key, p in model.agent.declared_parameters().items()
-        ]
-        options = f"; options: {', '.join(model.option_names)}" * bool(model.option_names)
-        _entry(name, model.agent, " ".join(parameters) + options)
+        details = " ".join(_parameter(model, key) for key in model.agent.declared_parameters())
+        if options := _options(model.agent, model.options):
+            details += f"; options: {options}"
+        _entry(name, model.agent, details)
+
+
+def _parameter(model: Any, name: str) -> str:
+    parameter = model.agent.declared_parameters()[name]
+    value, fitted = model.fixed.get(name, parameter.default), "*" if name in model.free else ""
+    return f"{name}={value:g}[{parameter.low:g},{parameter.high:g}]{fitted}"
+
+
+def _options(kind: type, given: dict[str, Any]) -> str:
+    """Each with its default, unless that is decided later."""
+    defaults = {name: x.default for name, x in inspect.signature(kind).parameters.items()} | given
+    defaults.pop("task", None)
+    return " ".join(
+        name if default is None else f"{name}={default}".replace(" ", "")
+        for name, default in defaults.items()
+    )
 
 
 def _entry(name: str, described: type, details: str) -> None:

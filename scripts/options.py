@@ -1,15 +1,13 @@
-"""Options that several subcommands share, and their values as the library takes them."""
+"""Options that several subcommands share."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from aifgym.errors import AifgymError, import_extra
-from aifgym.files import refuse_overwriting
+from aifgym.errors import AifgymError
 
 _WORDS = {"true": True, "false": False, "none": None}
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -34,8 +32,8 @@ def pairs(*names: str, help: str, convert: Callable[[str], Any] = value) -> Any:
     """A repeatable NAME=VALUE option, which arrives as a dict."""
 
     def parse(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict:
-        for text in (text for text in texts if "=" not in text):
-            raise click.BadParameter(f"write NAME=VALUE, not {text!r}.")
+        if unpaired := [text for text in texts if "=" not in text]:
+            raise click.BadParameter(f"write NAME=VALUE, not {unpaired[0]!r}.")
         split = (text.split("=", 1) for text in texts)
         return {name.strip(): convert(text.strip()) for name, text in split}
 
@@ -76,6 +74,7 @@ estimating = together(
     pairs("--bounds", help="A parameter's bounds, as in tau=0,50."),
     pairs("--tie", convert=str, help="Give a parameter another's value, as in delta=gamma."),
     click.option("--free", multiple=True, metavar="NAME", help="Also fit this parameter."),
+    pairs("--set", "options", help="An option of the models that have it, as in depth=3."),
     click.option("--effort", default=1, help="Multiplies the number of starts."),
     seed,
     click.option("--dask", metavar="ADDRESS", help="A Dask scheduler to run on, or 'local'."),
@@ -83,74 +82,6 @@ estimating = together(
 )
 
 
-def make_world(options: dict[str, Any]) -> Any:
-    from aifgym.rollouts.loop import make_env
-
-    if options["world"] is None and options["world_set"]:
-        raise AifgymError("--world-set needs --world.")
-    return options["world"] and make_env(options["world"], **options["world_set"])
-
-
-def read(
-    sources: Sequence[Path],
-    options: dict[str, Any],
-    outputs: Sequence[Path],
-    others: Sequence[Any] = (),
-) -> Any:
-    """Read the data and print what was read, unless one of `outputs` would overwrite an input."""
-    from aifgym.fitting import read_data, summarise
-    from aifgym.fitting.reading.sources import source_files
-
-    inputs = [*source_files(sources), options["outcomes"], options["subjects"], *others]
-    refuse_overwriting(outputs, filter(None, inputs))
-    data = read_data(
-        sources,
-        missing=[code for codes in options["missing"] for code in codes.split(",")],
-        world=make_world(options),
-        **{
-            name: options[name]
-            for name in (
-                "outcomes",
-                "subjects",
-                "columns",
-                "arms",
-                "carry_over",
-                "decimal",
-                "sheet",
-            )
-        },
-    )
-    for name, fact in summarise(data).items():
-        click.echo(f"{name:>14}: {fact}")
-    return data
-
-
-def agent_file(agent: str | None) -> str | None:
-    return agent and agent.rpartition(":")[0]
-
-
 def refuse_keywords(settings: dict[str, Any], *keywords: str) -> None:
-    for name in settings.keys() & keywords:
-        raise AifgymError(f"{name} is not a setting of the agent. See --help for the options.")
-
-
-@contextmanager
-def job(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield the keywords of a fit that can resume. Its chunks are deleted once it succeeds."""
-    from aifgym.fitting.jobs import CHUNK_SUFFIX
-
-    chunks = options["out"] / ".chunks"
-    keywords = {
-        name: options[name] for name in ("method", "fix", "bounds", "tie", "free", "effort", "seed")
-    }
-    keywords |= {"checkpoints": chunks, "progress": True}
-    if options["dask"] is None:
-        yield keywords
-    else:
-        address = None if options["dask"] == "local" else options["dask"]
-        with import_extra("distributed", "dask").Client(address) as client:
-            yield keywords | {"executor": client.get_executor(pure=False)}
-    for chunk in chunks.glob(f"*{CHUNK_SUFFIX}"):
-        chunk.unlink()
-    if chunks.is_dir() and not any(chunks.iterdir()):
-        chunks.rmdir()
+    if taken := [name for name in settings if name in keywords]:
+        raise AifgymError(f"{taken[0]} is not a setting of the agent. See --help for the options.")

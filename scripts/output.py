@@ -1,7 +1,8 @@
 """What subcommands print and leave in their output folder."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,15 @@ def require_writable(folder: Path) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise AifgymError(f"Cannot write in {folder}: {existing} is not a writable folder.")
+
+
+@contextmanager
+def noting_leftovers(folder: Path, patterns: Sequence[str]) -> Iterator[None]:
+    """Name the files that the block did not write anew. They are never ours to delete."""
+    before = {path: path.stat() for pattern in patterns for path in folder.glob(pattern)}
+    yield
+    if left := [path.name for path, stat in before.items() if os.path.samestat(stat, path.stat())]:
+        click.echo(f"Left from before, and not part of these results: {', '.join(left)}")
 
 
 def write_tables(folder: Path, tables: Mapping[str, Any]) -> None:

@@ -3,10 +3,11 @@ from typing import Any
 
 import click
 
+from aifgym.scripts import inputs, output
 from aifgym.scripts import options as shared
-from aifgym.scripts import output
 
 _TABLES = ("recovery", "parameters", "trade_offs", "confusion", "inversion")
+_OWN_OPTIONS = ("generate", "models", "repeats", "fits", "from_prior")
 
 
 @click.command("recover")
@@ -23,14 +24,11 @@ def command(data: tuple[Path, ...], **options: Any) -> None:
 
     out = options["out"]
     output.require_writable(out)
-    episodes = shared.read(
-        data, options, [out / f"{name}.csv" for name in _TABLES], [options["fits"]]
-    )
-    with shared.job(options) as keywords:
-        keywords |= {
-            name: options[name] for name in ("generate", "models", "repeats", "fits", "from_prior")
-        }
-        found = fitting.recover(episodes, world=shared.make_world(options), **keywords)
+    outputs = [out / f"{name}.csv" for name in _TABLES]
+    episodes = inputs.read(data, options, outputs, [options["fits"]])
+    with inputs.job(options) as keywords:
+        keywords |= {name: options[name] for name in _OWN_OPTIONS}
+        found = fitting.recover(episodes, world=inputs.make_world(options), **keywords)
         confusion, inversion = found.confusion().reset_index(), found.inversion().reset_index()
         tables = (found.table, found.parameters(), found.trade_offs(), confusion, inversion)
         output.write_tables(out, dict(zip(_TABLES, tables, strict=True)))

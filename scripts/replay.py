@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from aifgym.errors import AifgymError
+from aifgym.scripts import inputs
 from aifgym.scripts import options as shared
 
 
@@ -27,11 +28,10 @@ def command(
 
     if agent is None and fits is None:
         raise AifgymError("Name an agent with --agent, or give --fits.")
-    episodes = shared.read(data, options, [out], [fits, shared.agent_file(agent)])
+    agent_file = agent and agent.rpartition(":")[0]
+    episodes = inputs.read(data, options, [out], [fits, agent_file])
     shared.refuse_keywords(settings, "fits")
     replayed = fitting.replay(agent, episodes, fits, **settings)
     replayed.to_csv(out)
-    click.echo(
-        f"Log-likelihood under {replayed.model.name}: {replayed.log_likelihood.sum():.3f}. Wrote "
-        f"{out}"
-    )
+    total = replayed.log_likelihood.sum()
+    click.echo(f"Log-likelihood under {replayed.model.name}: {total:.3f}. Wrote {out}")

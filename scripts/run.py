@@ -39,11 +39,7 @@ def command(
         played.save(out)
     if plot or animate:
         # The first run again, with the beliefs that a large rollout does not keep.
-        own = {
-            name: values[0]
-            for name, values in played.parameters.items()
-            if isinstance(values, list)
-        }
+        own = {name: x[0] for name, x in played.parameters.items() if isinstance(x, list)}
         first = aifgym.rollout(world, agent, 1, episodes, seed, details=True, **settings | own)
         if plot:
             aifgym.plots.save_figure(aifgym.plots.plot_episodes(first), plot)

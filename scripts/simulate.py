@@ -5,6 +5,7 @@ import click
 
 from aifgym.errors import AifgymError
 from aifgym.files import write_table
+from aifgym.scripts import inputs
 from aifgym.scripts import options as shared
 
 
@@ -27,27 +28,17 @@ def command(fits: Path, data: tuple[Path, ...], layout: str, out: Path, **option
     from aifgym.fitting.writing import outcomes_path
 
     if out.suffix.lower() not in ((".csv",) if layout == "original" else (".csv", ".npz")):
-        raise AifgymError(
-            f"Name the output {out.stem}.csv, or for an episode file {out.stem}.npz with no "
-            "--layout."
-        )
+        names = f"{out.stem}.csv, or for an episode file {out.stem}.npz with no --layout"
+        raise AifgymError(f"Name the output {names}.")
     outputs = [out, outcomes_path(out)] if layout == "original" else [out]
-    episodes = shared.read(data, options, outputs, [fits])
-    simulated = fitting.simulate(
-        fits,
-        episodes,
-        options["repeats"],
-        model=options["model"],
-        world=shared.make_world(options),
-        seed=options["seed"],
-    )
+    episodes = inputs.read(data, options, outputs, [fits])
+    keywords = {name: options[name] for name in ("repeats", "model", "seed")}
+    simulated = fitting.simulate(fits, episodes, world=inputs.make_world(options), **keywords)
     if layout == "original":
         fitting.write_study(simulated, out)
     elif out.suffix.lower() == ".npz":
         simulated.save(out)
     else:
         write_table(fitting.trial_table(simulated), out)
-    click.echo(
-        f"Simulated {len(simulated.subjects):,} datasets from {simulated.metadata['agent']}. Wrote "
-        f"{' and '.join(map(str, outputs))}"
-    )
+    written, model = " and ".join(map(str, outputs)), simulated.metadata["agent"]
+    click.echo(f"Simulated {len(simulated.subjects):,} datasets from {model}. Wrote {written}")

@@ -126,7 +126,7 @@ def novelty_b(model: Arrays, gains: Gains, parents: Array, level: Level) -> Arra
     return total
 
 
-def _moved(B: Sequence[Array], beliefs: Array, controls: Array) -> Array:
+def _moved(B: Sequence[Array], beliefs: Array, controls: Any) -> Array:
     return move(under(B, controls), beliefs)
 
 

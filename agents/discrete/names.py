@@ -18,9 +18,6 @@ class Axis(NamedTuple):
     name: str | None = None
     labels: tuple[str, ...] | None = None
 
-    def label(self, index: int) -> str:
-        return str(index) if self.labels is None else self.labels[index]
-
     def described(self) -> dict[str, Any]:
         return {"name": self.name, "labels": self.labels}
 
@@ -43,4 +40,8 @@ def array_name(letter: str, index: int, axis: Axis) -> str:
 
 
 def labeller(axes: Sequence[Axis]) -> Label:
-    return lambda axis, i: str(i) + (f"={axes[axis].label(i)}" if axes[axis].labels else "")
+    def label(axis: int, index: int) -> str:
+        labels = axes[axis].labels
+        return f"{index}={labels[index]}" if labels else str(index)
+
+    return label

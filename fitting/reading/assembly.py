@@ -23,10 +23,8 @@ def bandit_episodes(
 ) -> Episodes:
     """`outcomes` is (trials, arms), with NaN where not shown. `others` are fields of Steps."""
     shown, outcomes = ~np.isnan(outcomes), np.nan_to_num(outcomes)
-    task = Task(
-        *bandit_spaces(len(arms), min(outcomes.min(), 0), max(outcomes.max(), 1)),
-        reward_facts(outcomes),
-    )
+    spaces = bandit_spaces(len(arms), min(outcomes.min(), 0), max(outcomes.max(), 1))
+    task = Task(*spaces, reward_facts(outcomes))
     # An episode's first observation shows nothing.
     shape = (len(actions) + len(lengths), len(arms))
     after = spans(starts_of(lengths + 1) + 1, lengths)

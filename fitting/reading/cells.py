@@ -1,7 +1,7 @@
 """Text cells as numbers, flags and codes, however a locale spells them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from aifgym.errors import AifgymError
 
 Blame = Callable[[int, str], AifgymError]
 """Builds the error for a problem with the cell at a flat index."""
+Reading = list[float | None]
+"""Each text as a number, or None where it is not one."""
 
 BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "<na>"])
 _WORDS = dict.fromkeys(BLANKS, np.nan) | {"true": 1.0, "false": 0.0}
@@ -47,32 +49,35 @@ def numbers(cells: np.ndarray, decimal: str | None, blame: Blame) -> np.ndarray:
     """
     codes, distinct = pd.factorize(cells.ravel())
 
-    def fail(text: str, problem: str) -> AifgymError:
-        return blame(int((cells.ravel() == text).argmax()), f"{text!r} {problem}")
+    def fail(index: int, problem: str) -> AifgymError:
+        return blame(int((codes == index).argmax()), f"{distinct[index]!r} {problem}")
 
-    def read(mark: str) -> list[float | None]:
-        return [_WORDS.get(text.lower(), parse_number(text, mark)) for text in distinct]
-
-    values = read(decimal or ".")
+    values = _read(distinct, decimal or ".")
     if decimal is None or None in values:
-        other = read("." if decimal == "," else ",")
-        if None in values and None in other:
-            for text, a, b in zip(distinct, values, other, strict=True):
-                if a is None and b is None:
-                    raise fail(text, "is not a number. Correct it, or leave the cell blank.")
-            raise fail(
-                distinct[values.index(None)], "has another decimal mark than the rest. Use one."
-            )
-        if None in values:
-            values = other
-        elif None not in other:
-            for text, a, b in zip(distinct, values, other, strict=True):
-                if a != b and a == a:
-                    raise fail(text, f"could be {a:g} or {b:g}. Say which with --decimal . or ,")
+        values = _the_one_reading(values, _read(distinct, "." if decimal == "," else ","), fail)
     array = np.array(values, float)
-    for index in np.flatnonzero(np.abs(array) > LARGEST_NUMBER):
-        raise fail(distinct[index], f"is past the limit of {LARGEST_NUMBER:g}. Rescale it.")
+    if (huge := np.abs(array) > LARGEST_NUMBER).any():
+        raise fail(int(huge.argmax()), f"is past the limit of {LARGEST_NUMBER:g}. Rescale it.")
     return array[codes].reshape(cells.shape)
+
+
+def _read(texts: Iterable[str], mark: str) -> Reading:
+    return [_WORDS.get(text.lower(), parse_number(text, mark)) for text in texts]
+
+
+def _the_one_reading(first: Reading, second: Reading, fail: Blame) -> Reading:
+    """Of the readings with the two decimal marks, the one that fits, unless both do and differ."""
+    if (None in first) != (None in second):
+        return second if None in first else first
+    for index, (a, b) in enumerate(zip(first, second, strict=True)):
+        if a is None and b is None:
+            raise fail(index, "is not a number. Correct it, or leave the cell blank.")
+    if None in first:
+        raise fail(first.index(None), "has another decimal mark than the rest. Use one.")
+    for index, (a, b) in enumerate(zip(first, second, strict=True)):
+        if a != b and not pd.isna(a):
+            raise fail(index, f"could be {a:g} or {b:g}. Say which with --decimal . or ,")
+    return first
 
 
 def flags(cells: np.ndarray, blank: bool | None, blame: Blame) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from aifgym.episodes import index_within
+from aifgym.episodes import STRUCTURE, index_within
 from aifgym.fitting.reading.cells import codes_of, is_number
 from aifgym.fitting.reading.table import Table
 
@@ -33,7 +33,7 @@ def lay_out(table: Table, carry_over: bool) -> Layout:
     keys = np.stack([run, stretch, context])[:, by_episode]
     starts = np.flatnonzero(np.diff(keys, prepend=-1).any(axis=0))
     rows = in_time[by_episode]
-    columns = {key: table.text(key)[rows] for key in ("block", "context", "trial") if key in table}
+    columns = {key: table.text(key)[rows] for key in STRUCTURE if key in table}
     lengths = np.diff(starts, append=len(rows))
     return Layout(rows, lengths, keys[0, starts], subjects, order[by_episode], columns)
 
@@ -45,18 +45,19 @@ def _check_blocks(
     begins = in_time[np.diff([run[in_time], block[in_time]], prepend=-1).any(axis=0)]
     if not carry_over:
         again = begins[pd.DataFrame({"run": run, "block": block}).iloc[begins].duplicated()]
-        for row in again:
+        if len(again):
             raise table.error(
                 "block",
-                row,
+                again[0],
                 "this block comes back after another. Give each block its own number, or if "
                 "learning goes on, map the column with --column context=NAME.",
             )
     elif (np.diff(in_time)[~np.isin(in_time[1:], begins)] == 1).all():
-        for row in begins[1:][(np.diff(begins) < 0) & (np.diff(run[begins]) == 0)]:
+        early = begins[1:][(np.diff(begins) < 0) & (np.diff(run[begins]) == 0)]
+        if len(early):
             raise table.error(
                 "block",
-                row,
+                early[0],
                 "the blocks are not in the order of their numbers. Sort the rows, or number the "
                 "trials through the session, to say which came first.",
             )

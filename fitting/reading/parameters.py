@@ -10,10 +10,11 @@ import pandas as pd
 from aifgym.agents import Model
 from aifgym.agents.catalogue import MODELS, find_model
 from aifgym.episodes import Episodes
-from aifgym.errors import AifgymError, listing, unknown_name
+from aifgym.errors import AifgymError, listing, refuse_unknown
+from aifgym.fitting.reading.headers import MAX_TITLE_ROWS, column_key
 from aifgym.fitting.reading.sheets import Sheet, read_sheet
 from aifgym.fitting.reading.study import read_matrix
-from aifgym.fitting.reading.table import MAX_TITLE_ROWS, Table, column_key
+from aifgym.fitting.reading.table import Table
 
 logger = logging.getLogger("aifgym")
 
@@ -30,9 +31,9 @@ def subject_values(
     model = None if wanted is None else known.get(wanted) or find_model(wanted)
     sheet = read_sheet(getattr(fits, "table", fits) if hasattr(fits, "models") else fits)
     if "subject" in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel()):
-        model, subjects, values = _from_table(
-            Table.of([sheet], ["subject"], {}), data, model, known
-        )
+        table = Table.of([sheet], ["subject"], {})
+        model, rows = _model_and_rows(table, model, known)
+        subjects, values = _from_table(table, rows, model, data)
     else:
         model, subjects, values = _from_matrix(sheet, data, model)
     row_of = {subject: row for row, subject in enumerate(subjects)}
@@ -49,20 +50,24 @@ def subject_values(
     return model, data.select(runs), values[[row_of[data.subjects[run]] for run in runs]]
 
 
-def _from_table(table: Table, data: Episodes, model: Model | None, known: dict[str, Model]) -> Any:
-    rows = np.ones(len(table), bool)
-    if "model" in table or model is None:
-        names = table.names("model")
-        name = _best_model(table, names) if model is None else model.name
-        if name not in names:
-            raise unknown_name(f"model in {table.name}", name, dict.fromkeys(names))
-        # A name in a data file must never lead to running a Python file.
-        if model is None and name not in known:
-            raise AifgymError(
-                f"{table.name} has fits of {name}, which is not built in. Say where it is, as in "
-                f"my_models.py:{name}."
-            )
-        model, rows = model or known[name], names == name
+def _model_and_rows(
+    table: Table, model: Model | None, known: dict[str, Model]
+) -> tuple[Model, np.ndarray]:
+    if model is not None and "model" not in table:
+        return model, np.ones(len(table), bool)
+    names = table.names("model")
+    name = _best_model(table, names) if model is None else model.name
+    refuse_unknown(f"model in {table.name}", [name], dict.fromkeys(names))
+    # A name in a data file must never lead to running a Python file.
+    if model is None and name not in known:
+        raise AifgymError(
+            f"{table.name} has fits of {name}, which is not built in. Say where it is, as in "
+            f"my_models.py:{name}."
+        )
+    return model or known[name], names == name
+
+
+def _from_table(table: Table, rows: np.ndarray, model: Model, data: Episodes) -> Any:
     subjects = table.names("subject")
     repeated = rows & pd.Series(subjects).where(rows).duplicated().to_numpy()
     table.refuse("subject", repeated, f"this subject already has a fit of {model.name}. Keep one.")
@@ -75,10 +80,9 @@ def _from_table(table: Table, data: Episodes, model: Model | None, known: dict[s
         # Under a built-in name, the table is the record of what was fixed.
         if name in model.fixed and model is not MODELS.get(model.name):
             differs = rows & ~np.isclose(column, model.fixed[name])
-            table.refuse(
-                key, differs, f"{model.name} fixes it at {model.fixed[name]:g}. Fit again."
-            )
-    return model, subjects[rows], _tied(model, parameters, values[rows])
+            problem = f"{model.name} fixes it at {model.fixed[name]:g}. Fit again."
+            table.refuse(key, differs, problem)
+    return subjects[rows], _tied(model, parameters, values[rows])
 
 
 def _best_model(table: Table, names: np.ndarray) -> str:

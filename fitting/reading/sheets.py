@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -29,10 +30,12 @@ class Sheet:
     name: str
     cells: np.ndarray
     row_numbers: np.ndarray  # as the user's editor or spreadsheet shows them
+    widths: np.ndarray  # how many cells each row had, before it was padded with blanks
     decimal: str | None  # the decimal mark, where the format or the user settles it
 
     def rows(self, which: Any) -> "Sheet":
-        return Sheet(self.name, self.cells[which], self.row_numbers[which], self.decimal)
+        parts = self.cells[which], self.row_numbers[which], self.widths[which]
+        return Sheet(self.name, *parts, self.decimal)
 
     def error(self, row: Any, column: object, problem: str) -> AifgymError:
         return AifgymError(f"{self.name}, row {self.row_numbers[row]}, column {column}: {problem}")
@@ -70,13 +73,13 @@ def _from_text(name: str, content: bytes, decimal: str | None) -> Sheet:
     try:
         dialect = clevercsv.Detector().detect(sample[: 2 * _SAMPLE_CHARACTERS], list(",;\t| "))
         delimiter = (dialect and dialect.delimiter) or ","
-        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        cells, widths = _flattened(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     except (csv.Error, clevercsv.Error) as error:
         raise AifgymError(f"{name} is no table ({error}). Check its quotation marks.") from error
     # An unclosed quotation mark swallows all the rows after it.
-    if rows and rows[-1] and "\n" in rows[-1][-1].strip() and text.count('"') % 2:
-        raise AifgymError(f"{name}, row {len(rows)}: the quotation marks are never closed.")
-    return _sheet(name, rows, decimal or ("." if delimiter == "," else None))
+    if cells and "\n" in cells[-1].strip() and text.count('"') % 2:
+        raise AifgymError(f"{name}, row {len(widths)}: the quotation marks are never closed.")
+    return _sheet(name, cells, widths, decimal or ("." if delimiter == "," else None))
 
 
 def _from_workbook(name: str, content: bytes, wanted: str | None, decimal: str | None) -> Sheet:
@@ -99,7 +102,7 @@ def _from_workbook(name: str, content: bytes, wanted: str | None, decimal: str |
         raise unknown_name(f"sheet of {name}", wanted, pages)
     _refuse_large(name, *(n + 1 for n in pages[wanted].end or (0, 0)))
     rows = pages[wanted].to_python(skip_empty_area=False)
-    return _sheet(name, [list(map(_text, row)) for row in rows], decimal or ".")
+    return _sheet(name, *_flattened([*map(_text, row)] for row in rows), decimal or ".")
 
 
 def _from_frame(frame: pd.DataFrame, decimal: str | None) -> Sheet:
@@ -113,19 +116,27 @@ def _from_frame(frame: pd.DataFrame, decimal: str | None) -> Sheet:
         nested = column.dtype == object and not column.map(pd.api.types.is_hashable).all()
         codes, distinct = pd.factorize(column.astype(str) if nested else column)
         cells[1:, index] = np.array([*map(_text, distinct), ""], object)[codes]
-    # Rows are numbered by position, from 0.
-    return _without_empty_rows(
-        Sheet("The DataFrame", cells, np.arange(-1, len(frame)), decimal or ".")
-    )
+    positions, widths = np.arange(-1, len(frame)), np.full(len(cells), frame.shape[1])
+    return _without_empty_rows(Sheet("The DataFrame", cells, positions, widths, decimal or "."))
 
 
-def _sheet(name: str, rows: list[list[str]], decimal: str | None) -> Sheet:
-    width = max(map(len, rows), default=0)
-    _refuse_large(name, len(rows), width)
-    cells = np.array([row + [""] * (width - len(row)) for row in rows], object)
-    codes, distinct = pd.factorize(cells.ravel())
-    cells = np.array([cell.strip() for cell in distinct], object)[codes].reshape(len(rows), width)
-    return _without_empty_rows(Sheet(name, cells, np.arange(1, len(rows) + 1), decimal))
+def _flattened(rows: Iterable[list[str]]) -> tuple[list[str], np.ndarray]:
+    """All cells, and each row's width. A list a row would keep the garbage collector busy."""
+    cells, widths = [], []
+    for row in rows:
+        cells += row
+        widths.append(len(row))
+    return cells, np.array(widths, int)
+
+
+def _sheet(name: str, cells: list[str], widths: np.ndarray, decimal: str | None) -> Sheet:
+    _refuse_large(name, len(widths), width := int(widths.max(initial=0)))
+    codes, distinct = pd.factorize(np.array(cells, object))
+    grid = np.full((len(widths), width), -1)
+    grid[np.arange(width) < widths[:, None]] = codes
+    texts = np.array([*map(str.strip, distinct), ""], object)
+    rows = np.arange(1, len(widths) + 1)
+    return _without_empty_rows(Sheet(name, texts[grid], rows, widths, decimal))
 
 
 def _without_empty_rows(sheet: Sheet) -> Sheet:

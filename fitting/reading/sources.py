@@ -1,7 +1,7 @@
 """Reading behaviour, whichever form it comes in."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,33 +42,24 @@ def read_data(
         sheet: which sheet of a workbook.
         world: the point-mass environment that trajectories come from, if not the default.
     """
-    for_tables = {"columns": columns, "missing": len(_listed(missing)), "carry_over": carry_over}
+    files, missing = source_files(source), _listed(missing)
     arms = None if arms is None else _listed(arms)
-    files = source_files(source)
-    if isinstance(source, Episodes) or any(_is_episode_file(file) for file in files):
-        _refuse_unused(
-            "episodes",
-            for_tables
-            | {
-                "outcomes": outcomes is not None,
-                "subjects": subjects,
-                "arms": arms,
-                "several files": files[1:],
-            },
-        )
+    given = {"outcomes": outcomes is not None, "subjects": subjects is not None}
+    given |= {"columns": bool(columns), "missing": bool(missing), "carry_over": carry_over}
+    given |= {"arms": bool(arms), "several files": len(files) > 1}
+    if isinstance(source, Episodes) or any(map(_is_episode_file, files)):
+        _refuse_all_but([], given, "episodes")
         return source if isinstance(source, Episodes) else load_episodes(files[0])
     if outcomes is not None:
-        _refuse_unused("one-hot choices", for_tables | {"several files": files[1:]})
-        ids = None if subjects is None else read_sheet(subjects)
-        return read_study(
-            read_sheet(files[0], sheet, decimal), read_sheet(outcomes, sheet, decimal), ids, arms
-        )
-    _refuse_unused("a trial table", {"subjects": subjects})
+        _refuse_all_but(["outcomes", "subjects", "arms"], given, "one-hot choices")
+        picks, shown = (read_sheet(file, sheet, decimal) for file in (files[0], outcomes))
+        return read_study(picks, shown, None if subjects is None else read_sheet(subjects), arms)
+    _refuse_all_but(given.keys() - {"subjects"}, given, "a trial table")
     sheets = [read_sheet(file, sheet, decimal) for file in files]
     table = Table.of(sheets, ("choice", *FORCE_COLUMNS), columns or {})
     if "choice" in table:
-        return read_trials(table, _listed(missing), arms, carry_over)
-    _refuse_unused("trajectories", for_tables | {"columns": None, "arms": arms})
+        return read_trials(table, missing, arms, carry_over)
+    _refuse_all_but(["columns", "several files"], given, "trajectories")
     return read_trajectories(table, world)
 
 
@@ -101,6 +92,7 @@ def _listed(codes: Any) -> list[Any]:
     return list(codes) if hasattr(codes, "__iter__") else [codes]
 
 
-def _refuse_unused(kind: str, options: Mapping[str, Any]) -> None:
-    for name in (name for name, value in options.items() if value):
-        raise AifgymError(f"{name} cannot be used with {kind}. Leave that out.")
+def _refuse_all_but(usable: Collection[str], given: Mapping[str, bool], kind: str) -> None:
+    for name, is_given in given.items():
+        if is_given and name not in usable:
+            raise AifgymError(f"{name} cannot be used with {kind}. Leave that out.")

@@ -9,8 +9,8 @@ from aifgym.episodes import MISSED, Episodes
 from aifgym.errors import AifgymError, listing
 from aifgym.fitting.reading import cells
 from aifgym.fitting.reading.assembly import bandit_episodes
+from aifgym.fitting.reading.headers import ALIASES, MAX_TITLE_ROWS, column_key
 from aifgym.fitting.reading.sheets import Sheet
-from aifgym.fitting.reading.table import ALIASES, MAX_TITLE_ROWS, column_key
 
 _ID_HEADERS = {"subject", "subjects", "subject_id", "id", "ids", "participant", *ALIASES}
 
@@ -32,46 +32,35 @@ def read_study(
             f"{choices.name} has {picks.shape[1]} columns, which is not {len(labels)} for each "
             "subject. For another number of arms, list them, as in --arms 1,2,3."
         )
-    picks, shown = (
-        matrix.reshape(len(matrix), count, -1).swapaxes(0, 1) for matrix in (picks, shown)
-    )
+    actions = _actions(choices, _by_subject(picks, count))
+    names = range(1, count + 1) if subjects is None else _subject_ids(subjects, count, choices.name)
+    runs = np.full(count, len(picks)), np.arange(count), names
+    by_trial = _by_subject(shown, count).reshape(len(actions), -1)
+    return bandit_episodes(actions, by_trial, *runs, labels, scored=actions != MISSED)
+
+
+def _by_subject(matrix: np.ndarray, subjects: int) -> np.ndarray:
+    """Return (subjects, trials, arms)."""
+    return matrix.reshape(len(matrix), subjects, -1).swapaxes(0, 1)
+
+
+def _actions(sheet: Sheet, picks: np.ndarray) -> np.ndarray:
     invalid = ~np.isin(picks, (0, 1)).all(axis=2) | (picks.sum(axis=2) > 1)
-    for subject, trial in np.argwhere(invalid):
-        raise choices.error(
+    if invalid.any():
+        (subject, trial), arms = np.argwhere(invalid)[0], picks.shape[2]
+        raise sheet.error(
             trial,
-            f"{subject * len(labels) + 1} to {(subject + 1) * len(labels)}",
+            f"{subject * arms + 1} to {(subject + 1) * arms}",
             f"the choice of subject {subject + 1} is {picks[subject, trial].tolist()}, which is "
             "not one-hot. Write one 1, or all 0 for a miss, and check that the files are not "
             "swapped.",
         )
-    actions = np.where(picks.any(axis=2), picks.argmax(axis=2), MISSED).ravel()
-    names = range(1, count + 1) if subjects is None else _subject_ids(subjects, count, choices.name)
-    lengths = np.full(count, picks.shape[1])
-    return bandit_episodes(
-        actions,
-        shown.reshape(len(actions), -1),
-        lengths,
-        np.arange(count),
-        names,
-        labels,
-        scored=actions != MISSED,
-    )
+    return np.where(picks.any(axis=2), picks.argmax(axis=2), MISSED).ravel()
 
 
 def read_matrix(sheet: Sheet, blanks: bool = False) -> tuple[np.ndarray, Sheet]:
     """Return the numbers, and their cells, below any title or header."""
-    top = sheet.cells[:MAX_TITLE_ROWS]
-    filled = (top != "").sum(axis=1)
-    # A row of data with a slip in it is still mostly numbers, and must not pass for a title.
-    first = next(
-        (
-            i
-            for i, row in enumerate(top)
-            if 2 * sum(map(cells.is_number, row)) >= min(filled.max(), 2 * filled[i])
-        ),
-        0,
-    )
-    body = sheet.rows(np.s_[first:])
+    body = sheet.rows(np.s_[_first_row_of_numbers(sheet.cells[:MAX_TITLE_ROWS]) :])
     used = np.flatnonzero((body.cells != "").any(axis=0))
     grid = body.cells[:, used[0] : used[-1] + 1]
 
@@ -82,6 +71,15 @@ def read_matrix(sheet: Sheet, blanks: bool = False) -> tuple[np.ndarray, Sheet]:
     if not blanks and np.isnan(matrix).any():
         raise blame(int(np.isnan(matrix).argmax()), "it is blank, or the row is cut short.")
     return matrix, body
+
+
+def _first_row_of_numbers(top: np.ndarray) -> int:
+    # A row of data with a slip in it is still mostly numbers, and must not pass for a title.
+    filled = (top != "").sum(axis=1)
+    for index, row in enumerate(top):
+        if sum(map(cells.is_number, row)) >= min(filled.max() / 2, filled[index]):
+            return index
+    return 0
 
 
 def _subject_ids(sheet: Sheet, count: int, data_name: str) -> list[str]:

@@ -10,9 +10,10 @@ from aifgym.errors import AifgymError, listing
 from aifgym.fitting.reading.assembly import bandit_episodes, carried_columns
 from aifgym.fitting.reading.cells import code
 from aifgym.fitting.reading.choices import Choices
+from aifgym.fitting.reading.headers import column_key
 from aifgym.fitting.reading.ordering import lay_out
 from aifgym.fitting.reading.sheets import MAX_CELLS
-from aifgym.fitting.reading.table import Table, column_key
+from aifgym.fitting.reading.table import Table
 
 
 def read_trials(
@@ -91,25 +92,42 @@ def _arm_columns(table: Table, kind: str, labels: Sequence[str]) -> list[str]:
 def _outcomes(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:
     """Return (rows, arms), with NaN where an outcome was not shown."""
     made: Any = chosen.any(axis=1)
-    if keys:
-        outcomes = table.numbers(keys)
-        if "reward" in table:
-            reward = table.numbers(["reward"], skip=~made)
-            outcomes = np.where(chosen & np.isnan(outcomes), reward, outcomes)
-            differs = (chosen & ~np.isnan(reward) & ~np.isclose(outcomes, reward)).any(axis=1)
-            table.refuse(
-                "reward",
-                differs,
-                "it differs from the chosen arm's outcome. Check how the choices are coded "
-                "(--arms), or rename the column if it means something else.",
-            )
-        return outcomes
-    if "forgone" not in table:
-        return np.where(chosen, table.numbers(["reward"], skip=~made), np.nan)
-    if chosen.shape[1] != 2:
+    outcomes = table.numbers(keys) if keys else np.full(chosen.shape, np.nan)
+    arms_of = {"reward": chosen} if "reward" in table or not keys else {}
+    if "forgone" in table and chosen.shape[1] == 2:
+        arms_of["forgone"] = chosen[:, ::-1]
+    elif "forgone" in table and not keys:
         raise table.error("forgone", 0, "it needs exactly two arms. Use outcome_1 to outcome_K.")
-    reward, forgone = table.numbers(["reward", "forgone"], skip=~made).T
-    return np.where(chosen, reward[:, None], forgone[:, None])
+    columns: Any = table.numbers(list(arms_of), skip=~made).T if arms_of else []
+    for (key, arms), column in zip(arms_of.items(), columns, strict=True):
+        outcomes = _with_column(table, key, outcomes, arms, column[:, None])
+    _refuse_rows_cut_short(table, made, (~np.isnan(outcomes)).sum(axis=1))
+    return outcomes
+
+
+def _with_column(
+    table: Table, key: str, outcomes: np.ndarray, arms: np.ndarray, given: np.ndarray
+) -> np.ndarray:
+    """Add the outcome that a column gives for the masked arm of each row."""
+    outcomes = np.where(arms & np.isnan(outcomes), given, outcomes)
+    table.refuse(
+        key,
+        (arms & ~np.isnan(given) & ~np.isclose(outcomes, given)).any(axis=1),
+        f"it differs from the {'chosen' if key == 'reward' else 'other'} arm's outcome. Check how "
+        "the choices are coded (--arms), or rename the column if it means something else.",
+    )
+    return outcomes
+
+
+def _refuse_rows_cut_short(table: Table, made: np.ndarray, shown: np.ndarray) -> None:
+    """Some programs drop a row's last blanks, so a short row is refused only if it stands out."""
+    whole = made & ~table.is_short
+    cut = made & table.is_short & (shown < shown[whole].min() if whole.any() else False)
+    if cut.any():
+        raise AifgymError(
+            f"{table.place(int(cut.argmax()))}: the row is cut short, and lacks an outcome. "
+            "Complete it, or if the outcome was not shown, write NA."
+        )
 
 
 def _availability(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:

@@ -107,7 +107,7 @@ def test_map_and_its_evidence_are_near_the_exact_integral(subjects):
 
 def test_no_interval_comes_from_a_hessian_that_is_not_positive_definite(subjects, monkeypatch):
     monkeypatch.setattr(
-        "aifgym.fitting.individual.logit_hessians",
+        "aifgym.fitting.methods.laplace.logit_hessians",
         lambda _, p: np.diag([1.0, -1.0]) + 0 * p[..., None],
     )
     table = aifgym.fit("m1", subjects, "map").table
@@ -148,7 +148,8 @@ def test_pooling_lowers_the_error_and_its_intervals_cover():
 
 
 def test_hierarchical_says_when_it_has_not_converged(subjects, monkeypatch):
-    monkeypatch.setattr("aifgym.fitting.hierarchical.MAX_ROUNDS", 1)
+    for name in ("_STAGES", "_ROUNDS_A_STAGE"):
+        monkeypatch.setattr(f"aifgym.fitting.methods.pooling.{name}", 1)
     assert not aifgym.fit("m1", subjects, "hierarchical").table["converged"].any()
 
 
@@ -221,3 +222,20 @@ def test_held_out_choices_never_reach_the_fit(subjects, blocks):
     np.testing.assert_allclose(
         found.iloc[:, -1], later.groupby("subject", sort=False)["log_likelihood"].sum(), atol=1e-4
     )
+
+
+def test_models_that_fix_a_parameter_differently_each_keep_their_own_value(subjects):
+    models = [aifgym.model("m1", f"beta {beta}", fix={"beta": beta}) for beta in (1, 0.2)]
+    fit = aifgym.fit(models, subjects)
+    for model in models:
+        replayed = aifgym.replay(model, subjects, fits=fit).log_likelihood
+        np.testing.assert_allclose(fit.by_subject("log_likelihood")[model.name], replayed)
+
+
+def test_options_go_to_the_models_that_have_them(subjects):
+    fit = aifgym.fit("m1,novelty", subjects.select([0]), options={"novelty": "tutorial"})
+    assert [model.options for model in fit.models] == [{}, {"novelty": "tutorial"}]
+    with pytest.raises(AifgymError, match="Unknown option of these models 'depth'"):
+        aifgym.fit("m1,novelty", subjects, options={"depth": 3})
+    with pytest.raises(AifgymError, match="tau is a parameter"):
+        aifgym.fit("m1", subjects, options={"tau": 3})

@@ -11,8 +11,9 @@ import aifgym
 from aifgym import AifgymError
 from aifgym.agents import OneRateLearner
 from aifgym.agents.compiling import devices
-from aifgym.fitting import objective, trial_table
-from aifgym.fitting.individual import IndividualChunk
+from aifgym.fitting import trial_table
+from aifgym.fitting.methods.individual import IndividualChunk
+from aifgym.fitting.optimising import objective
 
 
 def own_agent(factor):

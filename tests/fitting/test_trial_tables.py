@@ -52,6 +52,11 @@ FORMS = {
     "quoted": "\n".join(",".join(f'"{c}"' for c in line.split(",")) for line in CLEAN.splitlines()),
     "hBayesDM": CLEAN.replace("subject", "subjID").replace("reward", "outcome"),
     "R": CLEAN.replace(",,,,", ",NA,NA,NA,NA"),
+    "R's row names": "".join(
+        (f'"{number}" ' if number else "") + line.replace(",,,,", ",NA" * 4).replace(",", " ")
+        for number, line in enumerate(CLEAN.splitlines(keepends=True))
+    ),
+    "last blanks dropped": CLEAN.replace(",,,,", ""),
     "floats": CLEAN.replace("1,1,0.5", "1.0,1.0,5e-1"),
     "out of order": "\n".join(CLEAN.splitlines()[i] for i in (0, 3, 5, 1, 4, 2)),
 }
@@ -331,3 +336,22 @@ def test_a_table_that_reads_two_ways_is_refused(columns, options, message):
 def test_true_and_false_rewards_odd_columns_and_labels():
     table = frame(choice=["chocolate", "apple"], reward=[True, False], gaze=[[1, 2], [3]])
     assert read_data(table).steps.rewards.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("old", "new", "row"), [("0,1,380\n", "0", 6), (",-1,300", "", 2)])
+def test_a_row_cut_short_does_not_pass_for_a_hidden_outcome(tmp_path, old, new, row):
+    with pytest.raises(AifgymError, match=f"row {row}: the row is cut short"):
+        read(tmp_path, CLEAN.replace(old, new))
+
+
+def test_short_rows_are_read_where_whole_ones_hide_as_many_outcomes(tmp_path):
+    data = read(tmp_path, "subject,choice,outcome_1,outcome_2\n1,1,5\n1,2,,7\n1,1,6\n")
+    assert data.steps.rewards.tolist() == [5, 7, 6] and summarise(data)["feedback"] == "partial"
+
+
+def test_forgone_completes_the_outcome_columns_and_must_agree_with_them():
+    columns = {"choice": [1, 2], "outcome_1": [5, None], "outcome_2": [3, 7]}
+    data = read_data(frame(**columns, forgone=[3, 4]))
+    assert data.steps.observations["outcomes"][1:].tolist() == [[5, 3], [4, 7]]
+    with pytest.raises(AifgymError, match="row 0, column forgone: it differs from the other"):
+        read_data(frame(**columns, forgone=[2, 4]))

@@ -126,3 +126,12 @@ def test_mcmc_in_a_new_process_where_threads_are_the_first_to_compile(subjects):
     done = subprocess.run([sys.executable, *words], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert Path("out/posterior_m1.nc").exists() and "r_hat" in pd.read_csv("out/group.csv")
+
+
+def test_files_from_an_earlier_fit_are_named_and_kept():
+    assert "Left from before" not in run("fit trials.csv --models m1 --held-out trials --out out")
+    assert "not part of these results: held_out.csv\n" in run(
+        "fit trials.csv --models m1 --out out"
+    )
+    assert Path("out/held_out.csv").exists()
+    assert "Left from before" not in run("fit trials.csv --models m1 --held-out trials --out out")

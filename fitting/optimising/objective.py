@@ -15,10 +15,10 @@ from aifgym.agents.compiling.devices import cpu, gpu, put, to_numpy
 from aifgym.agents.compiling.threads import cores, in_threads
 from aifgym.agents.runtime import Runtime
 from aifgym.episodes import Episodes, index_within, spans, starts_of
-from aifgym.fitting.coordinates import Coordinates
-from aifgym.fitting.kernels import Group, kernels_for
-from aifgym.fitting.likelihood import Likelihood, Run
-from aifgym.fitting.optimiser import Descent
+from aifgym.fitting.optimising.coordinates import Coordinates
+from aifgym.fitting.optimising.kernels import Group, kernels_for
+from aifgym.fitting.optimising.likelihood import Likelihood, Run
+from aifgym.fitting.optimising.optimiser import Descent
 from aifgym.fitting.rows import padded, rows_of
 
 # Wide groups spread the cost of a row. Where the agent's own work is more, idle lanes cost more.
@@ -44,9 +44,8 @@ class Objective:
         capacity = 1 << max(len(rows.scored) - 1, _TABLE_BYTES // row_bytes).bit_length()
         self._rows = padded(rows, capacity)
         table = padded(coordinates, _round_up(len(coordinates.low), _MODEL_SLOTS))
-        self._tables = {
-            device: put((self._rows, table), device) for device in {cpu(), gpu() or cpu()}
-        }
+        devices = {cpu(), gpu() or cpu()}
+        self._tables = {device: put((self._rows, table), device) for device in devices}
         self._varying = coordinates.varying
         self._likelihood = Likelihood(runtime, len(data) > len(data.subjects))
 
@@ -63,10 +62,8 @@ class Objective:
     def differentiable(self) -> Callable[[Array], Array]:
         """A JAX function from (runs, axes) points of the first model to their log-likelihoods."""
         runs = Run(self._rows, self._firsts, self._lengths, self._lengths.max())
-        lane, kernels = (
-            self.coordinates.of_lanes(0),
-            kernels_for(self._likelihood, self._varying, cpu()),
-        )
+        lane = self.coordinates.of_lanes(0)
+        kernels = kernels_for(self._likelihood, self._varying, cpu())
 
         @jax.custom_jvp
         def log_likelihood(points: Array) -> Array:
@@ -96,9 +93,8 @@ class Objective:
             run = runs[which[:, 0]]
             # A spare group has no rows, and so nothing to do.
             lengths = np.where(groups < count, self._lengths[run], 0)
-            batch = Group(
-                self._firsts[run], lengths, *jax.tree.map(lambda x: x[which], (models, lanes))
-            )
+            own = jax.tree.map(lambda x: x[which], lanes)
+            batch = Group(self._firsts[run], lengths, models[which], own)
             return to_numpy(kernel(*self._tables[device], batch, *others))
 
         def by_lane(*parts: np.ndarray) -> np.ndarray:

@@ -11,10 +11,10 @@ from jax import Array
 from aifgym.agents.compiling.devices import compiled, cpu
 from aifgym.agents.compiling.fusion import one_kernel
 from aifgym.agents.compiling.lanes import over_lanes
-from aifgym.fitting import optimiser
-from aifgym.fitting.coordinates import LOGIT_RANGE, Coordinates, logits
-from aifgym.fitting.likelihood import Likelihood, Run
-from aifgym.fitting.optimiser import Descent
+from aifgym.fitting.optimising import optimiser
+from aifgym.fitting.optimising.coordinates import LOGIT_RANGE, Coordinates, logits
+from aifgym.fitting.optimising.likelihood import Likelihood, Run
+from aifgym.fitting.optimising.optimiser import Descent
 from aifgym.fitting.rows import Rows
 
 

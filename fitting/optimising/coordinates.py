@@ -72,23 +72,17 @@ class Coordinates(NamedTuple):
         free = (self.sets * values[..., None]).sum(-2) / np.maximum(self.sets.sum(-2), 1)
         share = np.clip((free - self.low) / (self.high - self.low), 0, 1)
         warped = np.log1p(share * np.expm1(self.curvature)) / self.curvature
+        warped = np.where(share == 1, 1.0, warped)  # exactly, whatever the rounding
         inside = np.clip(share, 1e-3, 1 - 1e-3)
-        points = np.where(
-            self.prior_precision > 0, from_logits(np.log(inside / (1 - inside))), warped
-        )
-        return np.where(
-            self.used,
-            np.where(share == 1, np.maximum(points, self.prior_precision == 0), points).clip(0, 1),
-            0.5,
-        )
+        under_prior = from_logits(np.log(inside / (1 - inside)))
+        points = np.where(self.prior_precision > 0, under_prior, warped)
+        return np.where(self.used, points.clip(0, 1), 0.5)
 
     def log_prior(self, points: Any, xp: Any = np) -> Any:
         """The normal density of the logits; 0 without a prior."""
-        has_prior = self.prior_precision > 0
-        scale = xp.log(xp.where(has_prior, self.prior_precision / (2 * np.pi), 1.0))
-        return ((scale - self.prior_precision * (logits(points) - self.prior_mean) ** 2) / 2).sum(
-            -1
-        )
+        scale = xp.log(xp.where(self.prior_precision > 0, self.prior_precision / (2 * np.pi), 1.0))
+        squares = self.prior_precision * (logits(points) - self.prior_mean) ** 2
+        return (scale - squares).sum(-1) / 2
 
 
 def logits(points: Any) -> Any:

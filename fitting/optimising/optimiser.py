@@ -5,6 +5,7 @@ curvature is the Fisher estimate while progress is fast, and is refined by BFGS 
 (after Fletcher & Xu 1987). Damping follows the ratio of actual to predicted progress.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -31,54 +32,57 @@ class Descent(NamedTuple):
     @classmethod
     def starting_at(cls, points: np.ndarray) -> "Descent":
         lanes, axes = points.shape
-        infinite = np.full(lanes, np.inf)
-        zeros = np.zeros((lanes, axes)), np.zeros((lanes, axes, axes))
         return cls(
-            points,
-            infinite,
-            *zeros,
-            points,
-            np.full(lanes, _FIRST_DAMPING),
-            np.zeros(lanes, bool),
-            infinite,
+            point=points,
+            loss=np.full(lanes, np.inf),
+            gradient=np.zeros((lanes, axes)),
+            curvature=np.zeros((lanes, axes, axes)),
+            trial=points,
+            damping=np.full(lanes, _FIRST_DAMPING),
+            done=np.zeros(lanes, bool),
+            left=np.full(lanes, np.inf),
         )
 
 
 def advance(old: Descent, loss: Array, gradient: Array, fisher: Array) -> Descent:
     """Take in one lane's evaluation at `old.trial`, and propose its next trial."""
-    step, first = old.trial - old.point, jnp.isinf(old.loss)
     finite = jnp.isfinite(loss) & jnp.isfinite(fisher).all()
-    gain, predicted = old.loss - loss, _predicted_gain(old.gradient, old.curvature, step)
-    accept = finite & (gain > 0)
+    gain = jnp.where(finite, old.loss - loss, -jnp.inf)
+    curvature, damping = _next_curvature(old, gain, gradient, fisher), _next_damping(old, gain)
+    tried, kept = (old.trial, loss, gradient), (old.point, old.loss, old.gradient)
+    point, loss, gradient = _either(gain > 0, tried, kept)
 
-    refined = _bfgs(old.curvature, step, gradient - old.gradient)
-    fresh = accept & (gain > _FAST_PROGRESS)
-    curvature = jnp.where(
-        fresh,
-        fisher,
-        jnp.where(accept | (finite & (gain > -_FAST_PROGRESS)), refined, old.curvature),
+    step_with = partial(_bounded_step, point, gradient, curvature)
+    (trial, _), (_, undamped) = jax.vmap(step_with)(jnp.stack([damping, _MIN_DAMPING]))
+    left = -(gradient * undamped).sum() / 2
+    stuck = (damping > _MAX_DAMPING) | jnp.isinf(loss) | (trial == point).all()
+    done = (left < TOLERANCE) | stuck
+    new = Descent(point, loss, gradient, curvature, trial, damping, done, left)
+    return _either(old.done, old, new)
+
+
+def _next_curvature(old: Descent, gain: Array, gradient: Array, fisher: Array) -> Array:
+    refined = _bfgs(old.curvature, old.trial - old.point, gradient - old.gradient)
+    return jnp.where(
+        gain > _FAST_PROGRESS, fisher, jnp.where(gain > -_FAST_PROGRESS, refined, old.curvature)
     )
+
+
+def _next_damping(old: Descent, gain: Array) -> Array:
+    step = old.trial - old.point
+    predicted = _predicted_gain(old.gradient, old.curvature, step)
+    factor = jnp.where(gain > 0.6 * predicted, 0.2, jnp.where(gain > 0.2 * predicted, 1.0, 2.0))
     along = (step * _times(old.curvature, step)).sum() / jnp.maximum((step * step).sum(), 1e-300)
-    eased = old.damping * jnp.where(
-        gain > 0.6 * predicted, 0.2, jnp.where(gain > 0.2 * predicted, 1.0, 2.0)
-    )
-    damping = jnp.where(accept, eased, jnp.maximum(4 * old.damping, along / 2))
-    damping = jnp.maximum(damping, _MIN_DAMPING)
+    damping = jnp.where(gain > 0, factor * old.damping, jnp.maximum(4 * old.damping, along / 2))
+    return jnp.maximum(damping, _MIN_DAMPING)
 
-    point, loss = jnp.where(accept, old.trial, old.point), jnp.where(accept, loss, old.loss)
-    gradient = jnp.where(accept, gradient, old.gradient)
-    steps = jax.vmap(_bounded_step, (None, None, None, 0))(
-        point, gradient, curvature, jnp.stack([damping, _MIN_DAMPING])
-    )
-    left = -(gradient * steps[1][1]).sum() / 2
-    stuck = (damping > _MAX_DAMPING) | (first & ~finite) | (steps[0][0] == point).all()
-    new = Descent(
-        point, loss, gradient, curvature, steps[0][0], damping, (left < TOLERANCE) | stuck, left
-    )
-    return jax.tree.map(lambda kept, changed: jnp.where(old.done, kept, changed), old, new)
+
+def _either(condition: Array, if_true: Any, if_false: Any) -> Any:
+    return jax.tree.map(partial(jnp.where, condition), if_true, if_false)
 
 
 def _bounded_step(point: Array, gradient: Array, curvature: Array, damping: Array) -> Any:
+    """Return the next point within the box, and the Newton step before any limit."""
     matrix = curvature + damping * jnp.eye(len(point))
     held = ((point <= 0) & (gradient >= 0)) | ((point >= 1) & (gradient <= 0))
     newton = _solve(matrix, -gradient, held, 0.0)
@@ -86,13 +90,11 @@ def _bounded_step(point: Array, gradient: Array, curvature: Array, damping: Arra
     inside = jnp.clip(point + step, 0.0, 1.0)
     # Axes that ran into a bound stop on it, and the others adjust to that.
     blocked = held | (inside != point + step)
-    again = _solve(matrix, -gradient, blocked, inside - point)
-    again = jnp.where(
-        blocked, inside, jnp.clip(point + jnp.clip(again, -_LONGEST_STEP, _LONGEST_STEP), 0.0, 1.0)
-    )
-    better = _predicted_gain(gradient, matrix, again - point) > _predicted_gain(
-        gradient, matrix, inside - point
-    )
+    adjusted = _solve(matrix, -gradient, blocked, inside - point)
+    adjusted = jnp.clip(adjusted, -_LONGEST_STEP, _LONGEST_STEP)
+    again = jnp.where(blocked, inside, jnp.clip(point + adjusted, 0.0, 1.0))
+    gain_of = partial(_predicted_gain, gradient, matrix)
+    better = gain_of(again - point) > gain_of(inside - point)
     return jnp.where(better, again, inside), newton
 
 

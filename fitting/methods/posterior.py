@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from aifgym.errors import import_extra
-from aifgym.fitting.family import Family
-from aifgym.fitting.group_prior import at_logits
 from aifgym.fitting.jobs import Arrays
+from aifgym.fitting.methods.group_prior import at_logits
+from aifgym.fitting.optimising.family import Family
 from aifgym.fitting.walking import walk
 
 MAX_R_HAT = 1.05
@@ -25,47 +25,50 @@ def import_arviz() -> Any:
 
 def summarise_chains(family: Family, chains: Sequence[Arrays], level: float) -> tuple[Arrays, Any]:
     """Return the arrays for the tables, and the InferenceData."""
-    arviz, data, model = import_arviz(), family.data, family.models[0]
+    arviz, data = import_arviz(), family.data
     draws = {name: np.stack([chain[name] for chain in chains]) for name in chains[0]}
     values = at_logits(family.coordinates, draws["logits"])
-    by_name = dict(zip(family.runtime.names, np.moveaxis(values, -1, 0), strict=True))
-    posterior = {name: by_name[name] for name in model.free}
-    dims = {name: ["subject"] for name in model.free} | {"choice": ["choice_index"]}
-    posterior |= {"group_mean": draws["mean"], "group_spread": draws["spread"]}
-    dims |= {"group_mean": ["parameter"], "group_spread": ["parameter"]}
-    labels = {"dims": dims, "coords": {"subject": list(data.subjects), "parameter": model.free}}
-    stats = {
-        "diverging": draws["diverging"],
-        "energy": draws["energy"],
-        "n_steps": draws["num_steps"],
-    }
-
     # Every choice under every draw can be too much to hold, and then draws are thinned evenly.
     stride = -(-values[..., 0, 0].size * int(data.steps.scored.sum()) // _MOST_POINTWISE_VALUES)
-    pointwise = {"choice": _pointwise(family, values[:, ::stride])}
-    inference = _inference_data(
-        arviz, labels, posterior=posterior, sample_stats=stats, log_likelihood=pointwise
-    )
-    each_choice, unreliable = _leave_one_out(arviz, draws["mean"][:, ::stride], pointwise["choice"])
-    r_hat = arviz.rhat(inference)
-    of_group = np.maximum(r_hat["group_mean"].values, r_hat["group_spread"].values)
-    of_subject = np.max([r_hat[name].values for name in model.free], axis=0)
+    pointwise = _pointwise(family, values[:, ::stride])
+    inference = _labelled(arviz, family, draws, values, pointwise)
+    each_choice, unreliable = _leave_one_out(arviz, draws["mean"][:, ::stride], pointwise)
     by_run = data.run_of_step[data.steps.scored]
     low, high = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=(0, 1))
     found = {
         "values": np.where(family.coordinates.sets[0].any(1), values.mean((0, 1)), values[0, 0]),
         "low": low,
         "high": high,
-        "r_hat": of_subject,
-        "converged": (of_subject < MAX_R_HAT) & (of_group < MAX_R_HAT).all(),
         "elpd_loo": np.bincount(by_run, each_choice),
         "high_pareto_k": np.bincount(by_run, unreliable).astype(int),
-        "divergences": np.full(len(of_subject), draws["diverging"].sum()),
+        "divergences": np.full(family.run_count, draws["diverging"].sum()),
         "group_mean": draws["mean"].mean((0, 1)),
         "group_spread": draws["spread"].mean((0, 1)),
-        "group_r_hat": of_group,
     }
-    return found, inference
+    return found | _convergence(arviz.rhat(inference), family.models[0].free), inference
+
+
+def _labelled(
+    arviz: Any, family: Family, draws: Arrays, values: np.ndarray, pointwise: np.ndarray
+) -> Any:
+    free = family.models[0].free
+    posterior = {name: values[..., family.runtime.names.index(name)] for name in free}
+    posterior |= {"group_mean": draws["mean"], "group_spread": draws["spread"]}
+    dims = {name: ["subject"] for name in free} | {"choice": ["choice_index"]}
+    dims |= {"group_mean": ["parameter"], "group_spread": ["parameter"]}
+    labels = {"dims": dims, "coords": {"subject": list(family.data.subjects), "parameter": free}}
+    stats = {name: draws[name] for name in ("diverging", "energy")}
+    stats["n_steps"] = draws["num_steps"]
+    return _inference_data(
+        arviz, labels, posterior=posterior, sample_stats=stats, log_likelihood={"choice": pointwise}
+    )
+
+
+def _convergence(r_hat: Any, free: list[str]) -> Arrays:
+    of_group = np.maximum(r_hat["group_mean"].values, r_hat["group_spread"].values)
+    of_subject = np.max([r_hat[name].values for name in free], axis=0)
+    converged = (of_subject < MAX_R_HAT) & (of_group < MAX_R_HAT).all()
+    return {"r_hat": of_subject, "group_r_hat": of_group, "converged": converged}
 
 
 def _leave_one_out(arviz: Any, means: np.ndarray, pointwise: np.ndarray) -> tuple[Any, Any]:

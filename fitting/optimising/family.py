@@ -10,8 +10,8 @@ import numpy as np
 from aifgym.agents import Model
 from aifgym.agents.runtime import Runtime
 from aifgym.episodes import Episodes
-from aifgym.fitting.coordinates import Coordinates
-from aifgym.fitting.objective import Objective
+from aifgym.fitting.optimising.coordinates import Coordinates
+from aifgym.fitting.optimising.objective import Objective
 from aifgym.fitting.rows import rows_of
 
 

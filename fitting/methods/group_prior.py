@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from aifgym.fitting.coordinates import Coordinates, from_logits
+from aifgym.fitting.optimising.coordinates import Coordinates, from_logits
 
 
 def hyperprior(coordinates: Coordinates, mean: Any, log_spread: Any, xp: Any = np) -> Any:

@@ -1,0 +1,1 @@
+"""Batched likelihoods, and the search for their optima."""

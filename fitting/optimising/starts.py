@@ -1,0 +1,94 @@
+"""Where descents begin."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aifgym.fitting.optimising.coordinates import Coordinates
+from aifgym.fitting.optimising.objective import Objective
+
+_STARTS_PER_AXIS = 3
+_CANDIDATES_PER_START = 4
+_OVERSHOOT = 0.1  # puts some starts on the upper bounds, and some near the lower
+
+
+class Starts(NamedTuple):
+    runs: np.ndarray
+    models: np.ndarray
+    points: np.ndarray
+
+    @classmethod
+    def on_every_run(cls, runs: int, models: np.ndarray, points: np.ndarray) -> "Starts":
+        """`points` is (starts, axes), or (runs, starts, axes)."""
+        points = np.broadcast_to(points, (runs, *points.shape[-2:])).reshape(-1, points.shape[-1])
+        return cls(np.arange(runs).repeat(len(models)), np.tile(models, runs), points)
+
+
+def quasi_random(count: int, axes: int) -> np.ndarray:
+    """Evenly spread points in the unit box, by multiples of the generalised golden ratio."""
+    ratio = np.roots([1, *[0] * (axes - 1), -1, -1]).real.max()
+    return (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, axes + 1)) % 1
+
+
+def screened_starts(objective: Objective, runs: int, effort: int) -> Starts:
+    """Every other start is the best of a few candidates. The rest are not, and stay varied."""
+    coordinates = objective.coordinates
+    counts = _start_counts(coordinates.used.sum(1), effort, objective.width)
+    models = np.repeat(np.arange(len(counts)), counts)
+    candidates = np.concatenate(
+        [_candidates(coordinates.of_lanes(model), count) for model, count in enumerate(counts)]
+    )
+    flat = candidates.reshape(-1, candidates.shape[2])
+    tried = Starts.on_every_run(runs, models.repeat(_CANDIDATES_PER_START), flat)
+    scores = objective.log_likelihood(*tried).reshape(runs, len(models), -1)
+    picks = (scores + coordinates.of_lanes(models[:, None]).log_prior(candidates)).argmax(-1)
+    picks[:, ::2] = 0
+    return Starts.on_every_run(runs, models, candidates[np.arange(len(models)), picks])
+
+
+def neighbouring_starts(coordinates: Coordinates, best: np.ndarray, improved: np.ndarray) -> Starts:
+    """From each improved optimum: in every related model, and pushed to each of its bounds."""
+    count, axes = coordinates.used.shape
+    runs, sources = np.nonzero(improved)
+    own, lanes = best[runs, sources], coordinates.of_lanes(sources)
+    borrowed = coordinates.points(lanes.values(own)[:, None, :])
+    points = np.concatenate([borrowed, _pushed_to_bounds(lanes, own)], 1)
+    models = np.hstack(
+        [np.tile(np.arange(count), (len(own), 1)), np.tile(sources[:, None], 2 * axes)]
+    )
+    runs = np.broadcast_to(runs[:, None], models.shape)
+    new = np.abs(points - best[runs, models]).max(-1) > 1e-3
+    return _distinct(Starts(runs[new], models[new], points[new]))
+
+
+def _start_counts(sizes: np.ndarray, effort: int, width: int) -> np.ndarray:
+    """For models with these numbers of axes. A group's spare lanes are free, so they are filled."""
+    counts = effort * _STARTS_PER_AXIS * np.maximum(sizes, 1)
+    wanted = max(counts.sum(), effort * _STARTS_PER_AXIS * sizes.max() ** 2)
+    return counts * (-(-wanted // width) * width) // counts.sum()
+
+
+def _candidates(model: Coordinates, starts: int) -> np.ndarray:
+    """Return (starts, candidates, axes). Under a prior they keep nearer to the middle."""
+    candidates = np.full((starts * _CANDIDATES_PER_START, len(model.used)), 0.5)
+    if size := model.used.sum():
+        spread = quasi_random(len(candidates), size)
+        candidates[:, :size] = np.clip((1 + 2 * _OVERSHOOT) * spread - _OVERSHOOT, 0.02, 1)
+    candidates = np.where(model.prior_precision > 0, 0.5 + 0.25 * (candidates - 0.5), candidates)
+    return candidates.reshape(starts, _CANDIDATES_PER_START, -1)
+
+
+def _pushed_to_bounds(lanes: Coordinates, points: np.ndarray) -> np.ndarray:
+    """Return (lanes, 2 axes, axes): each axis in turn at 0, and then at 1."""
+    has_bounds = lanes.used & (lanes.prior_precision == 0)
+    moves = np.eye(points.shape[1], dtype=bool) & has_bounds[:, None]
+    return np.concatenate([np.where(moves, end, points[:, None]) for end in (0.0, 1.0)], 1)
+
+
+def _distinct(starts: Starts) -> Starts:
+    """Related models often share an optimum, and one start from it is enough."""
+    fingerprint = starts.points.round(2) @ quasi_random(1, starts.points.shape[1])[0]
+    keys = np.stack([fingerprint, starts.models, starts.runs])
+    order = np.lexsort(keys)
+    kept = order[np.diff(keys[:, order], prepend=-1).any(0)]
+    return Starts(*(array[kept] for array in starts))
