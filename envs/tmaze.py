@@ -14,7 +14,7 @@ LOCATIONS = ("centre", "left", "right", "cue")
 CONTEXTS = ("left pays", "right pays")
 REWARDS = ("none", "win", "loss")
 HINTS = ("none", "left", "right")
-CENTRE, LEFT, RIGHT, CUE = range(4)
+LEFT, RIGHT, CUE = 1, 2, 3
 
 
 class MazeState(NamedTuple):

@@ -12,7 +12,7 @@ from aifgym.files import PathLike, replacing
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
-BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK, GREY = COLOURS
+BLUE, RED, GREEN, *_, BLACK, GREY = COLOURS
 MAX_LEGEND_ENTRIES = 12
 
 
