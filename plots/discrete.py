@@ -46,6 +46,7 @@ def _marginal(axes: Any, belief: Any, factor: int, described: dict) -> None:
     style = {"cmap": "Blues", "vmin": 0, "vmax": 1, "aspect": "auto", "interpolation": "nearest"}
     image = axes.imshow(belief.T, extent=(0.5, moves + 0.5, states - 0.5, -0.5), **style)
     axes.figure.colorbar(image, ax=axes)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     if described["labels"]:
         axes.set_yticks(range(states), map(plain, described["labels"]))
     finish(axes, f"Belief in {described['name'] or f'factor {factor}'}", "move")
