@@ -9,6 +9,7 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
+from aifgym.agents.agent import State
 from aifgym.agents.models import Model
 from aifgym.agents.stepper import FAILED, stepper_for
 from aifgym.errors import AifgymError
@@ -165,6 +166,13 @@ class Actor(BaseActor):
         if seed is not None:
             twin._seed_noise(seed)
         twin._sampled = self._sampled and not parameters and seed is None
+        return twin
+
+    def with_state(self, state: State) -> Self:
+        """A copy that has learned this, and is between episodes."""
+        twin = self.copy()
+        self._stepper.state.write(twin._packed, state)
+        twin._begun, twin._running = True, False
         return twin
 
     def _change(self, settings: dict[str, float]) -> None:

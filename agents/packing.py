@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 
@@ -31,6 +32,10 @@ class NamedPlaces:
 
     def in_order(self, arrays: Mapping[str, Any]) -> list[Any]:
         return [arrays[name] for name in self._places]
+
+    def write(self, packed: np.ndarray, arrays: Mapping[str, Any]) -> None:
+        for name, (place, _) in self._places.items():
+            packed[place] = np.ravel(arrays[name])
 
     def unpack(self, packed: Any) -> dict[str, Any]:
         """From a NumPy or a JAX vector, or from a row of them a slot."""

@@ -37,12 +37,12 @@ class Stepper:
         ]
         self.reward, self.terminated, self.truncated = (layout.reserve(()).start for _ in range(3))
         self.action = layout.reserve(task.action_space.shape)
-        self._state = NamedPlaces(layout, runtime.blank_state)
+        self.state = NamedPlaces(layout, runtime.blank_state)
         self.size = layout.size
         self.start = self._advancing(self._start)
         self.resume = self._advancing(self._resume)
         self.update = self._advancing(self._update)
-        self.resample = self._advancing(lambda packed: (self._state.unpack(packed), True))
+        self.resample = self._advancing(lambda packed: (self.state.unpack(packed), True))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return stepper_for, (self.runtime, self.batched)
@@ -52,7 +52,7 @@ class Stepper:
         """NaN for an invalid action."""
 
         def score(packed: Array) -> Array:
-            policy = self.runtime.policy(packed[self.values], self._state.unpack(packed))
+            policy = self.runtime.policy(packed[self.values], self.state.unpack(packed))
             action = self._action(packed)
             valid = _is_valid_action(self.runtime.task.action_space, action)
             return jnp.where(valid, self.runtime.log_prob(policy, action), jnp.nan)
@@ -65,7 +65,7 @@ class Stepper:
 
         @self._compile
         def gather(packed: Array) -> Array:
-            beliefs = self.runtime.beliefs(packed[self.values], self._state.unpack(packed))
+            beliefs = self.runtime.beliefs(packed[self.values], self.state.unpack(packed))
             return pack(places.in_order(beliefs))
 
         return lambda packed: places.unpack(np.asarray(gather(packed)))
@@ -83,7 +83,7 @@ class Stepper:
             if not np.isfinite(packed[self.reward]):
                 return AifgymError(f"The reward {where} is {packed[self.reward]}, not a number.")
         self._check_observation(packed, where)
-        state = None if call is self.start else self._state.unpack(packed)
+        state = None if call is self.start else self.state.unpack(packed)
         action = self._action(packed) if updating else None
         observation = self._observation(packed)
         return self.runtime.divergence(where, packed[self.values], state, observation, action)
@@ -104,7 +104,7 @@ class Stepper:
         return state, self._observation_is_valid(packed)
 
     def _resume(self, packed: Array) -> tuple[State, Any]:
-        old, observation = self._state.unpack(packed), self._observation(packed)
+        old, observation = self.state.unpack(packed), self._observation(packed)
         state = self.runtime.resume(packed[self.values], old, observation)
         return state, self._observation_is_valid(packed)
 
@@ -113,7 +113,7 @@ class Stepper:
         ends = packed[self.terminated], packed[self.truncated]
         step = Step(action, self._observation(packed), reward, *ends)
         valid = _is_valid_action(self.runtime.task.action_space, action) & jnp.isfinite(reward)
-        state = self.runtime.update(packed[self.values], self._state.unpack(packed), step)
+        state = self.runtime.update(packed[self.values], self.state.unpack(packed), step)
         return state, valid & self._observation_is_valid(packed)
 
     def _advancing(self, change: Callable[[Array], tuple[State, Any]]) -> Callable[..., Any]:
@@ -125,7 +125,7 @@ class Stepper:
             failed = ~(valid & self.runtime.is_sound(state, policy))
             action = self.runtime.sample(policy, packed[self.noise])
             inputs = packed[FAILED + 1 : self.action.start]
-            return pack([failed, inputs, action, *self._state.in_order(state)])
+            return pack([failed, inputs, action, *self.state.in_order(state)])
 
         return self._compile(advance)
 

@@ -9,7 +9,7 @@ from aifgym import envs
 from aifgym.errors import AifgymError
 from aifgym.lazy import lazy_attributes
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from aifgym import agents, fitting, plots, rollouts

@@ -207,3 +207,9 @@ def index_within(lengths: np.ndarray) -> np.ndarray:
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return the indices of consecutive rows from each start."""
     return np.repeat(starts, lengths) + index_within(lengths)
+
+
+def last_steps(lengths: np.ndarray) -> np.ndarray:
+    ends = np.zeros(lengths.sum(), bool)
+    ends[np.cumsum(lengths) - 1] = True
+    return ends

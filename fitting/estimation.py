@@ -5,6 +5,8 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from aifgym.agents import Model
 from aifgym.episodes import Episodes
 from aifgym.errors import (
@@ -14,14 +16,14 @@ from aifgym.errors import (
     whole_number,
 )
 from aifgym.files import PathLike
-from aifgym.fitting.jobs import Runner
-from aifgym.fitting.methods.individual import fit_individually
+from aifgym.fitting.jobs import Arrays, Runner
+from aifgym.fitting.methods.individual import fit_individually, has_no_effect
+from aifgym.fitting.optimising.family import Family, grid
 from aifgym.fitting.preparing import prepare_models, with_choices
 from aifgym.fitting.reading.parameters import start_values
 from aifgym.fitting.reading.sources import read_data
 from aifgym.fitting.results import Fit
 from aifgym.fitting.tables import fits_table, group_table
-from aifgym.fitting.walking import walk
 
 METHODS = ("mle", "map", "hierarchical", "mcmc")
 
@@ -96,11 +98,17 @@ def _pooled(
     else:
         results, posteriors = fit_hierarchically(models, data, runner, **settings), {}
     for model in models:
-        found = results[model.name]
-        log_probs = walk(model.runtime(data.task), data, found["values"])["log_probs"]
-        found["log_likelihood"] = data.sum_by_run(log_probs)
+        results[model.name] |= _at_estimates(model, data, results[model.name]["values"])
     table, group = fits_table(models, data, results), group_table(models, data, results)
     return Fit(table, models, data, method, settings, group=group, posteriors=posteriors)
+
+
+def _at_estimates(model: Model, data: Episodes, values: np.ndarray) -> Arrays:
+    objective = Family([model], data, with_priors=False).objective()
+    points = objective.coordinates.points(values[:, None])
+    found = objective.log_likelihood(*grid(len(values), 1), points[:, 0])
+    no_effect = has_no_effect(objective, points, found[:, None])
+    return {"log_likelihood": found, "no_effect": no_effect[:, 0]}
 
 
 def _sampling(chains: int, warmup: int, draws: int) -> dict[str, int]:

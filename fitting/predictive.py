@@ -30,7 +30,8 @@ def predictive_check(
     fit: Fit, model: Any = None, repeats: int = 20, world: Any = None, seed: int = 0
 ) -> PredictiveCheck:
     """Simulate the whole group `repeats` times from `model`, by default the best by this fit."""
-    chosen, data, values = subject_values(fit, fit.data, model or fit.comparison()["model"].iloc[0])
+    wanted = model or fit.comparison()["model"].iloc[0]
+    chosen, data, values, _ = subject_values(fit, fit.data, wanted)
     world = None if world is None else single_env(world)
     statistics = [_mean_rewards, _stay_rates] if data.task.shows_arms else [_mean_rewards]
     random, draws = generator(Stream.SIMULATION, checked_seed(seed)), []

@@ -135,7 +135,12 @@ def _truth(
     """The subjects to simulate, and a row of parameters for each repeat of each."""
     if fits is None:
         return data, _draw_from_prior(model, data, repeats, random)
-    _, source, values = subject_values(fits, data, model)
+    fitted_model, source, values, _ = subject_values(fits, data, model)
+    if fitted_model.options.keys() != model.options.keys():
+        raise AifgymError(
+            f"{model.name} was fitted with the options {fitted_model.options}. Give them too, "
+            "with --set (options=)."
+        )
     return source, np.tile(values, (repeats, 1))
 
 

@@ -1,5 +1,6 @@
 """Replaying recorded behaviour through an agent."""
 
+import logging
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +12,16 @@ from aifgym.agents import Model
 from aifgym.agents.catalogue import ModelLike, find_model
 from aifgym.agents.checker import check_unless_built_in
 from aifgym.episodes import Episodes
-from aifgym.errors import AifgymError
 from aifgym.files import PathLike, write_table
 from aifgym.fitting.frames import flat_columns, in_subjects_order, step_columns, with_carried
-from aifgym.fitting.reading.parameters import subject_values
+from aifgym.fitting.reading.parameters import Fitted, subject_values
 from aifgym.fitting.reading.sources import read_data
 from aifgym.fitting.summary import arm_labels
 from aifgym.fitting.walking import walk
 
 MAX_FRAME_COLUMNS_A_BELIEF = 256
+_ROUNDING = 1e-3  # of a log-likelihood, after a spreadsheet has shortened the parameters
+logger = logging.getLogger("aifgym")
 
 
 class Replay:
@@ -68,19 +70,27 @@ def replay(agent: ModelLike | None, data: Any, /, fits: Any = None, **settings: 
     defaults. Or `fits` gives each subject's parameters: a Fit, its table, or its file.
     """
     data = read_data(data)
-    if fits is None:
-        model, parameters = find_model(agent).split(settings)
-        aligned = {name: _by_subject(value, data) for name, value in parameters.items()}
-        values = model.values(data.task, aligned, len(data.subjects))
-    else:
-        model, data, values = subject_values(fits, data, agent)
-        model, parameters = model.split(settings)
-        if parameters:
-            raise AifgymError(
-                f"Give fits or parameters such as {next(iter(parameters))}, not both."
-            )
+    if fits is not None:
+        return replay_fitted(subject_values(fits, data, agent, settings))
+    model, parameters = find_model(agent).split(settings)
+    aligned = {name: _by_subject(value, data) for name, value in parameters.items()}
+    values = model.values(data.task, aligned, len(data.subjects))
     check_unless_built_in(model, data)
     return Replay(model, data, values)
+
+
+def replay_fitted(fitted: Fitted) -> Replay:
+    """Warn if the likelihoods are not the fit's own. That is only right for other data."""
+    check_unless_built_in(fitted.model, fitted.data)
+    replayed = Replay(fitted.model, fitted.data, fitted.values)
+    gaps = np.abs(replayed.log_likelihood - fitted.log_likelihood)
+    if differing := (gaps > _ROUNDING * np.abs(fitted.log_likelihood).clip(100)).sum():
+        logger.warning(
+            f"For {differing} of {len(gaps)} subjects the log-likelihood is not the fit's. Unless "
+            "these are other data, use the same model, and read them as the fit did, as with "
+            "--carry-over."
+        )
+    return replayed
 
 
 def _by_subject(value: Any, data: Episodes) -> Any:

@@ -80,10 +80,10 @@ class Fit:
         masks = {
             "did not converge": ~table["converged"],
             "are no better than chance by BIC": table["at_chance"],
+            "have a parameter with no effect": table["no_effect"] != "",
         }
         if "on_bound" in table:
             masks["have a parameter on a bound"] = table["on_bound"] != ""
-            masks["have a parameter with no effect"] = table["no_effect"] != ""
         if "positive_definite" in table:
             indefinite = ~table["positive_definite"]
             masks["have no interval or evidence, and their subjects are not compared"] = indefinite

@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import TimeLimit
 
 from aifgym.agents import Model
-from aifgym.episodes import STRUCTURE, Episodes
+from aifgym.episodes import STRUCTURE, Episodes, last_steps, spans, starts_of
 from aifgym.errors import AifgymError, whole_number
 from aifgym.fitting.reading.parameters import subject_values
 from aifgym.fitting.reading.sources import read_data
+from aifgym.fitting.replaying import replay_fitted
 from aifgym.fitting.summary import feedback_kind
 from aifgym.fitting.walking import walk
 from aifgym.noise import Stream, checked_seed, generator
@@ -43,10 +45,12 @@ def simulate(
     """
     if data is None and not hasattr(fits, "models"):
         raise AifgymError("Give the data too: simulation uses each subject's own outcomes.")
-    data = fits.data if data is None else read_data(data)
-    chosen, data, values = subject_values(fits, data, model)
-    check_repeats(data, repeats)
-    return simulate_values(chosen, data, np.tile(values, (repeats, 1)), world, checked_seed(seed))
+    fitted = subject_values(fits, fits.data if data is None else read_data(data), model)
+    check_repeats(fitted.data, repeats)
+    if data is not None and np.isfinite(fitted.log_likelihood).any():
+        replay_fitted(fitted)
+    values = np.tile(fitted.values, (repeats, 1))
+    return simulate_values(fitted.model, fitted.data, values, world, checked_seed(seed))
 
 
 def check_repeats(data: Episodes, repeats: int) -> None:
@@ -90,27 +94,51 @@ def _on_own_outcomes(
 
 
 def _in_world(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: int) -> Episodes:
-    """Every run has as many of the world's episodes as the typical subject had."""
     if Task.of(env).action_space != data.task.action_space:
         raise AifgymError(
             f"The world has the actions {env.action_space}, but the data have "
             f"{data.task.action_space}."
         )
     _compare_rewards(Task.of(env), data)
-    swept = dict(zip(model.agent.declared_parameters(), values.T, strict=True))
-    loose = _allowing(swept, model, Task.of(env))
-    episodes = int(np.median(np.bincount(data.runs)))
-    played = rollout(env, loose, len(values), episodes, seed, steps=True, details=False, **swept)
+    loose = _allowing(values, model, Task.of(env))
+    if data.restarts:
+        played = _as_designed(loose, data, values, env, seed)
+    else:
+        played = _rolled_out(loose, values, env, int(np.median(np.bincount(data.runs))), seed)
     labels = {"arms": data.metadata["arms"]} if "arms" in data.metadata else {}
     return replace(played, restarts=data.restarts, metadata=played.metadata | labels)
 
 
-def _allowing(values: dict[str, np.ndarray], model: Model, task: Task) -> Model:
+def _as_designed(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: int) -> Episodes:
+    """A fresh learner for each of each subject's episodes, for as many trials as that had."""
+    repeats = len(values) // len(data.subjects)
+    wanted = np.tile(data.lengths, repeats)
+    runs = np.arange(len(values)).repeat(np.tile(np.bincount(data.runs), repeats))
+    played = _rolled_out(model, values[runs], TimeLimit(env, int(wanted.max())), 1, seed)
+    if (played.lengths < wanted).any():
+        logger.warning(
+            f"The world's episodes end after {played.lengths.max()} steps, and the data's after up "
+            f"to {wanted.max()}, so fewer trials are simulated."
+        )
+    lengths = np.minimum(played.lengths, wanted)
+    steps = played.steps.take(
+        spans(starts_of(played.lengths), lengths), spans(starts_of(played.lengths + 1), lengths + 1)
+    )
+    steps = replace(steps, truncated=last_steps(lengths) & ~steps.terminated)
+    return Episodes.from_steps(played.task, steps, lengths, runs, metadata=played.metadata)
+
+
+def _rolled_out(model: Model, values: np.ndarray, env: Any, episodes: int, seed: int) -> Episodes:
+    swept = dict(zip(model.agent.declared_parameters(), values.T, strict=True))
+    return rollout(env, model, len(values), episodes, seed, steps=True, details=False, **swept)
+
+
+def _allowing(values: np.ndarray, model: Model, task: Task) -> Model:
     """The values come from a fit, so they stand, whatever was fixed or bounded in it."""
     loose = Model(model.name, model.agent, options=model.options)
     bounds = {
-        name: (min(parameter.low, values[name].min()), max(parameter.high, values[name].max()))
-        for name, parameter in loose.parameters(task).items()
+        name: (min(parameter.low, column.min()), max(parameter.high, column.max()))
+        for (name, parameter), column in zip(loose.parameters(task).items(), values.T, strict=True)
     }
     return loose.changed(bounds=bounds)
 

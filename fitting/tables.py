@@ -1,7 +1,9 @@
 """The tables of a fit, from the arrays that a method found."""
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from aifgym.errors import AifgymError
 from aifgym.fitting.jobs import Arrays
 from aifgym.fitting.methods.group_prior import at_logits
 from aifgym.fitting.optimising.coordinates import Coordinates
+from aifgym.fitting.reading.parameters import OPTIONS_COLUMN
 from aifgym.spaces import integer_range
 
 _FLAGS = ("on_bound", "no_effect")
@@ -34,6 +37,9 @@ def fits_table(
     frames = [_model_rows(model, data, results[model.name], choices, guessing) for model in models]
     table = pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
     parameters = (name for model in models for name in model.agent.declared_parameters())
+    recorded = {model.name: _options_text(model) for model in models}
+    if any(recorded.values()):
+        table[OPTIONS_COLUMN] = table["model"].map(recorded)
     first = ["subject", "model", *dict.fromkeys(parameters)]
     return table[first + [name for name in table if name not in first]]
 
@@ -62,6 +68,16 @@ def _model_rows(
         penalty = 2 * free * np.log(choices.sum()) / len(choices)
         columns["ibic"] = -2 * found["log_evidence"] + penalty
     return pd.DataFrame(columns | (_intervals(model, found) if "low" in found else {}))
+
+
+def _options_text(model: Model) -> str:
+    """As JSON, with null for an option that is an object, such as a generative model."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if isinstance(value, np.ndarray | np.generic) else None
+
+    options = {name: value for name, value in model.options.items() if value is not None}
+    return json.dumps(options, default=plain) if options else ""
 
 
 def _require_finite(model: Model, data: Episodes, log_likelihood: np.ndarray) -> None:

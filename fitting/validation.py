@@ -8,8 +8,9 @@ import pandas as pd
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, number
 from aifgym.fitting.estimation import fit
+from aifgym.fitting.reading.parameters import subject_values
 from aifgym.fitting.reading.sources import read_data
-from aifgym.fitting.replaying import replay
+from aifgym.fitting.replaying import Replay
 from aifgym.fitting.results import HIGHER
 
 
@@ -27,7 +28,7 @@ def held_out(
     fitted = fit(models, data.with_steps(scored=scored & ~later), **fit_options)
     test, frames = data.with_steps(scored=scored & later), []
     for model in fitted.models:
-        replayed = replay(model, test, fits=fitted)
+        replayed = Replay(*subject_values(fitted, test, model)[:3])
         columns = {
             "subject": replayed.data.subjects,
             "model": model.name,

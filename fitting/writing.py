@@ -10,6 +10,7 @@ from aifgym.episodes import MISSED, Episodes
 from aifgym.errors import AifgymError
 from aifgym.files import PathLike, replacing
 from aifgym.fitting.frames import in_subjects_order, step_columns, with_carried
+from aifgym.fitting.reading.headers import column_key
 from aifgym.fitting.summary import trial_outcomes
 
 
@@ -35,8 +36,16 @@ def trial_table(data: Episodes) -> pd.DataFrame:
     else:
         raise AifgymError("Only bandits and point masses have a table layout. Save these as .npz.")
     for name, array in arrays.items():
-        columns |= {f"{name}_{index}": column for index, column in enumerate(array.T, 1)}
+        suffixes = _arm_suffixes(data) or range(1, array.shape[1] + 1)
+        columns |= {f"{name}_{s}": column for s, column in zip(suffixes, array.T, strict=True)}
     return in_subjects_order(data, with_carried(data, columns))
+
+
+def _arm_suffixes(data: Episodes) -> list[str]:
+    """The arms' labels, where they are words: those do not say which numbered column is whose."""
+    labels = data.metadata.get("arms", [])
+    distinct = len(set(map(column_key, labels))) == len(labels)
+    return labels if distinct and all(map(str.isidentifier, labels)) else []
 
 
 def outcomes_path(choices: PathLike) -> Path:

@@ -4,24 +4,29 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
+from aifgym.agents.agent import State
 from aifgym.agents.compiling.devices import to_numpy
 from aifgym.agents.compiling.threads import in_threads
 from aifgym.agents.runtime import Runtime
 from aifgym.envs.world import World
 from aifgym.episodes import PER_OBSERVATION, Episodes, Steps
 from aifgym.noise import BLOCK_ROWS, Stream, uniform_block
-from aifgym.rollouts.compiled import BlockRunner, Keep, block_runner, episode_length
+from aifgym.rollouts.compiled import BlockRunner, Carry, Keep, block_runner, episode_length
 from aifgym.spaces import leaves
 
 MAX_DEFAULT_STEP_BYTES = 2**30
 MAX_DEFAULT_DETAIL_BYTES = 2**26
 _CHUNK_BYTES = 2**25
 _WIDTHS = (1, 16, 256)  # each is a compilation
+
+Explain = Callable[[int], Exception]
+"""Gives the error for a run whose beliefs diverged."""
 
 
 @dataclass
@@ -50,17 +55,33 @@ class Batch:
             details = rows * _bytes(row) <= MAX_DEFAULT_DETAIL_BYTES
         return detailed if steps and details else Keep(steps, False, False)
 
-    def run(self, keep: Keep, explain: Callable[[int], Exception]) -> Episodes:
-        """`explain` gives the error for a run whose beliefs diverged."""
+    def run(self, keep: Keep, explain: Explain) -> Episodes:
+        kept, _ = self._play(keep, self.episodes * (self.length + 1), explain, last_states=False)
+        return self._episodes(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), kept))
+
+    def train(self, steps: int, explain: Explain) -> tuple[np.ndarray, list[State]]:
+        """Stop after `steps` steps, in the last episode.
+
+        Return the (runs, episodes - 1) earlier returns, and each agent's last state.
+        """
+        rows = steps + self.episodes
+        kept, states = self._play(Keep(False, False, False), rows, explain, last_states=True)
+        return kept["returns"][:, :-1], states
+
+    def _play(
+        self, keep: Keep, rows: int, explain: Explain, last_states: bool
+    ) -> tuple[dict[str, Any], list[State]]:
         runner, runs = block_runner(self.runtime, self.world, keep), len(self.values)
         kept = {name: self._allocate(name, blank) for name, blank in runner.blank_row.items()}
-        width = self._width(runner)
+        width, states = self._width(runner), []
         chunks = [range(first, min(first + width, runs)) for first in range(0, runs, width)]
-        run_chunk = partial(self._run_chunk, runner, width, kept)
-        sound = np.concatenate(list(in_threads(run_chunk, chunks)))
-        if not sound.all():
-            raise explain(int(sound.argmin()))
-        return self._episodes(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), kept))
+        carries = in_threads(partial(self._run_chunk, runner, width, rows, kept), chunks)
+        for chunk, carry in zip(chunks, carries, strict=True):
+            if not (sound := carry.sound[: len(chunk)]).all():
+                raise explain(chunk[sound.argmin()])
+            if last_states:
+                states += [jax.tree.map(itemgetter(i), carry.agent) for i in range(len(chunk))]
+        return kept, states
 
     def _width(self, runner: BlockRunner) -> int:
         """How many runs go side by side."""
@@ -85,12 +106,13 @@ class Batch:
         shape = (len(self.values), self.episodes * len(self._rows_of(name)))
         return jax.tree.map(lambda x: np.empty((*shape, *x.shape), x.dtype), blank)
 
-    def _run_chunk(self, runner: BlockRunner, width: int, kept: dict, chunk: range) -> np.ndarray:
+    def _run_chunk(
+        self, runner: BlockRunner, width: int, total: int, kept: dict, chunk: range
+    ) -> Carry:
         values = np.resize(self.values[chunk.start : chunk.stop], (width, self.values.shape[1]))
         carry = jax.tree.map(lambda x: np.broadcast_to(x, (width, *x.shape)), runner.blank_carry)
         carry = carry._replace(sound=np.ones(width, bool))
         seeds = range(self.seed + chunk.start, self.seed + chunk.start + width)
-        total = self.episodes * (self.length + 1)
         for block, first in enumerate(range(0, total, BLOCK_ROWS)):
             count = min(BLOCK_ROWS, total - first)
             of_world = uniform_block(Stream.WORLD, seeds, block, self.world.noise_width)
@@ -100,7 +122,7 @@ class Batch:
             # JAX's own arrays would have another type than the first carry, and compile again.
             carry, rows = to_numpy(runner.run(values, carry, noises, first, count, ends))
             self._store(rows, chunk, np.arange(first, first + count), kept)
-        return carry.sound[: len(chunk)]
+        return carry
 
     def _store(self, rows: dict, chunk: range, numbers: np.ndarray, kept: dict) -> None:
         episode, t = np.divmod(numbers, self.length + 1)

@@ -4,11 +4,13 @@ import copy
 import inspect
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
 from aifgym.agents import Actor, Agent, Model, make_agent
+from aifgym.agents.catalogue import from_file, is_file_reference
 from aifgym.errors import AifgymError
 
 MAX_EPISODE_STEPS = 2_000_000
@@ -69,10 +71,18 @@ def single_env(env: Any) -> gym.Env:
 
 
 def make_env(name: str, **options: Any) -> gym.Env:
-    """Like `gym.make`, with our errors. "aifgym/" may be left out."""
+    """Like `gym.make`, with our errors. "aifgym/" may be left out.
+
+    "file.py:name" is an environment class there, or a function that makes an environment.
+    """
+    ours = f"aifgym/{name}"
+    registered = partial(gym.make, ours if ours in gym.registry else name)
+    make = from_file(name) if is_file_reference(name) else registered
     try:
-        ours = f"aifgym/{name}"
-        return gym.make(ours if ours in gym.registry else name, **options)
+        env = make(**options)
     except Exception as error:  # each library's worlds refuse options in their own way
         why = repr(error) if isinstance(error, KeyError) else error
         raise AifgymError(f"Cannot make {name}: {why}") from error
+    if not isinstance(env, gym.Env):
+        raise AifgymError(f"{name} makes {env!r}, which is not a gymnasium.Env.")
+    return env

@@ -2,9 +2,11 @@
 
 import copy
 import itertools
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +14,9 @@ import numpy as np
 from tqdm import tqdm
 
 from aifgym.agents import Actor
-from aifgym.errors import number
+from aifgym.envs.world import World
+from aifgym.errors import AifgymError, number
+from aifgym.rollouts.batches import Batch
 from aifgym.rollouts.compiled import compilable_world, episode_length
 from aifgym.rollouts.loop import is_model, new_learner, play_episode
 from aifgym.rollouts.running import rollout
@@ -24,7 +28,7 @@ Settings = Mapping[str, Any]
 MAX_SEEDS = 100_000
 _TRAINING, _TUNING = 10**9, 2 * 10**9  # added to a seed
 _STEPS_WORTH_COMPILING = 40_000
-_SEEDS_A_ROLLOUT = 1024
+_SEEDS_TOGETHER = 512
 
 
 @dataclass(frozen=True)
@@ -61,34 +65,46 @@ class Rules:
         return candidates[np.argmax(scores)], steps
 
     def _play(self, agent: Any, settings: Settings, seeds: range) -> Iterator[Played]:
-        if self._is_worth_compiling(agent, settings, seeds):
-            for first in range(0, len(seeds), _SEEDS_A_ROLLOUT):
-                part = seeds[first : first + _SEEDS_A_ROLLOUT]
-                yield from self._roll_out(agent, settings, part)
-        else:
-            yield from (self._train_and_evaluate(agent, settings, seed) for seed in seeds)
-
-    def _is_worth_compiling(self, agent: Any, settings: Settings, seeds: range) -> bool:
+        """Many steps of our agents in our worlds run compiled, to the same effect."""
         found = compilable_world(self.env)
-        if found is None or is_deep(agent) or not is_model(agent):
-            return False
-        steps = len(seeds) * self.episodes * episode_length(*found)
-        trains = new_learner(agent, self.env, seeds[0], settings).learns_across_episodes
-        return steps >= _STEPS_WORTH_COMPILING and not trains
+        if found and is_model(agent) and not is_deep(agent):
+            actor = new_learner(agent, self.env, seeds[0], settings)
+            trains = actor.learns_across_episodes and self.train_steps > 0
+            steps = self.train_steps if trains else self.episodes * episode_length(*found)
+            if len(seeds) * steps >= _STEPS_WORTH_COMPILING:
+                play = partial(self._train_together, *found) if trains else self._evaluate_together
+                parts = (
+                    seeds[i : i + _SEEDS_TOGETHER] for i in range(0, len(seeds), _SEEDS_TOGETHER)
+                )
+                return itertools.chain.from_iterable(play(actor, part) for part in parts)
+        return (self._evaluate(*self._train(agent, settings, seed), seed) for seed in seeds)
 
-    def _roll_out(self, agent: Any, settings: Settings, seeds: range) -> Iterator[Played]:
-        """The same episodes as in `_train_and_evaluate`, for an agent that has no training."""
-        learner = new_learner(agent, self.env, seeds[0], settings)
-        learner = learner.copy(**learner.model.agent.evaluation)
-        options = {"steps": True, "details": False} | learner.parameters
-        by_episode = []
+    def _train_together(
+        self, world: World, limit: int | None, actor: Actor, seeds: range
+    ) -> Iterator[Played]:
+        def explain(run: int) -> AifgymError:
+            self._train(actor, {}, seeds[run])  # the ordinary loop says at which step, and why
+            return AifgymError(f"The beliefs diverged in training, with seed {seeds[run]}.")
+
+        model, length = actor.model, episode_length(world, limit)
+        values = model.values(actor.task, actor.parameters, len(seeds))
+        episodes, seed = math.ceil(self.train_steps / length), seeds[0] + _TRAINING
+        batch = Batch(model.runtime(actor.task), world, limit, values, episodes, seed)
+        for seed, returns, state in zip(
+            seeds, *batch.train(self.train_steps, explain), strict=True
+        ):
+            curve = list(zip(itertools.count(length, length), returns.tolist()))
+            yield self._evaluate(actor.with_state(state), curve, self.train_steps, seed)
+
+    def _evaluate_together(self, actor: Actor, seeds: range) -> Iterator[Played]:
+        actor, by_episode = actor.copy(None, **actor.model.agent.evaluation), []
+        keywords: dict[str, Any] = {"steps": True, "details": False} | actor.parameters
         for seed in self._evaluation_seeds(seeds[0]):
-            played = rollout(self.env, learner.model, len(seeds), seed=seed, **options)
+            played = rollout(self.env, actor.model, len(seeds), seed=seed, **keywords)
             by_episode.append(played.steps.rewards.reshape(len(seeds), -1))
         return (Played(list(rewards), [], 0) for rewards in zip(*by_episode, strict=True))
 
-    def _train_and_evaluate(self, agent: Any, settings: Settings, seed: int) -> Played:
-        learner, curve, used = self._trained(agent, settings, seed + _TRAINING)
+    def _evaluate(self, learner: Any, curve: list, used: int, seed: int) -> Played:
         rewards = []
         for own_seed in self._evaluation_seeds(seed):
             # Each evaluation starts from the trained learner, so none is training for the next.
@@ -104,7 +120,9 @@ class Rules:
     def _evaluation_seeds(self, seed: int) -> range:
         return range(seed, seed + self.episodes * MAX_SEEDS, MAX_SEEDS)
 
-    def _trained(self, agent: Any, settings: Settings, seed: int) -> tuple[Any, list, int]:
+    def _train(self, agent: Any, settings: Settings, seed: int) -> tuple[Any, list, int]:
+        """Return the learner, its training curve and the steps that it used."""
+        seed += _TRAINING
         if is_deep(agent):
             learner, curve = train_sb3(agent, self.env, self.train_steps, seed, **settings)
             return learner, curve, learner.train_steps

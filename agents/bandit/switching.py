@@ -41,7 +41,8 @@ class SwitchingAgent(BanditAgent):
         if len(wins) != self.arms:
             raise AifgymError(
                 f"The switching agent needs the {self.arms} arms' win probabilities, not {wins}. "
-                "Give them as in aifgym.model('switching', probabilities=[0.8, 0.2])."
+                "Give them as in --set probabilities=0.8,0.2 or "
+                "aifgym.model('switching', probabilities=[0.8, 0.2])."
             )
         # Named axes: arm, permutation.
         self.win = np.array(sorted(set(itertools.permutations(wins)))).T

@@ -47,7 +47,7 @@ class IndividualChunk:
             "log_likelihood": log_likelihood,
             "converged": best.converged,
             "on_bound": coordinates.used & (np.abs(best.points - 0.5) > 0.5 - _ON_BOUND),
-            "no_effect": coordinates.used & _has_no_effect(objective, best.points, log_likelihood),
+            "no_effect": has_no_effect(objective, best.points, log_likelihood),
         }
         return found | laplace(objective, best, self.level) if self.family.with_priors else found
 
@@ -95,10 +95,11 @@ def fit_individually(
     return by_model
 
 
-def _has_no_effect(objective: Objective, points: np.ndarray, at_optimum: np.ndarray) -> np.ndarray:
+def has_no_effect(objective: Objective, points: np.ndarray, at_points: np.ndarray) -> np.ndarray:
     """Whether moving each axis alone, across its range, leaves the likelihood as it is."""
     runs, models, axes = points.shape
     moved = np.where(np.eye(axes, dtype=bool)[:, None], _PROBES[:, None], points[:, :, None, None])
     lanes = grid(runs, models, axes * len(_PROBES))
     found = objective.log_likelihood(*lanes, moved.reshape(-1, axes)).reshape(moved.shape[:-1])
-    return np.isclose(found, at_optimum[..., None, None], rtol=0, atol=NO_EFFECT).all(-1)
+    flat = np.isclose(found, at_points[..., None, None], rtol=0, atol=NO_EFFECT).all(-1)
+    return flat & objective.coordinates.used

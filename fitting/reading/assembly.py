@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from aifgym.envs.bandit import bandit_spaces, reward_facts
-from aifgym.episodes import MISSED, Episodes, Steps, spans, starts_of
+from aifgym.episodes import MISSED, Episodes, Steps, last_steps, spans, starts_of
 from aifgym.fitting.reading.ordering import Layout
 from aifgym.fitting.reading.table import Table
 from aifgym.task import Task
@@ -39,12 +39,6 @@ def bandit_episodes(
     return Episodes.from_steps(
         task, steps, lengths, runs, subjects, restarts=True, metadata={"arms": list(arms)}
     )
-
-
-def last_steps(lengths: np.ndarray) -> np.ndarray:
-    ends = np.zeros(lengths.sum(), bool)
-    ends[np.cumsum(lengths) - 1] = True
-    return ends
 
 
 def carried_columns(table: Table, layout: Layout, used: Collection[str]) -> dict[str, np.ndarray]:

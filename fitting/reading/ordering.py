@@ -1,5 +1,6 @@
 """Putting a table's rows into runs and episodes."""
 
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class Layout(NamedTuple):
 def lay_out(table: Table, carry_over: bool) -> Layout:
     """Each block of each context is an episode, since contexts share no values."""
     run, subjects = pd.factorize(table.names("subject"))
+    _check_subjects(table, run, subjects)
     block, context = _ranks(table, "block", run), _ranks(table, "context", run)
     in_time = _time_order(table, run, block, context)
     if "block" in table:
@@ -36,6 +38,16 @@ def lay_out(table: Table, carry_over: bool) -> Layout:
     columns = {key: table.text(key)[rows] for key in STRUCTURE if key in table}
     lengths = np.diff(starts, append=len(rows))
     return Layout(rows, lengths, keys[0, starts], subjects, order[by_episode], columns)
+
+
+def _check_subjects(table: Table, run: np.ndarray, subjects: np.ndarray) -> None:
+    """A slip in an id would split one learner's history in two."""
+    first_spelling: dict[str, str] = {}
+    for index, name in enumerate(subjects):
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (earlier := first_spelling.setdefault(plain, name)) != name:
+            problem = f"{name} is very like {earlier}. Spell them alike, or more differently."
+            table.refuse("subject", run == index, problem)
 
 
 def _check_blocks(

@@ -1,8 +1,10 @@
 """Reading parameter values: a fits table, or the original study's matrices."""
 
+import json
 import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,43 +13,88 @@ from aifgym.agents import Model
 from aifgym.agents.catalogue import MODELS, find_model
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing, refuse_unknown
+from aifgym.fitting.reading.cells import code
 from aifgym.fitting.reading.headers import MAX_TITLE_ROWS, column_key
 from aifgym.fitting.reading.sheets import Sheet, read_sheet
 from aifgym.fitting.reading.study import read_matrix
 from aifgym.fitting.reading.table import Table
 
+OPTIONS_COLUMN = "agent_options"
 logger = logging.getLogger("aifgym")
 
 
-def subject_values(
-    fits: Any, data: Episodes, wanted: Any = None
-) -> tuple[Model, Episodes, np.ndarray]:
-    """Return the model, the subjects that have a fit, and their (subjects, parameters) values.
+class Fitted(NamedTuple):
+    model: Model
+    data: Episodes  # the subjects that have a fit
+    values: np.ndarray  # (subjects, parameters)
+    log_likelihood: np.ndarray  # as the table has it, or NaN
 
-    `fits` is a Fit, a table like fits.csv, or a matrix with a row a subject and a column a free
-    parameter. Of several models the default is the one with the lowest summed BIC.
+
+def subject_values(
+    fits: Any, data: Episodes, wanted: Any = None, settings: Mapping[str, Any] | None = None
+) -> Fitted:
+    """`fits` is a Fit, a table like fits.csv, or a matrix of subjects by free parameters.
+
+    Of several models the default is the one with the lowest summed BIC. `settings` are options.
     """
     known = MODELS | {model.name: model for model in getattr(fits, "models", ())}
     model = None if wanted is None else known.get(wanted) or find_model(wanted)
-    sheet = read_sheet(getattr(fits, "table", fits) if hasattr(fits, "models") else fits)
+    sheet = read_sheet(fits.table if hasattr(fits, "models") else fits)
     if "subject" in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel()):
         table = Table.of([sheet], ["subject"], {})
         model, rows = _model_and_rows(table, model, known)
+        model = _with_recorded_options(_with_settings(model, settings), table, rows)
         subjects, values = _from_table(table, rows, model, data)
+        log_likelihood = _column(table, "log_likelihood", rows)
     else:
         model, subjects, values = _from_matrix(sheet, data, model)
+        model, log_likelihood = _with_settings(model, settings), np.full(len(values), np.nan)
+    runs, own_rows = _matched(sheet.name, subjects, data)
+    return Fitted(model, data.select(runs), values[own_rows], log_likelihood[own_rows])
+
+
+def _matched(name: str, subjects: Sequence[str], data: Episodes) -> tuple[list[int], list[int]]:
+    """The runs that have a fit, and the row of each."""
     row_of = {subject: row for row, subject in enumerate(subjects)}
     runs = [run for run, subject in enumerate(data.subjects) if subject in row_of]
     if not runs:
         raise AifgymError(
-            f"{sheet.name} has the subjects {listing(subjects, 3)}, and none is among the data's: "
+            f"{name} has the subjects {listing(subjects, 3)}, and none is among the data's: "
             f"{listing(data.subjects, 3)}."
         )
     if without := [subject for subject in data.subjects if subject not in row_of]:
         logger.warning(
-            f"{sheet.name} has no parameters for subjects {listing(without)}; they are left out."
+            f"{name} has no parameters for subjects {listing(without)}; they are left out."
         )
-    return model, data.select(runs), values[[row_of[data.subjects[run]] for run in runs]]
+    return runs, [row_of[data.subjects[run]] for run in runs]
+
+
+def _with_settings(model: Model, settings: Mapping[str, Any] | None) -> Model:
+    model, parameters = model.split(settings or {})
+    if parameters:
+        raise AifgymError(f"Give fits or parameters such as {next(iter(parameters))}, not both.")
+    return model
+
+
+def _with_recorded_options(model: Model, table: Table, rows: np.ndarray) -> Model:
+    """The options of the fit, except those that the model sets itself."""
+    row = int(rows.argmax())
+    text = table.text(OPTIONS_COLUMN)[row] if OPTIONS_COLUMN in table else ""
+    try:
+        recorded = json.loads(code(text) or "{}")
+        options = {name: value for name, value in recorded.items() if name not in model.options}
+    except (ValueError, AttributeError, RecursionError):
+        raise table.error(OPTIONS_COLUMN, row, "it is damaged. Empty it, or fit again.") from None
+    if objects := [name for name, value in options.items() if value is None]:
+        problem = f"the fit had a {objects[0]} of its own. Give it, with aifgym.model."
+        raise table.error(OPTIONS_COLUMN, row, problem)
+    return replace(model, options=model.options | options)
+
+
+def _column(table: Table, key: str, rows: np.ndarray) -> np.ndarray:
+    if key not in table:
+        return np.full(rows.sum(), np.nan)
+    return table.numbers([key], skip=~rows)[rows, 0]
 
 
 def _model_and_rows(

@@ -9,9 +9,9 @@ import numpy as np
 from aifgym.agents.point_mass.base import is_point_mass
 from aifgym.envs.physics import Physics
 from aifgym.envs.point_mass import Env
-from aifgym.episodes import Episodes, Steps, spans, starts_of
+from aifgym.episodes import Episodes, Steps, last_steps, spans, starts_of
 from aifgym.errors import AifgymError
-from aifgym.fitting.reading.assembly import carried_columns, last_steps
+from aifgym.fitting.reading.assembly import carried_columns
 from aifgym.fitting.reading.headers import AXIS
 from aifgym.fitting.reading.ordering import Layout, lay_out
 from aifgym.fitting.reading.table import Table

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from aifgym.episodes import MISSED, Episodes
+from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing
 from aifgym.fitting.reading.assembly import bandit_episodes, carried_columns
 from aifgym.fitting.reading.cells import code
@@ -14,6 +14,8 @@ from aifgym.fitting.reading.headers import column_key
 from aifgym.fitting.reading.ordering import lay_out
 from aifgym.fitting.reading.sheets import MAX_CELLS
 from aifgym.fitting.reading.table import Table
+
+_NINES = (99, 999, 9999, 99999)
 
 
 def read_trials(
@@ -29,11 +31,8 @@ def read_trials(
     chosen = actions[:, None] == np.arange(len(labels))
     outcome_keys = _arm_columns(table, "outcome", labels)
     available_keys = _arm_columns(table, "available", labels)
-    outcomes = _outcomes(table, outcome_keys, chosen)
-    forced = table.flags("forced", blank=False) if "forced" in table else np.zeros(len(table), bool)
+    outcomes = _without_missing_codes(table, _outcomes(table, outcome_keys, chosen), missing)
     available = _availability(table, available_keys, chosen) if available_keys else None
-    # With one arm on offer there is no choice to score.
-    free = ~forced if available is None else ~forced & (available.sum(axis=1) > 1)
 
     used = {"subject", "choice", "reward", "forgone", "forced", *outcome_keys, *available_keys}
     rows = layout.rows
@@ -44,7 +43,7 @@ def read_trials(
         layout.runs,
         layout.subjects,
         labels,
-        scored=(free & (actions != MISSED))[rows],
+        scored=(_is_free(table, available) & ~missed)[rows],
         available=None if available is None else available[rows],
         order=layout.order,
         columns=carried_columns(table, layout, used),
@@ -105,6 +104,26 @@ def _outcomes(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:
     return outcomes
 
 
+def _without_missing_codes(
+    table: Table, outcomes: np.ndarray, missing: Sequence[Any]
+) -> np.ndarray:
+    """A run of nines, far beyond all other outcomes, is a code for a missing one."""
+    nines = np.isin(np.abs(outcomes), _NINES)
+    others = outcomes[~nines & ~np.isnan(outcomes)]
+    if not nines.any() or len(np.unique(others)) < 2:
+        return outcomes
+    coded = nines & (np.abs(outcomes) > 10 * np.abs(others).max())
+    declared = [float(text) for text in map(code, missing) if text.lstrip("-").isdecimal()]
+    if len(undeclared := np.argwhere(coded & ~np.isin(outcomes, declared))):
+        value = outcomes[tuple(undeclared[0])]
+        raise AifgymError(
+            f"{table.place(undeclared[0, 0])}: the outcome {value:g} looks like a code for a "
+            f"missing one, as the others are {others.min():g} to {others.max():g}. If it is, pass "
+            f"--missing={value:g}. If it is real, rescale the outcomes."
+        )
+    return np.where(coded, np.nan, outcomes)
+
+
 def _with_column(
     table: Table, key: str, outcomes: np.ndarray, arms: np.ndarray, given: np.ndarray
 ) -> np.ndarray:
@@ -128,6 +147,12 @@ def _refuse_rows_cut_short(table: Table, made: np.ndarray, shown: np.ndarray) ->
             f"{table.place(int(cut.argmax()))}: the row is cut short, and lacks an outcome. "
             "Complete it, or if the outcome was not shown, write NA."
         )
+
+
+def _is_free(table: Table, available: np.ndarray | None) -> np.ndarray:
+    """With one arm on offer there is no choice to score."""
+    forced = table.flags("forced", blank=False) if "forced" in table else np.zeros(len(table), bool)
+    return ~forced if available is None else ~forced & (available.sum(axis=1) > 1)
 
 
 def _availability(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray:

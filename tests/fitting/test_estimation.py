@@ -239,3 +239,10 @@ def test_options_go_to_the_models_that_have_them(subjects):
         aifgym.fit("m1,novelty", subjects, options={"depth": 3})
     with pytest.raises(AifgymError, match="tau is a parameter"):
         aifgym.fit("m1", subjects, options={"tau": 3})
+
+
+def test_a_pooled_fit_names_a_parameter_that_the_data_cannot_inform():
+    env = gym.make("aifgym/CounterfactualBandit-v0", feedback="partial", blocks=[30])
+    fit = aifgym.fit("m2a", aifgym.rollout(env, "m1", 4), "hierarchical")
+    assert fit.table["no_effect"].tolist() == ["gamma"] * 4
+    assert "4 of 4 fits have a parameter with no effect." in fit.cautions()

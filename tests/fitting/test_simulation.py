@@ -111,3 +111,47 @@ def test_a_world_or_a_model_that_contradicts_the_fit_is_refused(subjects):
         aifgym.simulate(fit, world=gym.make("aifgym/CounterfactualBandit-v0", feedback="partial"))
     with pytest.raises(AifgymError, match="m2a fixes it at 0"):
         aifgym.simulate(fit, model=aifgym.model("m2a", fix={"gamma": 0}))
+
+
+def test_a_world_is_simulated_for_the_blocks_and_trials_that_each_subject_had():
+    lengths = {("a", 1): 10, ("a", 2): 6, ("b", 1): 12}
+    rows = [
+        (subject, block, "fj"[trial % 2], trial // 2 % 2)
+        for (subject, block), count in lengths.items()
+        for trial in range(count)
+    ]
+    data = aifgym.read_data(pd.DataFrame(rows, columns=["subject", "block", "choice", "reward"]))
+    world = gym.make("aifgym/CounterfactualBandit-v0", arms=2, feedback="partial")
+    fits = pd.DataFrame({"subject": ["a", "b"], "alpha": 0.5, "tau": 2, "epsilon": [0.1, 0.3]})
+    simulated = aifgym.simulate(fits, data, 2, model="q-learning", world=world)
+    assert simulated.lengths.tolist() == [10, 6, 12] * 2
+    assert simulated.runs.tolist() == [0, 0, 1, 2, 2, 3] and simulated.finished.all()
+    again = aifgym.read_data(trial_table(simulated))
+    assert again.metadata["arms"] == ["f", "j"]
+    assert again.steps.actions.tolist() == simulated.steps.actions.tolist()
+
+
+def test_a_fits_file_keeps_its_options(subjects, tmp_path, caplog):
+    data = subjects.select([0, 1])
+    fit = aifgym.fit("m1,novelty", data, options={"novelty": "tutorial"})
+    fit.table.to_csv(file := tmp_path / "fits.csv", index=False)
+    for name in ("m1", "novelty"):
+        found = aifgym.replay(name, data, fits=file).log_likelihood
+        np.testing.assert_allclose(found, fit.by_subject("log_likelihood")[name])
+    assert aifgym.simulate(file, data, model="novelty").metadata["options"] == {
+        "novelty": "tutorial"
+    }
+    assert not caplog.text
+    aifgym.replay("novelty", data, fits=file, novelty="exact")
+    assert "2 of 2 subjects the log-likelihood is not the fit's" in caplog.text
+
+
+def test_a_fits_table_asks_for_an_option_that_it_could_not_keep():
+    own = aifgym.model("discrete", model=aifgym.agents.tmaze_model(preference=1))
+    data = aifgym.rollout("TMaze-v0", own, episodes=10, precision=3)
+    table = aifgym.fit(own, data).table
+    with pytest.raises(AifgymError, match="the fit had a model of its own"):
+        aifgym.replay("discrete", data, fits=table)
+    np.testing.assert_allclose(
+        aifgym.replay(own, data, table).log_likelihood, table["log_likelihood"]
+    )

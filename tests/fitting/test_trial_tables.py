@@ -355,3 +355,18 @@ def test_forgone_completes_the_outcome_columns_and_must_agree_with_them():
     assert data.steps.observations["outcomes"][1:].tolist() == [[5, 3], [4, 7]]
     with pytest.raises(AifgymError, match="row 0, column forgone: it differs from the other"):
         read_data(frame(**columns, forgone=[2, 4]))
+
+
+def test_nines_far_beyond_the_other_outcomes_are_never_learned_from():
+    table = frame(choice=[1, 2, None, 1], outcome_1=[1, 0, -99, -99], outcome_2=[0, 1, -99, 1])
+    with pytest.raises(AifgymError, match=r"row 2: the outcome -99 looks like a code.*=-99"):
+        read_data(table)
+    shown = read_data(table, missing=[-99]).steps.observations["shown"][1:]
+    assert shown.tolist() == [[1, 1], [1, 1], [0, 0], [0, 1]]
+    for real in ([99, 0, 0, 99], [99, 50, 0, 99]):
+        assert read_data(frame(choice=[1, 2, 1, 2], reward=real)).steps.rewards.tolist() == real
+
+
+def test_ids_that_differ_by_a_slip_are_refused(tmp_path):
+    with pytest.raises(AifgymError, match="row 6, column subject: ZOË is very like Zoë"):
+        read(tmp_path, CLEAN.replace("Zoë,2", "ZOË,2"))

@@ -69,15 +69,25 @@ def test_a_misspelt_agent_fails_before_any_runs():
         aifgym.benchmark(BANDIT, "m1,thomson")
 
 
-@pytest.mark.parametrize("agent", ["m2a", "switching"])
-def test_compiled_evaluation_plays_the_same_episodes_as_the_loop(agent, monkeypatch):
-    def scores(steps_worth_compiling):
+@pytest.mark.parametrize(
+    ("world", "agent", "train_steps"),
+    [
+        ("CounterfactualBandit-v0", "m2a", 0),
+        ("CounterfactualBandit-v0", "sarsa", 500),
+        ("TMaze-v0", "q-learning", 100),
+        ("TMaze-v0", "q-learning", 0),
+    ],
+)
+def test_compiled_play_is_the_same_as_the_loop(world, agent, train_steps, monkeypatch):
+    def play(steps_worth_compiling):
         monkeypatch.setattr(rules, "_STEPS_WORTH_COMPILING", steps_worth_compiling)
-        settings = {"m2a": {"alpha": 0.6}} if agent == "m2a" else None
-        world = "CounterfactualBandit-v0"
-        return aifgym.benchmark(world, [agent], 5, episodes=2, seed=7, settings=settings).scores
+        budget = {"episodes": 3, "train_steps": train_steps, "settings": {agent: {"alpha": 0.3}}}
+        return aifgym.benchmark(world, [agent], 5, seed=7, **budget)
 
-    monkeypatch.setattr(rules, "_SEEDS_A_ROLLOUT", 3)
-    looped = scores(np.inf)
-    monkeypatch.setattr(rules, "play_episode", None)
-    assert scores(0).equals(looped)
+    monkeypatch.setattr(rules, "_SEEDS_TOGETHER", 3)
+    looped = play(np.inf)
+    monkeypatch.setattr(rules.Rules, "_train", None)
+    compiled = play(0)
+    assert compiled.scores.equals(looped.scores)
+    assert compiled.episode_curves().equals(looped.episode_curves())
+    assert compiled.training_curves().equals(looped.training_curves())

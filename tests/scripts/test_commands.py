@@ -135,3 +135,14 @@ def test_files_from_an_earlier_fit_are_named_and_kept():
     )
     assert Path("out/held_out.csv").exists()
     assert "Left from before" not in run("fit trials.csv --models m1 --held-out trials --out out")
+
+
+def test_a_world_can_come_from_a_file():
+    Path("mine.py").write_text(
+        "import gymnasium as gym\n"
+        "def lake(size): return gym.make('FrozenLake-v1', map_name=size, max_episode_steps=2)\n"
+    )
+    assert "Mean return 0.0000 over 3" in run(
+        "run mine.py:lake random --runs 3 --world-set size=8x8"
+    )
+    assert "Cannot make mine.py:lake" in run("run mine.py:lake random", status=1)
