@@ -102,6 +102,12 @@ class Episodes:
         return self.metadata.get("options", {}) | self.parameters
 
     @property
+    def arm_labels(self) -> list[str]:
+        """The codes that the data use for Discrete actions. A recording's are the gym actions."""
+        space = self.task.action_space
+        return self.metadata.get("arms") or [str(space.start + arm) for arm in range(space.n)]
+
+    @property
     def finished(self) -> np.ndarray:
         """Whether each episode reached its end; one that did not has only part of a return."""
         last = np.cumsum(self.lengths) - 1

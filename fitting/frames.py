@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from aifgym.episodes import MISSED, STRUCTURE, Episodes, index_within
-from aifgym.fitting.summary import arm_labels
 
 
 def step_columns(data: Episodes) -> dict[str, Any]:
@@ -23,7 +22,7 @@ def step_columns(data: Episodes) -> dict[str, Any]:
     if "arms" not in data.metadata:
         name = "choice" if data.task.shows_arms else "action"
         return columns | flat_columns({name: steps.actions})
-    codes = np.array([*arm_labels(data), ""], object)
+    codes = np.array([*data.arm_labels, ""], object)
     return columns | {"choice": codes[np.where(steps.actions == MISSED, -1, steps.actions)]}
 
 

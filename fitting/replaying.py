@@ -16,7 +16,6 @@ from aifgym.files import PathLike, write_table
 from aifgym.fitting.frames import flat_columns, in_subjects_order, step_columns, with_carried
 from aifgym.fitting.reading.parameters import Fitted, subject_values
 from aifgym.fitting.reading.sources import read_data
-from aifgym.fitting.summary import arm_labels
 from aifgym.fitting.walking import walk
 
 MAX_FRAME_COLUMNS_A_BELIEF = 256
@@ -50,7 +49,7 @@ class Replay:
         names = tuple(name for name, x in blanks.items() if x.size <= MAX_FRAME_COLUMNS_A_BELIEF)
         found = walk(self._runtime, data, self.values, names, probabilities=True)
         discrete = isinstance(data.task.action_space, gym.spaces.Discrete)
-        labels = arm_labels(data) if discrete else None
+        labels = data.arm_labels if discrete else None
         columns = step_columns(data) | {"reward": data.steps.rewards, "scored": data.steps.scored}
         columns |= {"log_likelihood": self.log_probs}
         if "probabilities" in found:

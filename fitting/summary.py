@@ -18,7 +18,7 @@ def summarise(data: Episodes) -> dict[str, str]:
     if not data.task.shows_arms:
         return facts | {"actions": str(data.task.action_space), "rewards": _span(steps.rewards)}
     outcomes, shown = trial_outcomes(data)
-    made, labels = steps.actions != MISSED, arm_labels(data)
+    made, labels = steps.actions != MISSED, data.arm_labels
     shares = np.bincount(steps.actions[made], minlength=len(labels)) / max(made.sum(), 1)
     by_arm = (f"{label}: {share:.0%}" for label, share in zip(labels, shares, strict=True))
     return facts | {
@@ -28,12 +28,6 @@ def summarise(data: Episodes) -> dict[str, str]:
         "feedback": feedback_kind(data),
         "rewards": _span(outcomes[shown]),
     }
-
-
-def arm_labels(data: Episodes) -> list[str]:
-    """The codes that the data use for the arms. A recording's are the gym actions."""
-    space = data.task.action_space
-    return data.metadata.get("arms") or [str(space.start + arm) for arm in range(space.n)]
 
 
 def trial_outcomes(data: Episodes) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,8 @@ from aifgym.errors import AifgymError
 from aifgym.fitting.rows import Rows, entering, padded, rows_of, scored_log_prob
 
 MAX_BELIEF_BYTES = 2**32
-_CHUNK_ROWS, _CHUNK_BYTES = 2048, 2**24
+# A piece is padded to its size, so it is shorter where rows take more work or more memory.
+_PIECE_ROWS, _PIECE_WORK = 8192, 2**23
 
 
 def walk(
@@ -42,7 +43,7 @@ def walk(
             f"These beliefs would take {row_bytes * total / 2**30:.0f} GiB, past the limit of "
             f"{MAX_BELIEF_BYTES // 2**30}. Replay fewer runs at a time, with Episodes.select."
         )
-    size = int(np.clip(_CHUNK_BYTES // max(row_bytes, 1), 1, _CHUNK_ROWS))
+    size = int(np.clip(_PIECE_WORK // max(runtime.work, row_bytes, 1), 1, _PIECE_ROWS))
     kernel, rows, runs = _kernel(runtime, beliefs, probabilities), rows_of(data), data.run_of_step
     state, pieces = runtime.blank_state, []
     for first in range(0, total, size):

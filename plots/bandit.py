@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from aifgym.episodes import MISSED, Episodes, Steps
-from aifgym.fitting.summary import arm_labels
 from aifgym.plots.canvas import GREEN, RED, finish, panels, plain
 
 _HIDDEN_STATES = "belief in each hidden state"
@@ -14,7 +13,7 @@ _HIDDEN_STATES = "belief in each hidden state"
 
 def plot_bandit(episodes: Episodes, episode: int = 0) -> Figure:
     """Choices, the true probabilities, and each belief that has an entry an arm."""
-    steps, labels = episodes.episode(episode), arm_labels(episodes)
+    steps, labels = episodes.episode(episode), episodes.arm_labels
     series, title = _by_arm(steps, len(labels)), episodes.metadata.get("agent", "")
     if steps.beliefs.get("belief", np.zeros(0)).ndim == 2:
         series[_HIDDEN_STATES] = steps.beliefs["belief"]

@@ -1,22 +1,20 @@
 """Figures of a tournament."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from aifgym.plots.canvas import BLACK, BLUE, finish, legend_below, panels, plain
-
-if TYPE_CHECKING:
-    from aifgym.rollouts import Standings
+from aifgym.rollouts.standings import IQM, Standings
 
 _TRAINING_BINS = 25
 
 
-def plot_scores(standings: "Standings") -> Figure:
+def plot_scores(standings: Standings) -> Figure:
     summary = standings.summary()
     figure, (axes,) = panels(1, size=(7.5, 1.5 + 0.35 * len(summary)))
-    rows, centre = np.arange(len(summary)), summary["iqm (higher is better)"]
+    rows, centre = np.arange(len(summary)), summary[IQM]
     axes.plot(centre, rows, "o", color=BLUE, ms=4)
     axes.hlines(rows, summary["low"], summary["high"], color=BLUE)
     for row, value in enumerate(centre):
@@ -30,7 +28,7 @@ def plot_scores(standings: "Standings") -> Figure:
     return figure
 
 
-def plot_learning(standings: "Standings") -> Figure:
+def plot_learning(standings: Standings) -> Figure:
     """Reward within the evaluation episodes, and the return over training for agents that train."""
     training, within = standings.training_curves(), standings.episode_curves()
     figure, axes = panels(1 + (not training.empty), 2, (6.0, 3.8), standings.world)

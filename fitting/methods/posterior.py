@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from aifgym.agents.compiling.threads import in_threads
 from aifgym.errors import import_extra
 from aifgym.fitting.jobs import Arrays
 from aifgym.fitting.methods.group_prior import at_logits
@@ -92,10 +93,13 @@ def _pointwise(family: Family, values: np.ndarray) -> np.ndarray:
     batch = min(len(flat), max(1, _DRAWS_AT_ONCE_ROWS // len(scored)))
     repeated = data.select(np.tile(np.arange(len(data.subjects)), batch))
     pointwise = np.empty((len(flat), scored.sum()))
-    for first in range(0, len(flat), batch):
+
+    def fill(first: int) -> None:
         part = np.resize(flat[first : first + batch], (len(repeated.subjects), flat.shape[2]))
         log_probs = walk(family.runtime, repeated, part)["log_probs"].reshape(batch, -1)
         pointwise[first : first + batch] = log_probs[: len(flat) - first, scored]
+
+    list(in_threads(fill, range(0, len(flat), batch)))
     return pointwise.reshape(*values.shape[:2], -1)
 
 
