@@ -9,6 +9,7 @@ import json
 import secrets
 import tempfile
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -244,8 +245,8 @@ def cell(name: str, unit: str, size: int) -> str:
 
 
 def time_here(name: str, size: str, folder: str) -> None:
-    for package in ("rollouts.loop", "rollouts.tournament", "fitting", "plots"):
-        __import__(f"aifgym.{package}")
+    for module in ("rollouts.tournament", "plots.report", "plots.episode", "plots.animation"):
+        import_module(f"aifgym.{module}")
     call = (FUNCTIONS | SLOW)[name][2](int(size), Path(folder))
     print(json.dumps([seconds(call), seconds(call)]))
 

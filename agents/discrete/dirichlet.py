@@ -87,6 +87,7 @@ def _or_one(counts: Array) -> Array:
     return jnp.where(counts > 0, counts, 1.0)
 
 
+@jax.custom_jvp
 def _digamma_gap(x: Array) -> Array:
     """psi(x + 1) - ln x, which is about 1 / 2x.
 
@@ -100,3 +101,10 @@ def _digamma_gap(x: Array) -> Array:
         series = (series + coefficient) * inverse**2
     recurrence = sum(1 / (x + k) for k in range(1, steps + 1))
     return jnp.log1p(steps / x) - recurrence + inverse / 2 - series
+
+
+@_digamma_gap.defjvp
+def _with_one_slope(inputs: tuple[Array], directions: tuple[Array]) -> tuple[Array, Array]:
+    """It is elementwise, so one derivative serves however many directions a fit follows."""
+    gap, slope = jax.jvp(_digamma_gap.fun, inputs, (jnp.ones_like(inputs[0]),))
+    return gap, slope * directions[0]
