@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxlib import xla_client
 
-_OPTIONS = {
+_CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # narrower processors use their widest
     "xla_backend_optimization_level": 2,  # level 3 compiles longer, for code that is no faster
     # We spread whole calls over the cores. Spreading each operation too only adds waiting.
@@ -47,7 +47,8 @@ def on_device(device: Any) -> jax.sharding.Sharding:
 def compiled(function: Callable[..., Any], device: Any = None) -> Callable[..., Any]:
     """Compile a function of arrays, for the CPU unless told otherwise."""
     device = device or cpu()
-    jitted = jax.jit(function, in_shardings=device, out_shardings=device, compiler_options=_OPTIONS)
+    options = _CPU_OPTIONS if device is cpu() else {}
+    jitted = jax.jit(function, in_shardings=device, out_shardings=device, compiler_options=options)
 
     def call(*arguments: Any) -> Any:
         with jax.enable_x64(True):
