@@ -114,11 +114,13 @@ def _as_designed(model: Model, data: Episodes, values: np.ndarray, env: Any, see
     repeats = len(values) // len(data.subjects)
     wanted = np.tile(data.lengths, repeats)
     runs = np.arange(len(values)).repeat(np.tile(np.bincount(data.runs), repeats))
-    played = _rolled_out(model, values[runs], TimeLimit(env, int(wanted.max())), 1, seed)
+    longest = int(wanted.max())
+    whole_number("Episodes times the longest", len(runs) * longest, most=MAX_SIMULATED_STEPS)
+    played = _rolled_out(model, values[runs], TimeLimit(env, longest), 1, seed)
     if (played.lengths < wanted).any():
         logger.warning(
             f"The world's episodes end after {played.lengths.max()} steps, and the data's after up "
-            f"to {wanted.max()}, so fewer trials are simulated."
+            f"to {longest}, so fewer trials are simulated."
         )
     lengths = np.minimum(played.lengths, wanted)
     steps = played.steps.take(

@@ -28,7 +28,7 @@ Settings = Mapping[str, Any]
 MAX_SEEDS = 100_000
 _TRAINING, _TUNING = 10**9, 2 * 10**9  # added to a seed
 _STEPS_WORTH_COMPILING = 40_000
-_SEEDS_TOGETHER = 512
+_SEEDS_TOGETHER, _STEPS_TOGETHER = 512, 2**21  # to bound memory
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,12 @@ class Rules:
         if found and is_model(agent) and not is_deep(agent):
             actor = new_learner(agent, self.env, seeds[0], settings)
             trains = actor.learns_across_episodes and self.train_steps > 0
-            steps = self.train_steps if trains else self.episodes * episode_length(*found)
+            length = episode_length(*found)
+            steps = self.train_steps if trains else self.episodes * length
             if len(seeds) * steps >= _STEPS_WORTH_COMPILING:
                 play = partial(self._train_together, *found) if trains else self._evaluate_together
-                parts = (
-                    seeds[i : i + _SEEDS_TOGETHER] for i in range(0, len(seeds), _SEEDS_TOGETHER)
-                )
+                size = max(1, min(_SEEDS_TOGETHER, _STEPS_TOGETHER // length))
+                parts = (seeds[first : first + size] for first in range(0, len(seeds), size))
                 return itertools.chain.from_iterable(play(actor, part) for part in parts)
         return (self._evaluate(*self._train(agent, settings, seed), seed) for seed in seeds)
 
@@ -88,11 +88,10 @@ class Rules:
 
         model, length = actor.model, episode_length(world, limit)
         values = model.values(actor.task, actor.parameters, len(seeds))
-        episodes, seed = math.ceil(self.train_steps / length), seeds[0] + _TRAINING
-        batch = Batch(model.runtime(actor.task), world, limit, values, episodes, seed)
-        for seed, returns, state in zip(
-            seeds, *batch.train(self.train_steps, explain), strict=True
-        ):
+        episodes, first_seed = math.ceil(self.train_steps / length), seeds[0] + _TRAINING
+        batch = Batch(model.runtime(actor.task), world, limit, values, episodes, first_seed)
+        trained = batch.train(self.train_steps, explain)
+        for seed, returns, state in zip(seeds, *trained, strict=True):
             curve = list(zip(itertools.count(length, length), returns.tolist()))
             yield self._evaluate(actor.with_state(state), curve, self.train_steps, seed)
 
