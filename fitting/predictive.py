@@ -10,10 +10,9 @@ from aifgym.episodes import Episodes
 from aifgym.errors import whole_number
 from aifgym.fitting.reading.parameters import subject_values
 from aifgym.fitting.results import Fit
-from aifgym.fitting.simulation import simulate_values
+from aifgym.fitting.simulation import datasets
 from aifgym.fitting.summary import trial_outcomes
 from aifgym.noise import Stream, checked_seed, generator
-from aifgym.rollouts.loop import single_env
 
 MAX_REPEATS = 100_000
 
@@ -32,13 +31,12 @@ def predictive_check(
     """Simulate the whole group `repeats` times from `model`, by default the best by this fit."""
     wanted = model or fit.comparison()["model"].iloc[0]
     chosen, data, values, _ = subject_values(fit, fit.data, wanted)
-    world = None if world is None else single_env(world)
     statistics = [_mean_rewards, _stay_rates] if data.task.shows_arms else [_mean_rewards]
-    random, draws = generator(Stream.SIMULATION, checked_seed(seed)), []
+    count = whole_number("repeats", repeats, most=MAX_REPEATS)
+    seeds = generator(Stream.SIMULATION, checked_seed(seed)).integers(2**62, size=count).tolist()
     # One dataset at a time, so that memory does not grow with the repeats.
-    for own_seed in random.integers(2**62, size=whole_number("repeats", repeats, most=MAX_REPEATS)):
-        simulated = simulate_values(chosen, data, values, world, int(own_seed))
-        draws.append([statistic(simulated) for statistic in statistics])
+    simulated = datasets(chosen, data, values, world, seeds)
+    draws = [[statistic(dataset) for statistic in statistics] for dataset in simulated]
     by_statistic = zip(statistics, zip(*draws, strict=True), strict=True)
     curve, *rates = (_beside(statistic(data), own) for statistic, own in by_statistic)
     return PredictiveCheck(chosen.name, curve, rates[0] if rates else None)

@@ -17,7 +17,7 @@ from aifgym.fitting.preparing import find_models, prepare_models, with_choices
 from aifgym.fitting.reading.parameters import subject_values
 from aifgym.fitting.reading.sources import read_data
 from aifgym.fitting.results import HIGHER, LOWER, Fit
-from aifgym.fitting.simulation import check_repeats, require_source, simulate_values
+from aifgym.fitting.simulation import check_repeats, datasets, require_source
 from aifgym.noise import Stream, checked_seed, generator
 
 
@@ -118,7 +118,8 @@ def recover(
     for index, model in enumerate(generating):
         source, true = _truth(model, data, fits, repeats, generator(Stream.PRIOR, seed, index))
         own_seed = int(generator(Stream.SIMULATION, seed, index).integers(2**62))
-        refit = fit(models, simulate_values(model, source, true, world, own_seed), **fit_options)
+        simulated = next(datasets(model, source, true, world, [own_seed]))
+        refit = fit(models, simulated, **fit_options)
         tables.append(_beside_truth(refit, model, source, true))
         best = refit.log_evidence().idxmax(axis=1)
         winners.append(pd.DataFrame({"generating_model": model.name, "best_model": best}))

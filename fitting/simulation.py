@@ -1,6 +1,7 @@
 """Simulated datasets from subjects' parameters."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -50,7 +51,7 @@ def simulate(
     if data is not None and np.isfinite(fitted.log_likelihood).any():
         replay_fitted(fitted)
     values = np.tile(fitted.values, (repeats, 1))
-    return simulate_values(fitted.model, fitted.data, values, world, checked_seed(seed))
+    return next(datasets(fitted.model, fitted.data, values, world, [checked_seed(seed)]))
 
 
 def check_repeats(data: Episodes, repeats: int) -> None:
@@ -66,17 +67,26 @@ def require_source(data: Episodes, world: Any) -> None:
         )
 
 
-def simulate_values(
-    model: Model, data: Episodes, values: np.ndarray, world: Any, seed: int
-) -> Episodes:
-    """`values` has a row for each repeat of each subject, repeat after repeat."""
+def datasets(
+    model: Model, data: Episodes, values: np.ndarray, world: Any, seeds: Iterable[int]
+) -> Iterator[Episodes]:
+    """One a seed. `values` has a row for each repeat of each subject, repeat after repeat."""
     require_source(data, world)
+    env = None if world is None else _suited_world(single_env(world), data)
+    for index, seed in enumerate(seeds):
+        simulated = _dataset(model, data, values, env, seed)
+        if index == 0 and data.restarts:
+            _warn_if_shorter(simulated, data)
+        yield simulated
+
+
+def _dataset(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: int) -> Episodes:
     repeat, source = np.divmod(np.arange(len(values)), len(data.subjects))
     random = generator(Stream.SIMULATION, seed)
-    if world is None:
+    if env is None:
         simulated = _on_own_outcomes(model, data.select(source), values, random)
     else:
-        simulated = _in_world(model, data, values, single_env(world), int(random.integers(2**62)))
+        simulated = _in_world(model, data, values, env, int(random.integers(2**62)))
     names = [f"{data.subjects[run]}#{n + 1}" for run, n in zip(source, repeat, strict=True)]
     about = model.describe(data.task, values) | {"seed": seed, "repeats": int(repeat[-1]) + 1}
     return replace(simulated, subjects=tuple(names), metadata=simulated.metadata | about)
@@ -94,12 +104,6 @@ def _on_own_outcomes(
 
 
 def _in_world(model: Model, data: Episodes, values: np.ndarray, env: Any, seed: int) -> Episodes:
-    if Task.of(env).action_space != data.task.action_space:
-        raise AifgymError(
-            f"The world has the actions {env.action_space}, but the data have "
-            f"{data.task.action_space}."
-        )
-    _compare_rewards(Task.of(env), data)
     loose = _allowing(values, model, Task.of(env))
     if data.restarts:
         played = _as_designed(loose, data, values, env, seed)
@@ -117,11 +121,6 @@ def _as_designed(model: Model, data: Episodes, values: np.ndarray, env: Any, see
     longest = int(wanted.max())
     whole_number("Episodes times the longest", len(runs) * longest, most=MAX_SIMULATED_STEPS)
     played = _rolled_out(model, values[runs], TimeLimit(env, longest), 1, seed)
-    if (played.lengths < wanted).any():
-        logger.warning(
-            f"The world's episodes end after {played.lengths.max()} steps, and the data's after up "
-            f"to {longest}, so fewer trials are simulated."
-        )
     lengths = np.minimum(played.lengths, wanted)
     steps = played.steps.take(
         spans(starts_of(played.lengths), lengths), spans(starts_of(played.lengths + 1), lengths + 1)
@@ -143,6 +142,24 @@ def _allowing(values: np.ndarray, model: Model, task: Task) -> Model:
         for (name, parameter), column in zip(loose.parameters(task).items(), values.T, strict=True)
     }
     return loose.changed(bounds=bounds)
+
+
+def _suited_world(env: Any, data: Episodes) -> Any:
+    if Task.of(env).action_space != data.task.action_space:
+        raise AifgymError(
+            f"The world has the actions {env.action_space}, but the data have "
+            f"{data.task.action_space}."
+        )
+    _compare_rewards(Task.of(env), data)
+    return env
+
+
+def _warn_if_shorter(simulated: Episodes, data: Episodes) -> None:
+    if (simulated.lengths.reshape(-1, len(data)) < data.lengths).any():
+        logger.warning(
+            f"The world's episodes end after {simulated.lengths.max()} steps, and the data's after "
+            f"up to {data.lengths.max()}, so fewer trials are simulated."
+        )
 
 
 def _compare_rewards(world: Task, data: Episodes) -> None:

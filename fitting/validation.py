@@ -39,6 +39,10 @@ def held_out(
     return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)
 
 
+def summed_by_model(held_out: pd.DataFrame) -> pd.DataFrame:
+    return held_out.drop(columns="subject").groupby("model", sort=False).sum().reset_index()
+
+
 def _later(data: Episodes, share: float, blocks: bool) -> np.ndarray:
     position = pd.Series(data.step_in_run)
     by_run = data.run_of_step

@@ -13,6 +13,7 @@ from aifgym.agents import Model
 from aifgym.episodes import Episodes
 from aifgym.files import PathLike, replacing
 from aifgym.fitting import Fit, PredictiveCheck, Recovery, summarise
+from aifgym.fitting.validation import summed_by_model
 from aifgym.plots.fits import plot_comparison, plot_parameters, plot_predictive
 from aifgym.plots.page import cell_text, page
 from aifgym.plots.recovery import plot_confusion, plot_recovery
@@ -48,8 +49,7 @@ def _fit(
         "Model comparison": ["comparison", fit.comparison(), fit.cautions()]
     }
     if held_out is not None:
-        summed = held_out.drop(columns="subject").groupby("model", sort=False).sum()
-        sections["Held-out choices"] = [summed.reset_index()]
+        sections["Held-out choices"] = [summed_by_model(held_out)]
     sections["Parameters"] = ["parameters", fit.group]
     if check is not None:
         figures["predictive"] = plot_predictive(check)

@@ -52,13 +52,15 @@ def _write_estimates(fit: Any, out: Path, held_out: Any) -> None:
 
 
 def write_comparison(fit: Any, out: Path, check: Any = None, held_out: Any = None) -> None:
+    from aifgym.fitting.validation import summed_by_model
+
     tables = {"comparison": fit.comparison()}
     if check is not None:
         tables |= {"learning_curve": check.learning_curve, "stay_rates": check.stay_rates}
     output.write_tables(out, tables)
     output.show(tables["comparison"])
     if held_out is not None:
-        output.show(held_out.groupby("model", sort=False).sum(numeric_only=True).reset_index())
+        output.show(summed_by_model(held_out))
     click.echo("\n".join(["", *fit.cautions()]))
     output.write_report_and_figures(out, fit, check=check, held_out=held_out)
     click.echo(f"Wrote fits.csv and report.html, with their tables and figures, in {out}")

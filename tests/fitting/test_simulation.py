@@ -155,3 +155,10 @@ def test_a_fits_table_asks_for_an_option_that_it_could_not_keep():
     np.testing.assert_allclose(
         aifgym.replay(own, data, table).log_likelihood, table["log_likelihood"]
     )
+
+
+def test_a_predictive_check_warns_once_of_a_world_that_is_too_short(subjects, caplog):
+    fit = aifgym.fit("m1", trial_table(subjects.select([0, 1])))
+    world = gym.make("aifgym/CounterfactualBandit-v0", blocks=[30])
+    predictive_check(fit, repeats=3, world=world)
+    assert caplog.text.count("end after 30 steps, and the data's after up to 80") == 1
