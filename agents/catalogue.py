@@ -3,43 +3,55 @@
 import runpy
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
+import gymnasium as gym
+
+from aifgym.agents import bandit, baselines, continuous, discrete, point_mass, tabular
 from aifgym.agents.agent import Agent
-from aifgym.agents.bandit import baselines, counterfactual, kalman, novelty, switching, variants
-from aifgym.agents.discrete.agent import DiscreteAgent
+from aifgym.agents.engine.actor import Actor
+from aifgym.agents.engine.vector_actor import VectorActor
 from aifgym.agents.models import Model
-from aifgym.agents.point_mass import controllers, deterministic, efe, efe_full, gaussian
-from aifgym.agents.random import RandomAgent
-from aifgym.agents.tabular import QLearning, Sarsa
 from aifgym.errors import AifgymError, unknown_name
+from aifgym.noise import checked_seed
+from aifgym.task import Task
 
 ModelLike = str | Model | type[Agent]
+"""A built-in name, "file.py:name", a Model, or a subclass of Agent."""
 
-_AGENTS: dict[str, type[Agent]] = {
-    "confirmation": variants.ConfirmationLearner,
-    "perseveration": variants.PerseveringLearner,
-    "lapse": variants.LapsingLearner,
-    "decay": variants.DecayingLearner,
-    "kalman": kalman.KalmanLearner,
-    "novelty": novelty.NoveltyAgent,
-    "switching": switching.SwitchingAgent,
-    "ucb": baselines.UpperConfidenceBound,
-    "thompson": baselines.ThompsonSampling,
-    "deterministic": deterministic.DeterministicAgent,
-    "gaussian": gaussian.GaussianAgent,
-    "efe": efe.EfeAgent,
-    "efe-full": efe_full.FullEfeAgent,
-    "pd": controllers.PdController,
-    "lqr": controllers.LqrController,
-    "discrete": DiscreteAgent,
-    "q-learning": QLearning,
-    "sarsa": Sarsa,
-    "random": RandomAgent,
-}
-MODELS = counterfactual.MODELS | {name: Model(name, agent) for name, agent in _AGENTS.items()}
+_FAMILIES = (bandit, point_mass, discrete, tabular, continuous, baselines)
+MODELS = {model.name: model for family in _FAMILIES for model in family.MODELS}
+"""The built-in models by name."""
+
+
+@overload
+def make_agent(
+    agent: ModelLike, env: gym.Env, /, seed: int | None = None, **settings: object
+) -> Actor: ...
+@overload
+def make_agent(
+    agent: ModelLike, env: gym.vector.VectorEnv, /, seed: int | None = None, **settings: object
+) -> VectorActor: ...
+def make_agent(
+    agent: ModelLike,
+    env: gym.Env | gym.vector.VectorEnv,
+    /,
+    seed: int | None = None,
+    **settings: object,
+) -> Actor | VectorActor:
+    """Return an `Actor` for an environment, or a `VectorActor` for a vector environment.
+
+    Keywords set parameters and options. In a vector environment a parameter may have a value
+    for each slot.
+    """
+    task, seed = Task.of(env), checked_seed(seed)
+    model, parameters = find_model(agent).split(settings)
+    if isinstance(env, gym.vector.VectorEnv):
+        return VectorActor(model, task, model.values(task, parameters, env.num_envs), seed, env)
+    return Actor(model, task, model.values(task, parameters)[0], seed)
 
 
 def model(
@@ -68,7 +80,7 @@ def model(
 
 def find_model(wanted: Any) -> Model:
     if isinstance(wanted, Model):
-        return wanted
+        return replace(wanted)  # a copy looks at its agent's code anew
     if isinstance(wanted, type) and issubclass(wanted, Agent):
         return Model(wanted.__name__, wanted)
     if not isinstance(wanted, str):

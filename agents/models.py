@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from aifgym.agents.agent import Agent
-from aifgym.agents.mistakes import check_declaration
+from aifgym.agents.engine.diagnostics import check_declaration
+from aifgym.agents.engine.runtime import Runtime, runtime_for
 from aifgym.agents.parameter import Parameter
-from aifgym.agents.runtime import Runtime, runtime_for
 from aifgym.errors import AifgymError, number, refuse_unknown
 from aifgym.task import Task
 
@@ -28,6 +27,8 @@ class Model:
     priors: dict[str, tuple[float, float]] = field(default_factory=dict)
     freed: frozenset[str] = frozenset()
     options: dict[str, Any] = field(default_factory=dict)
+    # The latest one. Copies start without, and each public call makes a copy, so it sees edits.
+    _runtime: list[Runtime] = field(default_factory=list, init=False, repr=False)
 
     def __post_init__(self) -> None:
         check_declaration(self.agent)
@@ -90,7 +91,11 @@ class Model:
         return {name: resolved[self.tied.get(name, name)] for name in resolved}
 
     def runtime(self, task: Task) -> Runtime:
-        return runtime_for(self.agent, task, cloudpickle.dumps(dict(sorted(self.options.items()))))
+        """Return the agent's pure functions for this task, with this model's options."""
+        runtime = next((known for known in self._runtime if known.task == task), None)
+        if runtime is None:
+            self._runtime[:] = [runtime := runtime_for(self.agent, task, self.options)]
+        return runtime
 
     def split(self, settings: Mapping[str, Any]) -> tuple["Model", dict[str, Any]]:
         """Return the model with the options among `settings`, and the parameters among them."""

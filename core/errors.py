@@ -1,11 +1,17 @@
 """The one error that bad input raises, and the checks that every layer shares."""
 
 import math
-from collections.abc import Collection, Iterable
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
+
+# The command's options that are not their keyword with dashes.
+_FLAGS = {"columns": "--column", "options": "--set", "settings": "--set"}
+_commands_running: list[None] = []  # shared by all threads, as a command's workers need it too
 
 
 class AifgymError(ValueError):
@@ -14,6 +20,44 @@ class AifgymError(ValueError):
 
 class MissingExtraError(AifgymError, ImportError):
     """An optional dependency is not installed."""
+
+
+@contextmanager
+def advising_for_command() -> Iterator[None]:
+    """Within this block, `option` spells the command's options in place of Python's keywords."""
+    _commands_running.append(None)
+    try:
+        yield
+    finally:
+        _commands_running.pop()
+
+
+def as_typed(in_python: str, in_command: str) -> str:
+    """Return the advice for whichever of the two the user is typing in."""
+    return in_command if _commands_running else in_python
+
+
+def option(keyword: str, value: object = None) -> str:
+    """Return a keyword, with its value if given, as the user can paste it.
+
+    `option("missing", ["too slow"])` is `missing=['too slow']` in Python, and
+    `--missing='too slow'` in the command. A dict repeats the option, and True is a bare flag.
+    """
+    flag = _FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+    if value is None or value is True:
+        return as_typed(f"{keyword}={value or ''}", flag)
+    if isinstance(value, Mapping):
+        pairs = (shlex.quote(f"{name}={_command_text(x)}") for name, x in value.items())
+        in_command = " ".join(f"{flag} {pair}" for pair in pairs)
+    else:
+        in_command = f"{flag}={shlex.quote(_command_text(value))}"
+    return as_typed(f"{keyword}={value!r}", in_command)
+
+
+def _command_text(value: object) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{old}:{new}" for old, new in value.items())
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> AifgymError:

@@ -2,12 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
 
 from aifgym.errors import AifgymError
+
+# Type checkers cannot follow which of these a space calls for, so the names document and no more.
+Numbers: TypeAlias = Any
+"""A number, a NumPy array, or a JAX array that may be traced."""
+Observation: TypeAlias = Any
+"""A value of an observation space: Numbers, or a dict or tuple of them."""
 
 MAX_SPACE_SIZE = 10_000_000
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)

@@ -9,6 +9,8 @@ WORLDS = {
     "aifgym/Waypoints1D-v0": ("point_mass", 1500, {"dimensions": 1, "waypoint_steps": 250}),
     "aifgym/Waypoints2D-v0": ("point_mass", 1500, {"dimensions": 2, "waypoint_steps": 250}),
     "aifgym/TMaze-v0": ("tmaze", None, {}),
+    "aifgym/TwoStep-v0": ("two_step", None, {}),
+    "aifgym/HintTask-v0": ("hint_task", None, {}),
 }
 
 for _id, (_module, _time_limit, _options) in WORLDS.items():

@@ -1,16 +1,16 @@
 """Reading behaviour, replaying it, and estimating, comparing and recovering models."""
 
-from aifgym.fitting.estimation import fit
+from aifgym.fitting.compare import Selection, select_models
+from aifgym.fitting.data.sources import read_data
+from aifgym.fitting.data.summary import summarise
+from aifgym.fitting.data.writing import trial_table, write_study
+from aifgym.fitting.fit import fit
+from aifgym.fitting.held_out import held_out
 from aifgym.fitting.predictive import PredictiveCheck, predictive_check
-from aifgym.fitting.reading.sources import read_data
-from aifgym.fitting.recovery import Recovery, recover
-from aifgym.fitting.replaying import Replay, replay
+from aifgym.fitting.recover import Recovery, recover
+from aifgym.fitting.replay import Replay, replay
 from aifgym.fitting.results import Fit
-from aifgym.fitting.selection import Selection, select_models
-from aifgym.fitting.simulation import simulate
-from aifgym.fitting.summary import summarise
-from aifgym.fitting.validation import held_out
-from aifgym.fitting.writing import trial_table, write_study
+from aifgym.fitting.simulate import simulate
 
 __all__ = [
     "Fit",

@@ -8,10 +8,10 @@ import pandas as pd
 
 from aifgym.episodes import Episodes
 from aifgym.errors import whole_number
-from aifgym.fitting.reading.parameters import subject_values
+from aifgym.fitting.data.summary import trial_outcomes
+from aifgym.fitting.estimates import subject_values
 from aifgym.fitting.results import Fit
-from aifgym.fitting.simulation import datasets
-from aifgym.fitting.summary import trial_outcomes
+from aifgym.fitting.simulate import datasets
 from aifgym.noise import Stream, checked_seed, generator
 
 MAX_REPEATS = 100_000

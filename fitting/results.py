@@ -11,7 +11,7 @@ import pandas as pd
 from aifgym.agents import Model
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing
-from aifgym.fitting.selection import select_models
+from aifgym.fitting.compare import select_models
 
 HIGHER, LOWER = " (higher is better)", " (lower is better)"
 # For each method: the column that compares models, and what turns it into a log-evidence.

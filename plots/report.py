@@ -13,9 +13,10 @@ from aifgym.agents import Model
 from aifgym.episodes import Episodes
 from aifgym.files import PathLike, replacing
 from aifgym.fitting import Fit, PredictiveCheck, Recovery, summarise
-from aifgym.fitting.validation import summed_by_model
-from aifgym.plots.fits import plot_comparison, plot_parameters, plot_predictive
+from aifgym.fitting.held_out import summed_by_model
+from aifgym.plots.fits import plot_comparison, plot_parameters
 from aifgym.plots.page import cell_text, page
+from aifgym.plots.predictive import plot_predictive
 from aifgym.plots.recovery import plot_confusion, plot_recovery
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from aifgym.plots.canvas import BLACK, BLUE, finish, legend_below, panels, plain
-from aifgym.rollouts.standings import IQM, Standings
+from aifgym.rollouts.tournament.standings import IQM, Standings
 
 _TRAINING_BINS = 25
 

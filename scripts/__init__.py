@@ -10,14 +10,15 @@ import click
 import gymnasium as gym
 
 import aifgym
-from aifgym.errors import AifgymError
+from aifgym.errors import AifgymError, advising_for_command
 from aifgym.scripts import benchmark, demo, fit, listing, recover, replay, run, simulate
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with advising_for_command():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
         except (AifgymError, OSError, gym.error.Error) as error:

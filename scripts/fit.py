@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from aifgym.files import replacing
-from aifgym.scripts import inputs, output
+from aifgym.scripts import estimating, inputs, output
 from aifgym.scripts import options as shared
 
 _TABLES = ("fits", "comparison", "group", "held_out", "learning_curve", "stay_rates")
@@ -13,8 +13,8 @@ _OPTIONAL_FILES = (*(f"{name}.csv" for name in _TABLES[2:]), "predictive.png", "
 
 @click.command("fit")
 @click.argument("data", nargs=-1, required=True, type=Path)
-@shared.reading
-@shared.estimating
+@inputs.read_options
+@estimating.fit_options
 @click.option("--starts", multiple=True, type=shared.FILE, help="A file of further start values.")
 @click.option(
     "--held-out", type=click.Choice(["trials", "blocks"]), help="Also score the last quarter."
@@ -24,7 +24,7 @@ _OPTIONAL_FILES = (*(f"{name}.csv" for name in _TABLES[2:]), "predictive.png", "
 def command(data: tuple[Path, ...], **options: Any) -> None:
     """Fit models to each subject in DATA, and compare them."""
     from aifgym import fitting
-    from aifgym.fitting.simulation import require_source
+    from aifgym.fitting.simulate import require_source
 
     out, world, models = options["out"], inputs.make_world(options), options["models"]
     output.require_writable(out)
@@ -33,7 +33,7 @@ def command(data: tuple[Path, ...], **options: Any) -> None:
     if options["check"]:
         require_source(episodes, world)
     with output.noting_leftovers(out, _OPTIONAL_FILES):
-        with inputs.job(options) as keywords:
+        with estimating.job(options) as keywords:
             keywords |= {"starts": options["starts"], "draws": options["draws"]}
             if unit := options["held_out"]:
                 held_out = fitting.held_out(models, episodes, blocks=unit == "blocks", **keywords)
@@ -52,7 +52,7 @@ def _write_estimates(fit: Any, out: Path, held_out: Any) -> None:
 
 
 def write_comparison(fit: Any, out: Path, check: Any = None, held_out: Any = None) -> None:
-    from aifgym.fitting.validation import summed_by_model
+    from aifgym.fitting.held_out import summed_by_model
 
     tables = {"comparison": fit.comparison()}
     if check is not None:

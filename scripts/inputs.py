@@ -1,17 +1,31 @@
-"""From the shared options to what the library takes: a world, data and a job."""
+"""The options of the subcommands that read data, and the data and world that they describe."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from aifgym.errors import AifgymError, import_extra
+from aifgym.errors import AifgymError
 from aifgym.files import refuse_overwriting
+from aifgym.scripts.options import FILE, pairs, together, world_settings
 
 _READING = ("outcomes", "subjects", "columns", "arms", "carry_over", "decimal", "sheet")
-_FITTING = ("method", "fix", "bounds", "tie", "free", "options", "effort", "seed")
+
+read_options = together(
+    click.option("--outcomes", type=FILE, help="The outcomes, when the data are one-hot choices."),
+    click.option("--subjects", type=FILE, help="Subject ids for one-hot choices."),
+    pairs("--column", "columns", convert=str, help="A column's role, as in choice=response."),
+    click.option(
+        "--missing", multiple=True, metavar="CODES", help="Choice codes of missed trials."
+    ),
+    click.option("--arms", metavar="CODES", help="Every arm's code, in order, as in left,right."),
+    click.option("--carry-over", is_flag=True, help="Let learning go on from block to block."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="Settles numbers such as 1,250."),
+    click.option("--sheet", help="Which sheet of a workbook."),
+    click.option("--world", metavar="ENV", help="The world of trajectories, or to simulate in."),
+    world_settings,
+)
 
 
 def make_world(options: dict[str, Any]) -> Any:
@@ -30,7 +44,7 @@ def read(
 ) -> Any:
     """Read the data and print what was read, unless one of `outputs` would overwrite an input."""
     from aifgym.fitting import read_data, summarise
-    from aifgym.fitting.reading.sources import source_files
+    from aifgym.fitting.data.sources import source_files
 
     given = [*source_files(sources), options["outcomes"], options["subjects"], *others]
     refuse_overwriting(outputs, filter(None, given))
@@ -40,23 +54,3 @@ def read(
     for name, fact in summarise(data).items():
         click.echo(f"{name:>14}: {fact}")
     return data
-
-
-@contextmanager
-def job(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield the keywords of a fit that can resume. Its chunks are deleted once it succeeds."""
-    from aifgym.fitting.jobs import CHUNK_SUFFIX
-
-    chunks = options["out"] / ".chunks"
-    keywords = {name: options[name] for name in _FITTING}
-    keywords |= {"checkpoints": chunks, "progress": True}
-    if options["dask"] is None:
-        yield keywords
-    else:
-        address = None if options["dask"] == "local" else options["dask"]
-        with import_extra("distributed", "dask").Client(address) as client:
-            yield keywords | {"executor": client.get_executor(pure=False)}
-    for chunk in chunks.glob(f"*{CHUNK_SUFFIX}"):
-        chunk.unlink()
-    if chunks.is_dir() and not any(chunks.iterdir()):
-        chunks.rmdir()

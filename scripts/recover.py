@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from aifgym.scripts import inputs, output
+from aifgym.scripts import estimating, inputs, output
 from aifgym.scripts import options as shared
 
 _TABLES = ("recovery", "parameters", "trade_offs", "confusion", "inversion")
@@ -12,8 +12,8 @@ _OWN_OPTIONS = ("generate", "models", "repeats", "fits", "from_prior")
 
 @click.command("recover")
 @click.argument("data", nargs=-1, required=True, type=Path)
-@shared.reading
-@shared.estimating
+@inputs.read_options
+@estimating.fit_options
 @click.option("--generate", help="The models to simulate. By default, all that are fitted.")
 @click.option("--repeats", default=1, help="Simulated datasets a subject.")
 @click.option("--fits", type=shared.FILE, help="The true parameters. By default DATA is fitted.")
@@ -26,7 +26,7 @@ def command(data: tuple[Path, ...], **options: Any) -> None:
     output.require_writable(out)
     outputs = [out / f"{name}.csv" for name in _TABLES]
     episodes = inputs.read(data, options, outputs, [options["fits"]])
-    with inputs.job(options) as keywords:
+    with estimating.job(options) as keywords:
         keywords |= {name: options[name] for name in _OWN_OPTIONS}
         found = fitting.recover(episodes, world=inputs.make_world(options), **keywords)
         confusion, inversion = found.confusion().reset_index(), found.inversion().reset_index()

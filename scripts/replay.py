@@ -10,7 +10,7 @@ from aifgym.scripts import options as shared
 
 @click.command("replay")
 @click.argument("data", nargs=-1, required=True, type=Path)
-@shared.reading
+@inputs.read_options
 @click.option("--agent", help="A name or file.py:name. With --fits, by default the best by BIC.")
 @shared.pairs("--set", "settings", help="A parameter or option of the agent.")
 @click.option("--fits", type=shared.FILE, help="Each subject's parameters, as in fits.csv.")

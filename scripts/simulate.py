@@ -14,7 +14,7 @@ from aifgym.scripts import options as shared
 @click.option(
     "--data", required=True, multiple=True, type=Path, help="The behaviour that was fitted."
 )
-@shared.reading
+@inputs.read_options
 @click.option("--model", help="A name or file.py:name. By default, the best in FITS by BIC.")
 @click.option("--repeats", default=1, help="Simulated datasets a subject.")
 @shared.seed
@@ -25,7 +25,7 @@ from aifgym.scripts import options as shared
 def command(fits: Path, data: tuple[Path, ...], layout: str, out: Path, **options: Any) -> None:
     """Simulate datasets from each subject's parameters in FITS."""
     from aifgym import fitting
-    from aifgym.fitting.writing import outcomes_path
+    from aifgym.fitting.data.writing import outcomes_path
 
     if out.suffix.lower() not in ((".csv",) if layout == "original" else (".csv", ".npz")):
         names = f"{out.stem}.csv, or for an episode file {out.stem}.npz with no --layout"

@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from aifgym.agents.compiling.devices import to_numpy
 from aifgym.agents.discrete import inference
 from aifgym.agents.discrete.dirichlet import gain_function
 from aifgym.agents.discrete.given import believed_and_counts, preferences, priors, shapes_of
@@ -15,6 +14,7 @@ from aifgym.agents.discrete.inference import Arrays, Terms
 from aifgym.agents.discrete.names import Names, array_name, labeller, named_axes
 from aifgym.agents.discrete.policies import PolicyTree, checked_policies, refuse_large
 from aifgym.agents.discrete.validation import as_distribution, as_numbers
+from aifgym.agents.engine.compiling.devices import to_numpy
 from aifgym.errors import AifgymError
 
 MAX_STATES = 2**20

@@ -8,8 +8,8 @@ import numpy as np
 
 from aifgym.agents import Model
 from aifgym.episodes import Episodes
-from aifgym.fitting.jobs import Arrays, Runner
 from aifgym.fitting.methods.group_prior import at_logits
+from aifgym.fitting.methods.jobs import Arrays, Runner
 from aifgym.fitting.methods.pooling import MIN_EFFECTIVE_SAMPLES, pool
 from aifgym.fitting.optimising.family import Family
 

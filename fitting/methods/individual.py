@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from aifgym.agents import Model
-from aifgym.agents.compiling.devices import gpu
+from aifgym.agents.engine.compiling.devices import gpu
 from aifgym.episodes import Episodes
-from aifgym.fitting.jobs import Arrays, Runner
+from aifgym.fitting.methods.jobs import Arrays, Runner
 from aifgym.fitting.methods.laplace import laplace
 from aifgym.fitting.optimising.family import Family, by_agent, grid
 from aifgym.fitting.optimising.objective import Objective

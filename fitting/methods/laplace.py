@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from aifgym.fitting.jobs import Arrays
+from aifgym.fitting.methods.jobs import Arrays
 from aifgym.fitting.optimising.coordinates import LOGIT_RANGE, from_logits, logits
 from aifgym.fitting.optimising.family import grid
 from aifgym.fitting.optimising.objective import Objective

@@ -12,12 +12,12 @@ from jax import Array
 from scipy import linalg
 
 from aifgym.agents import Model
-from aifgym.agents.compiling.devices import to_numpy
-from aifgym.agents.compiling.threads import cores
+from aifgym.agents.engine.compiling.devices import to_numpy
+from aifgym.agents.engine.compiling.threads import cores
 from aifgym.episodes import Episodes
 from aifgym.errors import import_extra
-from aifgym.fitting.jobs import Arrays, Runner
 from aifgym.fitting.methods.group_prior import hyperprior
+from aifgym.fitting.methods.jobs import Arrays, Runner
 from aifgym.fitting.methods.pooling import Pooled, pool
 from aifgym.fitting.methods.posterior import import_arviz, summarise_chains
 from aifgym.fitting.optimising.coordinates import from_logits

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from aifgym.agents.compiling.threads import in_threads
+from aifgym.agents.engine.compiling.threads import in_threads
+from aifgym.agents.engine.playback import play_back
 from aifgym.errors import import_extra
-from aifgym.fitting.jobs import Arrays
 from aifgym.fitting.methods.group_prior import at_logits
+from aifgym.fitting.methods.jobs import Arrays
 from aifgym.fitting.optimising.family import Family
-from aifgym.fitting.walking import walk
 
 MAX_R_HAT = 1.05
 _MOST_POINTWISE_VALUES = 2**26
@@ -96,7 +96,7 @@ def _pointwise(family: Family, values: np.ndarray) -> np.ndarray:
 
     def fill(first: int) -> None:
         part = np.resize(flat[first : first + batch], (len(repeated.subjects), flat.shape[2]))
-        log_probs = walk(family.runtime, repeated, part)["log_probs"].reshape(batch, -1)
+        log_probs = play_back(family.runtime, repeated, part)["log_probs"].reshape(batch, -1)
         pointwise[first : first + batch] = log_probs[: len(flat) - first, scored]
 
     list(in_threads(fill, range(0, len(flat), batch)))

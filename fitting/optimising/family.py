@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from aifgym.agents import Model
-from aifgym.agents.runtime import Runtime
+from aifgym.agents.engine.decisions import decisions_of
+from aifgym.agents.engine.runtime import Runtime
 from aifgym.episodes import Episodes
 from aifgym.fitting.optimising.coordinates import Coordinates
 from aifgym.fitting.optimising.objective import Objective
-from aifgym.fitting.rows import rows_of
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Family:
 
     def identity(self) -> Any:
         data = self.own_data()
-        return rows_of(data), data.run_lengths, self.coordinates, self.runtime.fingerprint
+        return decisions_of(data), data.run_lengths, self.coordinates, self.runtime.fingerprint
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Family, (self.models, self.own_data(), self.with_priors)

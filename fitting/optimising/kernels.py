@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from aifgym.agents.compiling.devices import compiled, cpu
-from aifgym.agents.compiling.fusion import one_kernel
-from aifgym.agents.compiling.lanes import over_lanes
+from aifgym.agents.engine.compiling.devices import compiled, cpu
+from aifgym.agents.engine.compiling.fusion import one_kernel
+from aifgym.agents.engine.compiling.lanes import over_lanes
+from aifgym.agents.engine.decisions import Decision
 from aifgym.fitting.optimising import optimiser
 from aifgym.fitting.optimising.coordinates import LOGIT_RANGE, Coordinates, logits
 from aifgym.fitting.optimising.likelihood import Likelihood, Run
 from aifgym.fitting.optimising.optimiser import Descent
-from aifgym.fitting.rows import Rows
 
 
 class Group(NamedTuple):
@@ -83,7 +83,7 @@ class Kernels:
         return (one_kernel(over_lanes(function)) if self._on_cpu else jax.vmap(function))(*lanes)
 
     def _over_groups(
-        self, function: Callable, rows: Rows, table: Coordinates, groups: Group, *others: Any
+        self, function: Callable, rows: Decision, table: Coordinates, groups: Group, *others: Any
     ) -> Any:
         def one(group: Group) -> Any:
             longest = None if self._on_cpu else groups.length.max()

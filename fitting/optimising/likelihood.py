@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from aifgym.agents.agent import State
-from aifgym.agents.runtime import Runtime
-from aifgym.fitting.rows import Rows, entering, row_at, scored_log_prob
+from aifgym.agents.engine.decisions import Decision, row_at
+from aifgym.agents.engine.runtime import Runtime
 
 _ROWS_A_TURN = 2
 
@@ -22,7 +22,7 @@ _ROWS_A_TURN = 2
 class Run(NamedTuple):
     """A stretch of the table."""
 
-    rows: Rows
+    rows: Decision
     first: Any
     length: Any
     longest: Any = None  # of the runs that go side by side, if any do
@@ -33,7 +33,7 @@ class Likelihood(NamedTuple):
     has_later_episodes: bool  # without them, no row has to ask whether one begins
 
     def value(self, run: Run, values: list[Array]) -> Array:
-        def one_row(row: Rows, carried: tuple[State, Array]) -> tuple[State, Array]:
+        def one_row(row: Decision, carried: tuple[State, Array]) -> tuple[State, Array]:
             state, log_prob = self._pass(row, values, carried[0])
             return state, carried[1] + log_prob
 
@@ -63,7 +63,7 @@ class Likelihood(NamedTuple):
             (smooth, log_prob), (state_slopes, score), rest = each_axis(slopes, state_slopes)
             return (smooth, rest, state_slopes), (log_prob, score, score[:, None] * score)
 
-        def one_row(row: Rows, carried: Any) -> Any:
+        def one_row(row: Decision, carried: Any) -> Any:
             state, terms = push(partial(self._pass, row), *carried[0])
             return state, jax.tree.map(jnp.add, carried[1], terms)
 
@@ -72,12 +72,9 @@ class Likelihood(NamedTuple):
     def _start(self, run: Run, values: list[Array], _: State) -> tuple[State, Array]:
         return self.runtime.start(values, row_at(run.rows.before, run.first)), jnp.zeros(())
 
-    def _pass(self, row: Rows, values: list[Array], state: State) -> tuple[State, Array]:
-        if self.has_later_episodes:
-            state = entering(self.runtime, values, state, row)
-        policy = self.runtime.policy(values, state, row.available)
-        log_prob = scored_log_prob(self.runtime, policy, row)
-        return self.runtime.update(values, state, row.step), log_prob
+    def _pass(self, row: Decision, values: list[Array], state: State) -> tuple[State, Array]:
+        passage = self.runtime.pass_through(values, state, row, self.has_later_episodes)
+        return passage.after, passage.log_prob
 
 
 def _loop(one_row: Any, run: Run, carried: Any) -> Any:

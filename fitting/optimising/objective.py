@@ -11,15 +11,15 @@ import jax
 import numpy as np
 from jax import Array
 
-from aifgym.agents.compiling.devices import cpu, gpu, put, to_numpy
-from aifgym.agents.compiling.threads import cores, in_threads
-from aifgym.agents.runtime import Runtime
+from aifgym.agents.engine.compiling.devices import cpu, gpu, put, to_numpy
+from aifgym.agents.engine.compiling.threads import cores, in_threads
+from aifgym.agents.engine.decisions import decisions_of, padded
+from aifgym.agents.engine.runtime import Runtime
 from aifgym.episodes import Episodes, index_within, spans, starts_of
 from aifgym.fitting.optimising.coordinates import Coordinates
 from aifgym.fitting.optimising.kernels import Group, kernels_for
 from aifgym.fitting.optimising.likelihood import Likelihood, Run
 from aifgym.fitting.optimising.optimiser import Descent
-from aifgym.fitting.rows import padded, rows_of
 
 # Wide groups spread the cost of a row. Where the agent's own work is more, idle lanes cost more.
 _WIDE, _NARROW, _MOST_WORK_IN_WIDE = 32, 8, 400
@@ -39,7 +39,7 @@ class Objective:
         self.width = _WIDE if runtime.work < _MOST_WORK_IN_WIDE else _NARROW
         self._lengths = data.run_lengths
         self._firsts = starts_of(self._lengths)
-        rows = rows_of(data)
+        rows = decisions_of(data)
         row_bytes = sum(array[:1].nbytes for array in jax.tree.leaves(rows))
         capacity = 1 << max(len(rows.scored) - 1, _TABLE_BYTES // row_bytes).bit_length()
         self._rows = padded(rows, capacity)

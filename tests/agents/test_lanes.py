@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from jax import lax
 
-from aifgym.agents.compiling.devices import compiled, to_numpy
-from aifgym.agents.compiling.fusion import one_kernel
-from aifgym.agents.compiling.lanes import over_lanes
+from aifgym.agents.engine.compiling.devices import compiled, to_numpy
+from aifgym.agents.engine.compiling.fusion import one_kernel
+from aifgym.agents.engine.compiling.lanes import over_lanes
 
 TABLE = np.arange(12.0).reshape(3, 4) / 7
 

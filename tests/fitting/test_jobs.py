@@ -10,7 +10,7 @@ import pytest
 import aifgym
 from aifgym import AifgymError
 from aifgym.agents import OneRateLearner
-from aifgym.agents.compiling import devices
+from aifgym.agents.engine.compiling import devices
 from aifgym.fitting import trial_table
 from aifgym.fitting.methods.individual import IndividualChunk
 from aifgym.fitting.optimising import objective

@@ -1,6 +1,6 @@
 import numpy as np
 
-from aifgym.rollouts.columns import Columns
+from aifgym.rollouts.engine.columns import Columns
 
 
 def test_columns_are_sorted_by_run_with_gaps_as_nan_and_ragged_ones_left_out():

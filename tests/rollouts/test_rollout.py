@@ -6,7 +6,7 @@ import pytest
 
 import aifgym
 from aifgym import AifgymError
-from aifgym.rollouts import batches
+from aifgym.rollouts.engine import batches
 from aifgym.rollouts.loop import play_episode
 
 BANDIT = "aifgym/CounterfactualBandit-v0"

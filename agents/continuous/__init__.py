@@ -1,0 +1,5 @@
+"""Active inference that learns a world of continuous observations from nothing."""
+
+from aifgym.agents.models import Model
+
+MODELS: list[Model] = []

@@ -1,0 +1,1 @@
+"""The machinery that derives acting, batching and replay from an agent's three functions."""

@@ -1,0 +1,205 @@
+"""An agent in a gym loop: `reset`, `act` and `observe`."""
+
+import copy
+import math
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+
+from aifgym.agents.agent import State
+from aifgym.agents.engine.stepper import FAILED, stepper_for
+from aifgym.agents.models import Model
+from aifgym.errors import AifgymError
+from aifgym.noise import NoiseRows, Stream
+from aifgym.spaces import at_path
+from aifgym.task import Task
+
+
+class BaseActor:
+    """What acting in one environment and in a vector of them have in common."""
+
+    def __init__(self, model: Model, task: Task, values: np.ndarray, seed: int) -> None:
+        self.model, self.task, self.seed = model, task, seed
+        self._slots = values.shape[:-1]
+        self._stepper = stepper_for(model.runtime(task), batched=bool(self._slots))
+        self._packed = np.zeros((*self._slots, self._stepper.size))
+        self._set_values(values)
+        self._begun = False
+        self._sampled = False  # whether the vector holds an action that `act` has not yet returned
+        self.learns_across_episodes = self._stepper.runtime.agent.learns_across_episodes()
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self.describe()["parameters"]
+
+    @property
+    def beliefs(self) -> dict[str, Any]:
+        """The agent's named quantities, after its latest observation."""
+        self._require_begun("beliefs")
+        return {name: x[()] for name, x in self._stepper.beliefs(self._packed).items()}
+
+    def log_prob(self, action: Any) -> Any:
+        """The log-probability, or log-density, of choosing `action` now."""
+        self._require_begun("log_prob")
+        if not self.has_likelihood:
+            self._stepper.runtime.require_likelihood(self._values)
+        packed = self._packed.copy()
+        self._write(packed, self._stepper.action, action, self.task.action_space.shape, "action")
+        log_prob = np.array(self._stepper.log_prob(packed))
+        if math.isnan(log_prob.sum()):
+            self._stepper.check_action(np.atleast_2d(packed)[np.isnan(log_prob).argmax()])
+            raise AifgymError(f"{self.model.name} gives the action {action} a NaN likelihood.")
+        return log_prob if self._slots else float(log_prob)
+
+    def describe(self) -> dict[str, Any]:
+        return self.model.describe(self.task, self._values) | {"agent_seed": self.seed}
+
+    @property
+    def _values(self) -> np.ndarray:
+        return self._packed[..., self._stepper.values]
+
+    def _set_values(self, values: np.ndarray) -> None:
+        self._packed[..., self._stepper.values] = values
+        # Whether `log_prob` is defined. It is not at zero motor noise.
+        self.has_likelihood = self._stepper.runtime.has_likelihood(values)
+
+    def _require_begun(self, what: str) -> None:
+        if not self._begun:
+            raise AifgymError(f"Call agent.reset(observation) before {what}.")
+
+    def _write_observation(self, packed: np.ndarray, observation: Any) -> None:
+        for path, leaf, place in self._stepper.observations:
+            try:
+                value = at_path(observation, path) if path else observation
+            except (KeyError, IndexError, TypeError):
+                space = self.task.observation_space
+                raise AifgymError(f"The observation {observation!r} is not in {space}.") from None
+            self._write(packed, place, value, leaf.shape, "observation")
+
+    def _write(self, packed: np.ndarray, place: Any, value: Any, shape: tuple, name: str) -> None:
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            array = np.array(None)
+        if array.shape != self._slots + shape or array.dtype.kind not in "fiub":
+            hint = " env.reset returns (observation, info)." if type(value) is tuple else ""
+            raise AifgymError(
+                f"The {name} must be numbers of shape {self._slots + shape}, not {value!r}.{hint}"
+            )
+        if self._slots:
+            packed[:, place] = array.reshape(len(packed), -1)
+        else:
+            packed[place] = array.ravel() if array.ndim > 1 else array
+
+
+class Actor(BaseActor):
+    """One learner in one environment. Make it with `aifgym.make_agent`."""
+
+    def __init__(self, model: Model, task: Task, values: np.ndarray, seed: int) -> None:
+        super().__init__(model, task, values, seed)
+        self._seed_noise(seed)
+        self._running = False
+        self._one_choice = isinstance(task.action_space, gym.spaces.Discrete)
+
+    def reset(self, observation: Any) -> None:
+        """Begin an episode. Only an agent that learns across episodes keeps anything."""
+        keeps = self._begun and self.learns_across_episodes
+        self._write_observation(self._packed, observation)
+        self._advance(self._stepper.resume if keeps else self._stepper.start)
+        self._begun, self._running, self._steps = True, True, 0
+
+    def act(self) -> Any:
+        """Sample an action. This changes no belief."""
+        if not self._running:
+            raise self._outside_episode("act")
+        if not self._sampled:
+            self._advance(self._stepper.resample)
+        self._sampled, space = False, self.task.action_space
+        if self._one_choice:
+            return int(self._packed.item(self._stepper.action.start))
+        return self._packed[self._stepper.action].astype(space.dtype).reshape(space.shape)
+
+    def observe(
+        self,
+        action: Any,
+        observation: Any,
+        reward: float,
+        terminated: bool,
+        truncated: bool,
+        info: dict[str, Any] | None = None,
+    ) -> None:
+        """Learn from a transition. `action` is the one applied, whoever chose it.
+
+        `info` is never read: it holds truths that an agent must not see.
+        """
+        if not self._running:
+            raise self._outside_episode("observe")
+        packed, stepper = self._packed, self._stepper
+        self._sampled = False
+        if self._one_choice and type(action) is int:  # the usual case, which needs no conversion
+            packed[stepper.action.start] = action
+        else:
+            self._write(packed, stepper.action, action, self.task.action_space.shape, "action")
+        self._write_observation(packed, observation)
+        try:
+            packed[stepper.reward] = float(reward)
+            packed[stepper.terminated] = bool(terminated)
+            packed[stepper.truncated] = bool(truncated)
+        except (TypeError, ValueError) as error:
+            raise AifgymError(
+                "Expected observe(action, observation, reward, terminated, truncated), with a "
+                f"number and two flags last, but got {reward!r}, {terminated!r}, {truncated!r}."
+            ) from error
+        self._advance(stepper.update)
+        self._steps += 1
+        self._running = not (terminated or truncated)
+
+    def copy(self, seed: int | None = None, **parameters: float) -> Self:
+        """An independent agent with the same beliefs, and optionally another seed or parameters."""
+        twin = copy.copy(self)
+        twin._packed, twin._noise = self._packed.copy(), copy.copy(self._noise)
+        if parameters:
+            twin._change(parameters)
+        if seed is not None:
+            twin._seed_noise(seed)
+        twin._sampled = self._sampled and not parameters and seed is None
+        return twin
+
+    def with_state(self, state: State) -> Self:
+        """A copy that has learned this, and is between episodes."""
+        twin = self.copy()
+        self._stepper.state.write(twin._packed, state)
+        twin._begun, twin._running = True, False
+        return twin
+
+    def _change(self, settings: dict[str, float]) -> None:
+        model, parameters = self.model.split(settings)
+        if model.options != self.model.options or any(map(np.ndim, parameters.values())):
+            raise AifgymError(
+                "A copy of an agent can only set parameters, each to one number. For options or a "
+                "sweep, start from its name or model."
+            )
+        kept = {name: x for name, x in self.parameters.items() if name not in model.tied}
+        self.model = model.changed(free=parameters.keys() & model.fixed.keys())
+        self._set_values(self.model.values(self.task, kept | parameters)[0])
+
+    def _seed_noise(self, seed: int) -> None:
+        self.seed, self._sampled = seed, False
+        self._noise = NoiseRows(
+            Stream.AGENT, [seed], self._stepper.runtime.noise_width, itemgetter(0)
+        )
+
+    def _advance(self, call: Callable[..., Any]) -> None:
+        self._packed[self._stepper.noise] = self._noise.take()
+        packed = np.array(call(self._packed))
+        if packed.item(FAILED):
+            where = f"at step {self._steps + 1}" if call is self._stepper.update else "at reset"
+            raise self._stepper.failure(self._packed, call, where)
+        self._packed, self._sampled = packed, True
+
+    def _outside_episode(self, what: str) -> AifgymError:
+        self._require_begun(what)
+        return AifgymError(f"The episode has ended. Call agent.reset(observation) before {what}.")

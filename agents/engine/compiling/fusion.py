@@ -1,0 +1,90 @@
+"""Asking XLA to emit many small operations as one CPU kernel.
+
+By default each is dispatched separately, which takes longer than the arithmetic of a small agent.
+The results are the same either way.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jaxlib.version
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+
+from aifgym.agents.engine.compiling.jaxprs import equations
+
+# From this version XLA declines a request that it cannot meet. Before, it aborts the process.
+_XLA_DECLINES = jaxlib.version.__version_info__ >= (0, 12, 1)
+
+# What XLA can emit inside one CPU kernel. Matrix products, sorts and scatters need its runtime.
+_INLINE_PRIMITIVES = frozenset(
+    """
+    abs add add_any and argmax argmin broadcast_in_dim ceil clamp concatenate cond
+    convert_element_type copy cos cumsum custom_jvp_call div dynamic_slice dynamic_update_slice
+    eq erf erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le
+    le_to lgamma log log1p logistic lt lt_to max min mul ne neg not or pad pjit platform_index
+    pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape reshard
+    rev round rsqrt scan select_n sign sin slice split sqrt square squeeze stack stop_gradient
+    sub tanh transpose unstack while xor
+    """.split()  # noqa: SIM905
+)
+_LARGEST_INLINE_ARRAY = 4000
+
+
+def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    return _requested(function) if _XLA_DECLINES else _requested_if_safe(function)
+
+
+def loop_body(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a loop inside `one_kernel`. Newer XLA fuses it only if its body is one kernel too."""
+    return _requested(function) if _XLA_DECLINES else function
+
+
+def _requested(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any) -> Any:
+        results = jax.jit(function)(*arguments)
+        return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+
+    return call
+
+
+def _requested_if_safe(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any) -> Any:
+        # The jit makes the trace one equation, so that evaluating it again costs nothing.
+        traced, shapes = jax.make_jaxpr(jax.jit(function), return_shape=True)(*arguments)
+        inputs = [*traced.consts, *jax.tree.leaves(arguments)]
+
+        def evaluate(inputs: list[Any]) -> list[Any]:
+            count = len(traced.consts)
+            return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, inputs[:count]))(*inputs[count:])
+
+        inline = all(map(_fits_inline, equations(traced.jaxpr)))
+        results = _using_every_input(evaluate, inputs) if inline else evaluate(inputs)
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+    return call
+
+
+def _using_every_input(evaluate: Callable[[list[Any]], list[Any]], inputs: list[Any]) -> list[Any]:
+    # An argument that XLA's optimiser finds unused is fatal too. So constants stay inside, and
+    # each result depends on each argument, by a test that is never true.
+    passed = {i: x for i, x in enumerate(inputs) if isinstance(x, jax.core.Tracer) and x.size}
+
+    def kernel(passed: dict[int, Any]) -> list[Any]:
+        inside = (x if np.size(x) else np.zeros(x.shape, x.dtype) for x in inputs)
+        results = evaluate([passed.get(index, x) for index, x in enumerate(inside)])
+        never = jnp.sin(sum(x[(0,) * x.ndim].astype(float) for x in passed.values())) == 2
+        return [jnp.where(never, jnp.zeros_like(result), result) for result in results]
+
+    return _requested(kernel)(passed)
+
+
+def _fits_inline(equation: Any) -> bool:
+    name = equation.primitive.name
+    largest = max((math.prod(operand.aval.shape) for operand in equation.invars), default=0)
+    too_large = name.startswith(("reduce_", "arg", "cum")) and largest > _LARGEST_INLINE_ARRAY
+    return name in _INLINE_PRIMITIVES and not too_large

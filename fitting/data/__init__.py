@@ -1,0 +1,1 @@
+"""Files and tables of behaviour, in and out."""

@@ -1,0 +1,108 @@
+"""Resolving and checking the models and the data of a fit, before any work is done."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from aifgym.agents import Model
+from aifgym.agents.bandit.counterfactual import MODELS as STUDY_MODELS
+from aifgym.agents.catalogue import MODELS, find_model
+from aifgym.agents.check import check_on_data
+from aifgym.episodes import Episodes
+from aifgym.errors import (
+    AifgymError,
+    listing,
+    refuse_unknown,
+    unknown_name,
+    whole_number,
+)
+
+MAX_FREE_PARAMETERS = 30
+logger = logging.getLogger("aifgym")
+
+
+def find_models(
+    wanted: Any, data: Episodes, known: Mapping[str, Model] | None = None
+) -> list[Model]:
+    """From None, one model, a list, or names with commas between. `known` names come first."""
+    if wanted is None:
+        wanted = _default_models(data)
+    if isinstance(wanted, str):
+        wanted = [name.strip() for name in wanted.split(",")]
+    wanted, known = wanted if isinstance(wanted, list | tuple) else [wanted], known or {}
+    models = [find_model(known.get(one, one) if isinstance(one, str) else one) for one in wanted]
+    names = [model.name for model in models]
+    if not names or len(set(names)) < len(names):
+        raise AifgymError(
+            f"Give at least one model, each under its own name, not {listing(names)}. "
+            "aifgym.model(base, name=...) sets a name."
+        )
+    return models
+
+
+def prepare_models(wanted: Any, data: Episodes, options: Any = None, **changes: Any) -> list[Model]:
+    """`changes` are `free`, `bounds`, `tie` and `fix`, which apply in the order given."""
+    models = _with_options(find_models(wanted, data), options or {})
+    for kind, by_parameter in changes.items():
+        models = _changed(models, kind, by_parameter)
+    for model in models:
+        _check(model, data)
+    return models
+
+
+def _check(model: Model, data: Episodes) -> None:
+    what = f"The number of free parameters of {model.name}"
+    whole_number(what, len(model.free), 0, MAX_FREE_PARAMETERS)
+    parameters = model.parameters(data.task)
+    inside = {name: parameters[name].prior_or_default[0] for name in model.free}
+    model.runtime(data.task).require_likelihood(model.values(data.task, inside))
+    check_on_data(model, data)
+
+
+def _with_options(models: Sequence[Model], options: Mapping[str, Any]) -> list[Model]:
+    for name in options:
+        if any(name in model.agent.declared_parameters() for model in models):
+            raise AifgymError(f"{name} is a parameter. To hold it at a value, use --fix (fix=).")
+    known = dict.fromkeys(name for model in models for name in model.option_names)
+    refuse_unknown("option of these models", options, known)
+    return [
+        model.changed(**{name: x for name, x in options.items() if name in model.option_names})
+        for model in models
+    ]
+
+
+def _changed(models: Sequence[Model], kind: str, changes: Any) -> list[Model]:
+    models = list(models)
+    by_name = dict.fromkeys(np.ravel(changes).tolist()) if kind == "free" else changes or {}
+    for name, value in by_name.items():
+        having = [i for i, model in enumerate(models) if name in model.agent.declared_parameters()]
+        if not having:
+            known = dict.fromkeys(n for model in models for n in model.agent.declared_parameters())
+            raise unknown_name("parameter", name, known)
+        change: dict[str, Any] = {kind: {name: value}}
+        for index in [i for i in having if name not in models[i].fixed | models[i].tied] or having:
+            models[index] = models[index].changed(**change)
+    return models
+
+
+def _default_models(data: Episodes) -> Any:
+    if data.task.shows_arms:
+        return list(STUDY_MODELS)
+    if (recorded := data.metadata.get("agent")) not in MODELS:
+        raise AifgymError(
+            "Name the models to fit, as in --models gaussian. `aifgym list` shows them."
+        )
+    return replace(MODELS[recorded], options=data.metadata.get("options", {}))
+
+
+def with_choices(data: Episodes) -> tuple[Episodes, tuple[str, ...]]:
+    chose = data.choice_counts > 0
+    skipped = tuple(name for name, kept in zip(data.subjects, chose, strict=True) if not kept)
+    if not chose.any():
+        raise AifgymError("No subject has a scored choice: every trial is missed or forced.")
+    if skipped:
+        logger.warning(f"Not fitted, for want of a scored choice: subjects {listing(skipped, 50)}.")
+    return data.select(np.flatnonzero(chose)) if skipped else data, skipped

@@ -1,1 +1,0 @@
-"""Reading behaviour from files and DataFrames."""

@@ -1,0 +1,14 @@
+from .animation import animate as animate
+from .bandit import plot_bandit as plot_bandit
+from .canvas import save_figure as save_figure
+from .discrete import plot_discrete as plot_discrete
+from .episode import plot_episodes as plot_episodes
+from .fits import plot_comparison as plot_comparison
+from .fits import plot_parameters as plot_parameters
+from .point_mass import plot_point_mass as plot_point_mass
+from .predictive import plot_predictive as plot_predictive
+from .recovery import plot_confusion as plot_confusion
+from .recovery import plot_recovery as plot_recovery
+from .report import write_report as write_report
+from .tournament import plot_learning as plot_learning
+from .tournament import plot_scores as plot_scores

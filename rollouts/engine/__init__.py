@@ -1,0 +1,1 @@
+"""The machinery of compiled rollouts and of recording."""

@@ -1,0 +1,125 @@
+"""Recording a user's own loop, with any agent or none."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from aifgym.agents.engine.actor import BaseActor
+from aifgym.autoreset import SlotTracker
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError
+from aifgym.rollouts.engine.transition_log import TransitionLog
+from aifgym.task import Task, describe_env
+
+
+def record(env: Any, agent: Any = None) -> Any:
+    """Wrap an environment, or a vector one, so that `.episodes()` returns all that it has played.
+
+    Give the agent too, to keep its parameters, beliefs and log-probabilities.
+    """
+    return (VectorRecorder if isinstance(env, gym.vector.VectorEnv) else Recorder)(env, agent)
+
+
+def describe_agent(agent: Any) -> dict[str, Any]:
+    if isinstance(agent, BaseActor):
+        return agent.describe()
+    return {} if agent is None else {"agent": type(agent).__name__}
+
+
+def _describe_runs(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """Runs of one agent get a value each where their parameters differ. A mixture gets no name."""
+    if len({repr((run.get("agent"), run.get("options"))) for run in runs}) != 1:
+        return {}
+    if len(runs) == 1 or "parameters" not in runs[0]:
+        return runs[0]
+    by_name = {name: [run["parameters"][name] for run in runs] for name in runs[0]["parameters"]}
+    return runs[0] | {"parameters": {n: x if len(set(x)) > 1 else x[0] for n, x in by_name.items()}}
+
+
+class _Recording:
+    env: Any
+
+    def _begin(self, agent: Any) -> None:
+        self.agent, self._log = agent, TransitionLog(Task.of(self.env))
+        self._seed: Any = None
+        self._agents: dict[int, dict[str, Any]] = {}  # a description for each run that has steps
+
+    def episodes(self) -> Episodes:
+        """Everything so far. An episode that has not ended is included, and marked unfinished."""
+        about: dict[str, Any] = {"env": describe_env(self.env), "seed": self._seed}
+        return self._log.episodes(about | _describe_runs(list(self._agents.values())))
+
+    def _decision(self, action: Any) -> tuple[Any, Mapping]:
+        """The agent has not observed this step yet, so these are what it chose by."""
+        scores = hasattr(self.agent, "log_prob") and getattr(self.agent, "has_likelihood", True)
+        beliefs = getattr(self.agent, "beliefs", None)
+        log_prob = self.agent.log_prob(action) if scores else None
+        return log_prob, beliefs if isinstance(beliefs, Mapping) else {}
+
+
+class Recorder(_Recording, gym.Wrapper):
+    def __init__(self, env: gym.Env, agent: Any = None) -> None:
+        gym.Wrapper.__init__(self, env)
+        self._begin(agent)
+        self._run, self._running = np.zeros(1, int), False
+
+    def new_run(self, agent: Any = None) -> None:
+        """Count later episodes as another learner's."""
+        self._run, self._running, self.agent = self._run + 1, False, agent
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._seed = seed if self._seed is None else self._seed
+        self._log.add_observations(self._run, None, observation, info, first=True)
+        self._running = True
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        if not self._running:
+            raise AifgymError("The episode has ended or not begun. Call reset before step.")
+        decision = self._decision(action)
+        if (run := int(self._run[0])) not in self._agents:
+            self._agents[run] = describe_agent(self.agent)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._log.add_steps(self._run, None, (action, reward, terminated, truncated), *decision)
+        self._log.add_observations(self._run, None, observation, info, first=False)
+        self._running = not (terminated or truncated)
+        return observation, reward, terminated, truncated, info
+
+
+class VectorRecorder(_Recording, gym.vector.VectorWrapper):
+    """Each slot is a run."""
+
+    def __init__(self, env: gym.vector.VectorEnv, agent: Any = None) -> None:
+        gym.vector.VectorWrapper.__init__(self, env)
+        self._begin(agent)
+        self._tracker, self._agents = SlotTracker(env), {0: describe_agent(agent)}
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        started = self._tracker.checked_mask((options or {}).get("reset_mask"))
+        observations, info = self.env.reset(seed=seed, options=options)
+        self._seed = seed if self._seed is None else self._seed
+        self._add(started, observations, info, first=True)
+        self._tracker.reset(started)
+        return observations, info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        decision = self._decision(actions)
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        ended = terminated | truncated
+        stepped, reached, started = events = self._tracker.read(observations, ended, info)
+        step = (actions, rewards, terminated, truncated)
+        self._log.add_steps(np.flatnonzero(stepped), stepped, step, *decision)
+        self._add(stepped & ~started, reached, info, first=False)
+        self._add(stepped & started, reached, info.get("final_info", {}), first=False)
+        self._add(started, observations, info, first=True)
+        self._tracker.note(events, ended)
+        return observations, rewards, terminated, truncated, info
+
+    def _add(self, slots: np.ndarray, observations: Any, info: dict, first: bool) -> None:
+        if not isinstance(info, Mapping):
+            raise AifgymError("The recorder needs a dict of infos. Put DictInfoToList outside it.")
+        if slots.any():
+            self._log.add_observations(np.flatnonzero(slots), slots, observations, info, first)

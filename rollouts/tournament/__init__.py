@@ -1,0 +1,1 @@
+"""Tournaments: agents trained, evaluated and compared under one protocol."""
