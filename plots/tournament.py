@@ -12,6 +12,7 @@ _TRAINING_BINS = 25
 
 
 def plot_scores(standings: Standings) -> Figure:
+    """Return a figure of each agent's interquartile mean return, with its 95% interval."""
     summary = standings.summary()
     figure, (axes,) = panels(1, size=(7.5, 1.5 + 0.35 * len(summary)))
     rows, centre = np.arange(len(summary)), summary[IQM]
@@ -29,9 +30,11 @@ def plot_scores(standings: Standings) -> Figure:
 
 
 def plot_learning(standings: Standings) -> Figure:
-    """Reward within the evaluation episodes, and the return over training for agents that train."""
-    training, within = standings.training_curves(), standings.episode_curves()
-    figure, axes = panels(1 + (not training.empty), 2, (6.0, 3.8), standings.world)
+    """Return a figure of the reward within an evaluation episode, and of learning, if any."""
+    within, training = standings.episode_curves(), standings.training_curves()
+    evaluations = standings.evaluation_curves().query("steps > 0")
+    count = 1 + (not training.empty) + (not evaluations.empty)
+    figure, axes = panels(count, 3, (5.0 if count == 3 else 6.0, 3.8), standings.world)
     styles = {}
     for name, curve in within.groupby("agent", sort=False):
         window = curve["reward"].rolling(max(1, len(curve) // 40), min_periods=1, center=True)
@@ -39,9 +42,11 @@ def plot_learning(standings: Standings) -> Figure:
         (line,) = axes[0].plot(curve["step"], window.mean(), lw=1, marker=marker, label=plain(name))
         styles[name] = {"color": line.get_color(), "linestyle": line.get_linestyle()}
     finish(axes[0], "Within an evaluation episode", "step", "mean reward, smoothed")
-    legend_below(axes[0], columns=4)
+    legend_below(axes[0], columns=3)
     if not training.empty:
         _training(axes[1], training, styles)
+    if not evaluations.empty:
+        _evaluations(axes[-1], evaluations, standings.target, styles)
     return figure
 
 
@@ -51,3 +56,18 @@ def _training(axes: Any, training: Any, styles: dict[Any, dict]) -> None:
         means = curve.groupby(bins.to_numpy())[["steps", "return"]].mean()
         axes.plot(means["steps"], means["return"], marker=".", label=plain(name), **styles[name])
     finish(axes, "Over training, while exploring", "environment steps", "mean return")
+    legend_below(axes, columns=3)
+
+
+def _evaluations(
+    axes: Any, evaluations: Any, target: float | None, styles: dict[Any, dict]
+) -> None:
+    for name, curve in evaluations.groupby("agent", sort=False):
+        # A seed that has stopped at the target keeps its last return.
+        by_seed = curve.pivot(index="steps", columns="seed", values="return").ffill()
+        axes.plot(by_seed.median(axis=1), marker=".", label=plain(name), **styles[name])
+    if target is not None:
+        axes.axhline(target, color=BLACK, linestyle="--", lw=0.8, label="target")
+    axes.set_xscale("log")
+    finish(axes, "Evaluated along the way", "environment steps", "return of the median seed")
+    legend_below(axes, columns=3)

@@ -1,5 +1,8 @@
+"""aifgym benchmark: a tournament, with its tables and figures."""
+
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -7,11 +10,17 @@ from aifgym.errors import AifgymError
 from aifgym.scripts import options as shared
 from aifgym.scripts import output
 
+if TYPE_CHECKING:
+    from aifgym.rollouts import Standings
+
 
 @click.command("benchmark")
 @click.argument("env")
 @click.option(
-    "--agents", required=True, help="Names or file.py:name, with commas; also ppo, a2c, dqn, sac."
+    "--agents",
+    required=True,
+    help="Names or file.py:name, with commas; also ppo, a2c, dqn, sac. To enter one twice, "
+    "name it: m1,slow=m1.",
 )
 @click.option("--seeds", default=20, help="Evaluation seeds, the same for every agent.")
 @click.option("--deep-seeds", type=int, help="Fewer seeds for Stable-Baselines3.")
@@ -19,30 +28,45 @@ from aifgym.scripts import output
 @click.option(
     "--train-steps", default=30_000, help="A seed, for agents that learn across episodes."
 )
+@click.option("--target", type=float, help="Count the training steps to reach this return.")
+@click.option("--evaluate-every", type=int, help="Training steps between evaluations.")
+@click.option("--stop-at-target", is_flag=True, help="End a seed's training at the target.")
 @shared.pairs("--set", "settings", help="An agent's setting, as in m1.alpha=0.2.")
 @shared.pairs("--tune", help="Values to try on other seeds, as in m1.alpha=0.1,0.2,0.4.")
-@click.option("--tune-seeds", default=10)
+@click.option("--tune-seeds", default=10, help="Seeds to try each combination on.")
 @shared.seed
 @shared.world_settings
 @click.option("--out", required=True, type=shared.FOLDER)
 def command(
-    env: str, agents: str, settings: dict, tune: dict, world_set: dict, out: Path, **options: Any
+    env: str,
+    agents: str,
+    settings: dict[str, Any],
+    tune: dict[str, Any],
+    world_set: dict[str, Any],
+    out: Path,
+    **options: object,
 ) -> None:
-    """Compare agents in the world ENV, on the same seeds."""
+    """Compare agents in the world ENV, on the same seeds. Run it again to resume."""
     import aifgym
     from aifgym.rollouts.loop import make_env
 
     output.require_writable(out)
     grids = {name: x if isinstance(x, list) else [x] for name, x in tune.items()}
-    options |= {"settings": _by_agent(settings), "tune": _by_agent(grids), "progress": True}
-    standings = aifgym.benchmark(make_env(env, **world_set), agents, **options)
-    _write(standings, out)
-    if failures := standings.failures:
+    keywords: dict[str, Any] = {"settings": _by_agent(settings), "tune": _by_agent(grids)}
+    keywords |= {"checkpoints": out / ".chunks", "progress": True} | options
+    standings = aifgym.benchmark(make_env(env, **world_set), agents, **keywords)
+    tables = _write(standings, out)
+    for name in ("summary", "steps_to_reach"):
+        if name in tables:
+            output.show(tables[name])
+    click.echo(f"\nWrote scores.csv, with its tables and figures, in {out}")
+    if failures := standings.failures:  # the others' runs stay, for when these are mended
         lines = (f"{name} failed, and is left out: {why}" for name, why in failures.items())
         raise AifgymError("\n".join(lines))
+    _forget_runs(out / ".chunks")
 
 
-def _write(standings: Any, out: Path) -> None:
+def _write(standings: "Standings", folder: Path) -> dict[str, Any]:
     from aifgym import plots
 
     tables = {
@@ -52,11 +76,23 @@ def _write(standings: Any, out: Path) -> None:
         "training": standings.training_curves(),
         "within_episode": standings.episode_curves(),
     }
-    output.write_tables(out, tables)
-    plots.save_figure(plots.plot_scores(standings), out / "scores.png")
-    plots.save_figure(plots.plot_learning(standings), out / "learning.png")
-    output.show(tables["summary"])
-    click.echo(f"\nWrote scores.csv, with its tables and figures, in {out}")
+    if not (evaluations := standings.evaluation_curves()).empty:
+        tables["evaluations"] = evaluations
+    if standings.target is not None:
+        tables["steps_to_reach"] = standings.steps_to_reach()
+    output.write_tables(folder, tables)
+    plots.save_figure(plots.plot_scores(standings), folder / "scores.png")
+    plots.save_figure(plots.plot_learning(standings), folder / "learning.png")
+    return tables
+
+
+def _forget_runs(chunks: Path) -> None:
+    from aifgym.rollouts.tournament.resuming import RUNS_SUFFIX
+
+    for path in chunks.glob(f"*{RUNS_SUFFIX}"):
+        path.unlink(missing_ok=True)
+    with suppress(OSError):  # it may be absent, or hold a fit's chunks
+        chunks.rmdir()
 
 
 def _by_agent(values: dict[str, Any]) -> dict[str, dict[str, Any]]:

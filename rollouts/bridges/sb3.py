@@ -1,137 +1,115 @@
-"""Stable-Baselines3 policies as agents, and their training on a budget."""
+"""Stable-Baselines3 policies as agents."""
 
 import copy
 import random
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import gymnasium as gym
 import numpy as np
 
-from aifgym.errors import AifgymError, import_extra, whole_number
+from aifgym.errors import AifgymError, import_extra
+from aifgym.noise import checked_seed
+from aifgym.spaces import Numbers, Observation, assemble, at_path, integer_range, leaves
 
-ALGORITHMS = ("ppo", "a2c", "dqn", "sac")
-_PPO_SLOTS = 8
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.vec_env import VecNormalize
 
 
 class SB3Agent:
     """A trained model behind `reset`, `act` and `observe`. It learns nothing more.
 
-    Give the `VecNormalize` that it was trained behind, if any, as `normaliser`.
+    The network counts discrete observations and actions from 0, wherever their spaces start.
+
+    Args:
+        model: the Stable-Baselines3 model.
+        normaliser: the `VecNormalize` that it was trained behind, if the model does not hold it.
+        deterministic: whether to take the most likely action, or to sample one.
+        seed: for those samples in your own loop. Rollouts and tournaments give their own.
     """
 
     learns_across_episodes = False
 
-    def __init__(self, model: Any, normaliser: Any = None, deterministic: bool = True) -> None:
+    def __init__(
+        self,
+        model: "BaseAlgorithm",
+        normaliser: "VecNormalize | None" = None,
+        deterministic: bool = True,
+        seed: int | None = None,
+    ) -> None:
         import_extra("stable_baselines3", "sb3")
         self.model, self.deterministic = model, deterministic
         self.normaliser = normaliser or getattr(model, "get_vec_normalize_env", lambda: None)()
-        self._observation: Any = None
+        self._observation_space, self._action_space = model.observation_space, model.action_space
+        self._random = np.random.default_rng(checked_seed(seed))
+        self._observation: Observation = None
 
-    def reset(self, observation: Any) -> None:
+    def playing(self, env: gym.Env, seed: int) -> Self:
+        """Return a copy that acts in the spaces of `env`, and whose samples follow `seed`."""
+        twin = copy.copy(self)
+        twin._observation_space, twin._action_space = env.observation_space, env.action_space
+        twin._random = np.random.default_rng(seed)
+        return twin
+
+    def reset(self, observation: Observation) -> None:
+        """Begin an episode at its first observation."""
         self._observation = observation
 
-    def act(self) -> Any:
+    def act(self) -> Numbers:
+        """Return the policy's action for the latest observation."""
         if self._observation is None:
             raise AifgymError("Call agent.reset(observation) before act.")
-        seen = self._observation
+        seen = self._network_input()
         seen = seen if self.normaliser is None else self.normaliser.normalize_obs(seen)
-        action = self.model.predict(seen, deterministic=self.deterministic)[0]
-        return action.item() if isinstance(self.model.action_space, gym.spaces.Discrete) else action
+        if self.deterministic:
+            action = self.model.predict(seen, deterministic=True)[0]
+        else:
+            action = self._sample(seen)
+        if (integers := integer_range(self._action_space)) is None:
+            return action
+        action = (action + integers[0]).astype(self._action_space.dtype)
+        return action if action.ndim else action.item()
 
-    def observe(self, action: Any, observation: Any, *outcome: Any, **named: Any) -> None:
+    def observe(
+        self, action: Numbers, observation: Observation, *outcome: object, **named: object
+    ) -> None:
+        """Take note of the next observation. The rest of the transition is ignored."""
         self._observation = observation
 
     def __deepcopy__(self, memo: dict) -> Self:
         """Copies share the network, which acting never changes."""
-        return copy.copy(self)
+        twin = copy.copy(self)
+        twin._random = copy.deepcopy(self._random)
+        return twin
 
+    def _network_input(self) -> Observation:
+        parts = []
+        for path, leaf in leaves(self._observation_space):
+            part, integers = at_path(self._observation, path), integer_range(leaf)
+            parts.append(part if integers is None else np.asarray(part) - integers[0])
+        return assemble(self._observation_space, iter(parts))
 
-class _WrappedAgent(SB3Agent):
-    """Sees and acts as `_wrapped` had it do in training."""
-
-    def __init__(self, model: Any, space: gym.Space, history: int, repeat: int) -> None:
-        super().__init__(model)
-        self.space, self.history, self.repeat = space, history, repeat
-        self.train_steps = repeat * model.num_timesteps
-
-    def reset(self, observation: Any) -> None:
-        first = gym.spaces.flatten(self.space, observation)
-        self._recent: deque[Any] = deque([np.zeros_like(first)] * self.history, self.history)
-        self._steps = -1
-        self.observe(None, observation)
-
-    def act(self) -> Any:
-        if self._steps % self.repeat == 0:
-            self._action = super().act()
-        return self._action
-
-    def observe(self, action: Any, observation: Any, *outcome: Any, **named: Any) -> None:
-        self._steps += 1
-        if self._steps % self.repeat == 0:
-            self._recent.append(gym.spaces.flatten(self.space, observation))
-            self._observation = np.concatenate(self._recent)
-
-
-def is_deep(agent: Any) -> bool:
-    return isinstance(agent, str) and agent in ALGORITHMS
-
-
-def train_sb3(
-    algorithm: str,
-    env: gym.Env,
-    steps: int,
-    seed: int,
-    history: int = 1,
-    repeat: int = 1,
-    **settings: Any,
-) -> tuple[_WrappedAgent, list[tuple[int, float]]]:
-    """Return the trained agent, and each training episode's last step and return.
-
-    Observations and rewards are normalised; the rest is the library's default unless in `settings`.
-    """
-    learner = getattr(import_extra("stable_baselines3", "sb3"), algorithm.upper())
-    vectors = import_extra("stable_baselines3.common.vec_env", "sb3")
-    history, repeat = whole_number("history", history), whole_number("repeat", repeat)
-    slots = _PPO_SLOTS if algorithm == "ppo" else 1
-    curve: list[tuple[int, float]] = []
-    if algorithm == "ppo":
-        settings = {"n_steps": 2048 // slots} | settings  # the default batch, gathered faster
-
-    def note_episodes(variables: dict[str, Any], _: Any) -> bool:
-        used = repeat * variables["self"].num_timesteps
-        curve.extend(
-            (used, float(info["episode"]["r"])) for info in variables["infos"] if "episode" in info
-        )
-        return used < steps
-
-    batch = vectors.VecMonitor(
-        vectors.DummyVecEnv([lambda: _wrapped(env, history, repeat)] * slots)
-    )
-    batch = vectors.VecNormalize(batch, gamma=settings.get("gamma", 0.99))
-    with _global_generators_kept():
-        # Slots take consecutive seeds, so runs are spread out, over seeds that nothing else uses.
-        own_seed = int(np.random.default_rng(seed).integers(7 * 2**29, 2**32 - slots))
-        model = learner("MlpPolicy", batch, seed=own_seed, device="cpu", **settings)
-        model.learn(-(-steps // repeat), callback=note_episodes)
-    return _WrappedAgent(model, env.observation_space, history, repeat), curve
-
-
-def _wrapped(env: gym.Env, history: int, repeat: int) -> gym.Env:
-    flat = gym.wrappers.FlattenObservation(gym.wrappers.RepeatAction(copy.deepcopy(env), repeat))
-    return gym.wrappers.FlattenObservation(
-        gym.wrappers.FrameStackObservation(flat, history, padding_type="zero")
-    )
+    def _sample(self, seen: Observation) -> np.ndarray:
+        """The library draws from global generators, and DQN also from its action space's."""
+        seed, model = int(self._random.integers(2**32)), copy.copy(self.model)
+        if isinstance(model.action_space, gym.spaces.Discrete):
+            model.action_space = gym.spaces.Discrete(model.action_space.n, seed=seed)
+        with global_generators_kept():
+            import_extra("torch", "sb3").manual_seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+            return model.predict(seen, deterministic=False)[0]
 
 
 @contextmanager
-def _global_generators_kept() -> Iterator[None]:
-    """Stable-Baselines3 seeds Python's, NumPy's and PyTorch's global generators."""
+def global_generators_kept() -> Iterator[None]:
+    """Restore Python's, NumPy's and PyTorch's global generators, which the library seeds."""
+    torch = import_extra("torch", "sb3")
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     try:
-        with import_extra("torch", "sb3").random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=gpus):
             yield
     finally:
         random.setstate(python_state)

@@ -1,38 +1,51 @@
 """Naming the agents of a tournament."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 from aifgym.agents import Actor
-from aifgym.agents.catalogue import MODELS, find_model, from_file, is_file_reference
-from aifgym.errors import AifgymError, import_extra, listing, unknown_name
-from aifgym.rollouts.bridges.sb3 import ALGORITHMS, is_deep
+from aifgym.agents.catalogue import MODELS, ModelLike, find_model, from_file, is_file_reference
+from aifgym.errors import AifgymError, as_typed, import_extra, listing, unknown_name
 from aifgym.rollouts.loop import is_model
+from aifgym.rollouts.tournament.deep import ALGORITHMS, is_deep
+from aifgym.rollouts.tournament.training import Learner
+
+Entrant: TypeAlias = ModelLike | Actor | Learner | Callable[..., Learner]
+"""A model, a deep algorithm's name, a ready object, or a function `(env, seed)` that makes one."""
+Entrants: TypeAlias = str | Sequence[Entrant] | Mapping[str, Entrant]
+"""A list, a dict by name, or text such as "m1,slow=m1,ppo"."""
+Settings: TypeAlias = Mapping[str, object]
+"""One agent's parameters and options."""
 
 
-def by_name(agents: Any) -> dict[str, Any]:
+def by_name(agents: Entrants) -> dict[str, Entrant]:
     """Name the agents, and fail on a misspelling or a missing extra before any time is spent."""
-    listed = [name.strip() for name in agents.split(",")] if isinstance(agents, str) else agents
-    pairs = listed.items() if isinstance(listed, Mapping) else [(_name(a), a) for a in listed]
+    listed = agents.split(",") if isinstance(agents, str) else agents
+    pairs = list(listed.items() if isinstance(listed, Mapping) else map(_with_name, listed))
     if not pairs or len(dict(pairs)) < len(pairs):
         raise AifgymError(
-            "Give at least one agent, each under its own name, not "
-            f"{listing(n for n, _ in pairs)}. Pass a dict to name them."
+            f"Give at least one agent, each under its own name, not {listing(n for n, _ in pairs)}."
+            + as_typed(" Pass a dict to name them.", " Name them as in --agents m1,slow=m1.")
         )
     named = dict(pairs)
     for name, agent in pairs:
+        if not isinstance(agent, str):
+            continue
         if is_deep(agent):
             import_extra("stable_baselines3", "sb3")
         elif is_file_reference(agent):
             named[name] = from_file(agent)
-        elif isinstance(agent, str) and agent not in MODELS:
+        elif agent not in MODELS:
             raise unknown_name("agent", agent, [*MODELS, *ALGORITHMS])
     return named
 
 
-def _name(agent: Any) -> str:
+def _with_name(agent: Entrant) -> tuple[str, Entrant]:
     if isinstance(agent, str):
-        return agent.rpartition(":")[2]
+        name, equals, named = (part.strip() for part in agent.partition("="))
+        if equals and "/" not in name:  # a folder's name may have that sign too
+            return name, named
+        return agent.strip().rpartition(":")[2], agent.strip()
     if is_model(agent) or isinstance(agent, Actor):
-        return find_model(getattr(agent, "model", agent)).name
-    return getattr(agent, "__name__", type(agent).__name__)
+        return find_model(getattr(agent, "model", agent)).name, agent
+    return getattr(agent, "__name__", type(agent).__name__), agent

@@ -16,8 +16,11 @@ from aifgym.rollouts.engine.blocks import JAX_OPS, compilable_world
 from aifgym.rollouts.loop import single_env
 
 
-def best_return(env: Any) -> float | None:
-    """For one who knows the truth: a bandit's best arm, or a fixed target's friction schedule."""
+def best_return(env: gym.Env | str) -> float | None:
+    """Return the expected return of one who knows the truth about `env`, or None if unknown.
+
+    It is known for a bandit's best arm, and for a point mass with a fixed target.
+    """
     env = single_env(env)
     env = env.env if type(env) is gym.wrappers.RecordEpisodeStatistics else env
     world, limit = compilable_world(env) or (None, None)
@@ -40,12 +43,12 @@ def _best_forces_return(world: PointMass, steps: int) -> float:
         first = world.start(ops, jnp.asarray(no_noise))[0]
         return -jax.lax.scan(step, first, (actions.reshape(steps, -1), jnp.arange(steps)))[1].sum()
 
-    # The search keeps to the limits itself, and clipping would halve the slope on them.
+    # The search keeps to the limits itself, and clipping would halve the gradient on them.
     ops = JAX_OPS._replace(clip=lambda x, low, high: x)
-    with_slope, start = compiled(jax.value_and_grad(cost)), np.zeros(steps * world.dimensions)
+    with_gradient, start = compiled(jax.value_and_grad(cost)), np.zeros(steps * world.dimensions)
     options = {"maxiter": 20_000, "ftol": 1e-14, "gtol": 1e-9}
     found = optimize.minimize(
-        lambda x: to_numpy(with_slope(x)),
+        lambda x: to_numpy(with_gradient(x)),
         start,
         jac=True,
         method="L-BFGS-B",

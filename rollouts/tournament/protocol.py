@@ -1,11 +1,11 @@
-"""How one agent is tuned, trained and evaluated. Each of the three has its own seeds."""
+"""How one agent is tuned, trained and evaluated. Each of these has its own seeds."""
 
 import copy
 import itertools
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,58 +16,82 @@ from tqdm import tqdm
 from aifgym.agents import Actor
 from aifgym.envs.world import World
 from aifgym.errors import AifgymError, number
-from aifgym.rollouts.bridges.sb3 import is_deep, train_sb3
+from aifgym.rollouts.bridges.sb3 import SB3Agent
 from aifgym.rollouts.engine.batches import Batch
 from aifgym.rollouts.engine.blocks import compilable_world, episode_length
 from aifgym.rollouts.loop import is_model, new_learner, play_episode
 from aifgym.rollouts.rollout import rollout
+from aifgym.rollouts.tournament.deep import is_deep, train_deep
+from aifgym.rollouts.tournament.entrants import Entrant, Settings
+from aifgym.rollouts.tournament.resuming import SavedRuns
 from aifgym.rollouts.tournament.standings import Entry, Played
-
-Settings = Mapping[str, Any]
+from aifgym.rollouts.tournament.training import Learner, Schedule, Training, train
 
 MAX_SEEDS = 100_000
-_TRAINING, _TUNING = 10**9, 2 * 10**9  # added to a seed
+_ALONG_THE_WAY, _TRAINING, _TUNING = 5 * 10**8, 10**9, 2 * 10**9  # added to a seed
 _STEPS_WORTH_COMPILING = 40_000
 _SEEDS_TOGETHER, _STEPS_TOGETHER = 512, 2**21  # to bound memory
 
 
 @dataclass(frozen=True)
-class Rules:
+class Protocol:
+    """What every agent in one tournament goes through. `benchmark` describes the fields."""
+
     env: gym.Env
     episodes: int
     train_steps: int
     tune_seeds: int
+    schedule: Schedule
+    saved: SavedRuns
     progress: bool
 
     def enter(
-        self, name: str, agent: Any, fixed: Settings, grid: Mapping[str, Sequence], seeds: range
+        self,
+        name: str,
+        agent: Entrant,
+        fixed: Settings,
+        grid: Mapping[str, Sequence[object]],
+        seeds: range,
     ) -> Entry:
-        started = time.perf_counter()
-        settings, tuning_steps = self._tuned(agent, fixed, grid, seeds.start + _TUNING)
-        played = self._play(agent, settings, seeds)
+        """Choose the agent's settings from `grid`, and play it with them on each seed."""
+        settings, tuning = dict(fixed), []
+        if grid:
+            tuner = replace(self, schedule=Schedule())
+            settings, tuning = tuner._tuned(name, agent, fixed, grid, seeds.start + _TUNING)
+        played = self._resumed(name, agent, settings, seeds)
         shown = tqdm(played, name, total=len(seeds), unit="seed", disable=not self.progress)
         runs = dict(zip(seeds, shown, strict=True))
-        return Entry(runs, settings, tuning_steps, time.perf_counter() - started)
+        tuning_steps = sum(run.train_steps + sum(map(len, run.rewards)) for run in tuning)
+        seconds = sum(run.seconds for run in (*tuning, *runs.values()))
+        return Entry(runs, settings, tuning_steps, seconds)
 
     def _tuned(
-        self, agent: Any, fixed: Settings, grid: Mapping[str, Sequence], first_seed: int
-    ) -> tuple[dict[str, Any], int]:
-        """Return the best settings, and the environment steps spent in finding them."""
-        if not grid:
-            return dict(fixed), 0
+        self, name: str, agent: Entrant, fixed: Settings, grid: Mapping[str, Sequence], first: int
+    ) -> tuple[dict[str, Any], list[Played]]:
+        """Return the best settings, and all the runs that were spent in finding them."""
         combinations = itertools.product(*grid.values())
         candidates = [{**fixed, **dict(zip(grid, values, strict=True))} for values in combinations]
-        seeds, scores, steps = range(first_seed, first_seed + self.tune_seeds), [], 0
-        for candidate in candidates:
-            runs = list(self._play(agent, candidate, seeds))
-            scores.append(np.mean([run.score for run in runs]))
-            steps += sum(run.train_steps + sum(map(len, run.rewards)) for run in runs)
-        return candidates[np.argmax(scores)], steps
+        seeds = range(first, first + self.tune_seeds)
+        runs = [list(self._resumed(name, agent, candidate, seeds)) for candidate in candidates]
+        scores = [np.mean([run.score for run in own]) for own in runs]
+        return candidates[np.argmax(scores)], list(itertools.chain(*runs))
 
-    def _play(self, agent: Any, settings: Settings, seeds: range) -> Iterator[Played]:
+    def _resumed(
+        self, name: str, agent: Entrant, settings: Settings, seeds: range
+    ) -> Iterator[Played]:
+        def timed(remaining: range) -> Iterator[Played]:
+            started = time.perf_counter()
+            for played in self._play(agent, settings, remaining):
+                yield played._replace(seconds=time.perf_counter() - started)
+                started = time.perf_counter()
+
+        job = (settings, self.episodes, self.train_steps, self.schedule)
+        return self.saved.resume(name, job, seeds, timed)
+
+    def _play(self, agent: Entrant, settings: Settings, seeds: range) -> Iterator[Played]:
         """Many steps of our agents in our worlds run compiled, to the same effect."""
         found = compilable_world(self.env)
-        if found and is_model(agent) and not is_deep(agent):
+        if found and is_model(agent) and not is_deep(agent) and not self.schedule.evaluates:
             actor = new_learner(agent, self.env, seeds[0], settings)
             trains = actor.learns_across_episodes and self.train_steps > 0
             length = episode_length(*found)
@@ -77,13 +101,31 @@ class Rules:
                 size = max(1, min(_SEEDS_TOGETHER, _STEPS_TOGETHER // length))
                 parts = (seeds[first : first + size] for first in range(0, len(seeds), size))
                 return itertools.chain.from_iterable(play(actor, part) for part in parts)
-        return (self._evaluate(*self._train(agent, settings, seed), seed) for seed in seeds)
+        return (self._play_one(agent, settings, seed) for seed in seeds)
+
+    def _play_one(self, agent: Any, settings: Settings, seed: int) -> Played:
+        # Evaluation along the way has its own world, so that it leaves training as it would be.
+        other_env = copy.deepcopy(self.env) if self.schedule.evaluates else self.env
+
+        def score(learner: Learner) -> float:
+            return self._evaluate(other_env, learner, seed + _ALONG_THE_WAY, in_training=True).score
+
+        training = Training(self.train_steps, self.schedule, score)
+        if is_deep(agent):
+            learner: Any = train_deep(agent, self.env, training, seed + _TRAINING, **settings)
+        else:
+            learner = new_learner(agent, self.env, seed + _TRAINING, settings)
+            if getattr(learner, "learns_across_episodes", True):
+                train(self.env, learner, training, seed + _TRAINING)
+        training.finish(learner)
+        rewards = self._evaluate(self.env, learner, seed).rewards
+        return Played(rewards, training.curve, training.steps, training.evaluations)
 
     def _train_together(
         self, world: World, limit: int | None, actor: Actor, seeds: range
     ) -> Iterator[Played]:
         def explain(run: int) -> AifgymError:
-            self._train(actor, {}, seeds[run])  # the ordinary loop says at which step, and why
+            self._play_one(actor, {}, seeds[run])  # the ordinary loop says at which step, and why
             return AifgymError(f"The beliefs diverged in training, with seed {seeds[run]}.")
 
         model, length = actor.model, episode_length(world, limit)
@@ -93,7 +135,8 @@ class Rules:
         trained = batch.train(self.train_steps, explain)
         for seed, returns, state in zip(seeds, *trained, strict=True):
             curve = list(zip(itertools.count(length, length), returns.tolist()))
-            yield self._evaluate(actor.with_state(state), curve, self.train_steps, seed)
+            rewards = self._evaluate(self.env, actor.with_state(state), seed).rewards
+            yield Played(rewards, curve, self.train_steps)
 
     def _evaluate_together(self, actor: Actor, seeds: range) -> Iterator[Played]:
         actor, by_episode = actor.copy(None, **actor.model.agent.evaluation), []
@@ -101,35 +144,24 @@ class Rules:
         for seed in self._evaluation_seeds(seeds[0]):
             played = rollout(self.env, actor.model, len(seeds), seed=seed, **keywords)
             by_episode.append(played.steps.rewards.reshape(len(seeds), -1))
-        return (Played(list(rewards), [], 0) for rewards in zip(*by_episode, strict=True))
+        return (Played(list(rewards)) for rewards in zip(*by_episode, strict=True))
 
-    def _evaluate(self, learner: Any, curve: list, used: int, seed: int) -> Played:
+    def _evaluate(self, env: gym.Env, learner: Any, seed: int, in_training: bool = False) -> Played:
+        """Each episode starts from a copy of the learner, so that none is training for the next."""
+        if isinstance(learner, Actor):
+            learner = learner.copy(seed, **learner.model.agent.evaluation)
         rewards = []
         for own_seed in self._evaluation_seeds(seed):
-            # Each evaluation starts from the trained learner, so none is training for the next.
             if isinstance(learner, Actor):
-                twin = learner.copy(own_seed, **learner.model.agent.evaluation)
+                twin: Any = learner.copy(own_seed)
+            elif isinstance(learner, SB3Agent):
+                twin = learner.playing(env, own_seed)
             else:
-                twin = copy.deepcopy(learner) if self.episodes > 1 else learner
-            rewards.append(np.array(play_episode(self.env, twin, own_seed), float))
-        played = Played(rewards, curve, used)
+                twin = copy.deepcopy(learner) if in_training or self.episodes > 1 else learner
+            rewards.append(np.array(play_episode(env, twin, own_seed), float))
+        played = Played(rewards)
         number("The return", played.score)
         return played
 
     def _evaluation_seeds(self, seed: int) -> range:
         return range(seed, seed + self.episodes * MAX_SEEDS, MAX_SEEDS)
-
-    def _train(self, agent: Any, settings: Settings, seed: int) -> tuple[Any, list, int]:
-        """Return the learner, its training curve and the steps that it used."""
-        seed += _TRAINING
-        if is_deep(agent):
-            learner, curve = train_sb3(agent, self.env, self.train_steps, seed, **settings)
-            return learner, curve, learner.train_steps
-        learner, curve, used = new_learner(agent, self.env, seed, settings), [], 0
-        while used < self.train_steps and getattr(learner, "learns_across_episodes", True):
-            left = self.train_steps - used
-            rewards = play_episode(self.env, learner, None if used else seed, left)
-            used += len(rewards)
-            if used < self.train_steps:  # the last may have been cut short
-                curve.append((used, float(np.sum(rewards))))
-        return learner, curve, used

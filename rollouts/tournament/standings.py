@@ -1,7 +1,7 @@
 """A tournament's results, summarised as Agarwal et al. (2021) recommend."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,39 +10,58 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from aifgym.errors import AifgymError, number, option
+
 IQM = "iqm (higher is better)"
 _RESAMPLES = 5000
 _interquartile_mean = partial(stats.trim_mean, proportiontocut=0.25)
+
+
+class Evaluation(NamedTuple):
+    """A learner's mean return part of the way through its training."""
+
+    steps: int
+    score: float
+    cpu_seconds: float  # spent in training so far
 
 
 class Played(NamedTuple):
     """One agent on one seed."""
 
     rewards: list[np.ndarray]  # of each evaluation episode
-    curve: list[tuple[int, float]]  # steps used, and the return, at each training episode's end
-    train_steps: int
+    curve: Sequence[tuple[int, float]] = ()  # the last step and the return of training episodes
+    train_steps: int = 0
+    evaluations: Sequence[Evaluation] = ()
+    seconds: float = 0.0
 
     @property
     def score(self) -> float:
+        """The mean return of the evaluation episodes."""
         return float(np.mean([episode.sum() for episode in self.rewards]))
 
 
 class Entry(NamedTuple):
+    """One agent's runs, the settings that it played with, and what they cost."""
+
     runs: dict[int, Played]  # by seed
-    settings: dict[str, Any]
+    settings: dict[str, object]
     tuning_steps: int
     seconds: float
 
 
 @dataclass(frozen=True, repr=False)
 class Standings:
+    """What `benchmark` returns. Its methods give the results as tables."""
+
     entries: dict[str, Entry]
     failures: dict[str, str]  # why, for each agent that failed
     optimum: float | None
     world: str
+    target: float | None = None
 
     @property
     def scores(self) -> pd.DataFrame:
+        """Each agent's mean evaluation return on each seed."""
         rows = [
             (name, seed, run.score)
             for name, entry in self.entries.items()
@@ -65,6 +84,7 @@ class Standings:
         return pd.DataFrame(rows, columns=columns)
 
     def training_curves(self) -> pd.DataFrame:
+        """The return of each training episode, while exploring, and the steps used by its end."""
         rows = [
             (name, seed, *point)
             for name, entry in self.entries.items()
@@ -72,6 +92,31 @@ class Standings:
             for point in run.curve
         ]
         return pd.DataFrame(rows, columns=["agent", "seed", "steps", "return"])
+
+    def evaluation_curves(self) -> pd.DataFrame:
+        """The mean return at each evaluation along the way, and the training spent by then."""
+        rows = [
+            (name, seed, *point)
+            for name, entry in self.entries.items()
+            for seed, run in entry.runs.items()
+            for point in run.evaluations
+        ]
+        return pd.DataFrame(rows, columns=["agent", "seed", "steps", "return", "cpu_seconds"])
+
+    def steps_to_reach(self, target: float | None = None) -> pd.DataFrame:
+        """The training that each agent needed before an evaluation first reached `target`.
+
+        `steps` and `cpu_seconds` are those of the median seed, or the slower of the middle two.
+        Where that seed never got there they are NaN, and it needs `more_than` steps.
+
+        Args:
+            target: a return. By default it is the one that `benchmark` was given.
+        """
+        target = self.target if target is None else number("target", target)
+        if target is None or self.evaluation_curves().empty:
+            raise AifgymError(f"Run the tournament with {option('target')}, to count steps to it.")
+        rows = [{"agent": name} | _reach(entry, target) for name, entry in self.entries.items()]
+        return pd.DataFrame(rows).sort_values("steps", kind="stable", ignore_index=True)
 
     def episode_curves(self) -> pd.DataFrame:
         """The mean reward at each step of the evaluation episodes that last that long."""
@@ -95,12 +140,30 @@ class Standings:
         row["mean"] = scores.mean()
         if self.optimum is not None:
             row["regret (lower is better)"] = self.optimum - scores.mean()
+        if any(run.curve for own in self.entries.values() for run in own.runs.values()):
+            by_seed = [np.mean(run.curve, axis=0)[1] for run in entry.runs.values() if run.curve]
+            row["mean_while_learning"] = np.mean(by_seed) if by_seed else np.nan
+        if self.target is not None:
+            reach = _reach(entry, self.target)
+            row |= {"steps_to_reach": reach["steps"], "seeds_reached": reach["reached"]}
         return row | {
             "train_steps_a_seed": max(run.train_steps for run in entry.runs.values()),
             "tuning_steps": entry.tuning_steps,
             "seconds": entry.seconds,
             "settings": " ".join(f"{key}={value}" for key, value in entry.settings.items()),
         }
+
+
+def _reach(entry: Entry, target: float) -> dict[str, float]:
+    runs = entry.runs.values()
+    firsts = [next((e for e in run.evaluations if e.score >= target), None) for run in runs]
+    reached = sorted(first for first in firsts if first is not None)
+    row: dict[str, float] = {"target": target, "seeds": len(runs), "reached": len(reached)}
+    if (middle := len(runs) // 2) < len(reached):
+        median = reached[middle]
+        return row | {"steps": median.steps, "more_than": np.nan, "cpu_seconds": median.cpu_seconds}
+    spent = min(run.train_steps for run, first in zip(runs, firsts, strict=True) if first is None)
+    return row | {"steps": np.nan, "more_than": spent, "cpu_seconds": np.nan}
 
 
 def _with_interval(statistic: Callable[..., Any], sample: np.ndarray) -> tuple[float, float, float]:

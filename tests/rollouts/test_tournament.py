@@ -1,10 +1,13 @@
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import aifgym
 from aifgym import AifgymError
-from aifgym.rollouts import rules
+from aifgym.rollouts.tournament import protocol
 
 BANDIT = "aifgym/CounterfactualBandit-v0"
 
@@ -80,14 +83,116 @@ def test_a_misspelt_agent_fails_before_any_runs():
 )
 def test_compiled_play_is_the_same_as_the_loop(world, agent, train_steps, monkeypatch):
     def play(steps_worth_compiling):
-        monkeypatch.setattr(rules, "_STEPS_WORTH_COMPILING", steps_worth_compiling)
+        monkeypatch.setattr(protocol, "_STEPS_WORTH_COMPILING", steps_worth_compiling)
         budget = {"episodes": 3, "train_steps": train_steps, "settings": {agent: {"alpha": 0.3}}}
         return aifgym.benchmark(world, [agent], 5, seed=7, **budget)
 
-    monkeypatch.setattr(rules, "_SEEDS_TOGETHER", 3)
+    monkeypatch.setattr(protocol, "_SEEDS_TOGETHER", 3)
     looped = play(np.inf)
-    monkeypatch.setattr(rules.Rules, "_train", None)
+    monkeypatch.setattr(protocol.Protocol, "_play_one", None)
     compiled = play(0)
     assert compiled.scores.equals(looped.scores)
     assert compiled.episode_curves().equals(looped.episode_curves())
     assert compiled.training_curves().equals(looped.training_curves())
+
+
+class Paid(gym.Env):
+    """Episodes of five steps, whose first pays the action."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(1000)
+
+    def reset(self, seed=None, options=None):
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        return 0, float(action) * (self.steps == 1), self.steps == 5, False, {}
+
+
+class Counter:
+    """Its action is the number of steps that it has seen."""
+
+    def __init__(self):
+        self.steps = 0
+
+    def reset(self, observation):
+        pass
+
+    def act(self):
+        return self.steps
+
+    def observe(self, *transition):
+        self.steps += 1
+
+
+def test_steps_to_reach_a_return_by_hand():
+    agents = {"counter": Counter(), "stuck": Always(3)}
+    job = {"train_steps": 30, "target": 13, "evaluate_every": 7}
+    standings = aifgym.benchmark(Paid(), agents, 2, **job)
+    curve = standings.evaluation_curves().query("agent == 'counter' and seed == 0")
+    assert curve["steps"].tolist() == curve["return"].tolist() == [7, 14, 21, 28, 30]
+    counter, stuck = standings.steps_to_reach().to_dict("records")
+    assert (counter["steps"], counter["reached"], stuck["reached"]) == (14, 2, 0)
+    assert np.isnan(stuck["steps"]) and standings.steps_to_reach(31)["more_than"].max() == 30
+    assert standings.summary()["mean_while_learning"][0] == np.mean([0, 5, 10, 15, 20])
+    stopped = aifgym.benchmark(Paid(), agents, 2, stop_at_target=True, **job).summary()
+    assert (stopped["train_steps_a_seed"][0], stopped["mean"][0]) == (14, 14)
+    with pytest.raises(AifgymError, match="give target="):
+        aifgym.benchmark(Paid(), agents, stop_at_target=True)
+
+
+def test_evaluating_along_the_way_leaves_training_as_it_was():
+    job = {"agents": "q-learning,twin=q-learning", "seeds": 2, "episodes": 3, "train_steps": 300}
+    plain = aifgym.benchmark("FrozenLake-v1", **job)
+    watched = aifgym.benchmark("FrozenLake-v1", target=0.5, **job)
+    assert watched.training_curves().equals(plain.training_curves())
+    assert watched.episode_curves().equals(plain.episode_curves())
+    assert watched.evaluation_curves()["steps"].tolist()[:4] == [10, 12, 16, 20]
+
+
+def test_an_interrupted_tournament_resumes_and_an_edit_is_played_anew(tmp_path, capsys):
+    arm, interrupt = [1], tmp_path / "interrupt"
+
+    def maker(env, seed):
+        if seed % 10 == 2 and interrupt.exists():
+            raise KeyboardInterrupt
+        print("made")
+        return Always(arm[0])
+
+    def play(world=BANDIT, **changes):
+        job = {"seeds": 4, "train_steps": 300, "target": 100, "evaluate_every": 200} | changes
+        standings = aifgym.benchmark(world, ["sarsa", maker], **{"checkpoints": tmp_path} | job)
+        return standings, capsys.readouterr().out.count("made")
+
+    interrupt.touch()
+    with pytest.raises(KeyboardInterrupt):
+        play()
+    interrupt.unlink()
+    capsys.readouterr()
+    (resumed, made), (fresh, _) = play(), play(checkpoints=None)
+    assert made == 2 and play()[1] == 0
+    assert resumed.scores.equals(fresh.scores)
+    assert resumed.training_curves().equals(fresh.training_curves())
+    assert resumed.evaluation_curves().iloc[:, :4].equals(fresh.evaluation_curves().iloc[:, :4])
+    assert play(episodes=2)[1] == play(gym.make(BANDIT, blocks=[20]))[1] == 4
+    other = play(settings={"sarsa": {"alpha": 0.01}})[0]
+    assert not other.training_curves().equals(fresh.training_curves())
+    arm[0] = 0
+    assert play()[1] == 4
+
+
+def test_a_digest_is_the_same_in_another_process_until_an_import_is_edited(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import helper\nfrom aifgym.rollouts.tournament.identity import digest\n"
+        "class Mine:\n    def act(self): return helper.arm()\n"
+        "print(digest(Mine()))"
+    )
+
+    def digest_with(helper):
+        (tmp_path / "helper.py").write_text(helper)
+        return subprocess.check_output([sys.executable, "-B", "main.py"], cwd=tmp_path)
+
+    first = digest_with("ARM = 0\ndef arm(): return ARM")
+    assert first == digest_with("ARM = 0\ndef arm(): return ARM")
+    assert first != digest_with("ARM = 1\ndef arm(): return ARM")
