@@ -1,37 +1,42 @@
 """What an agent is: a declaration of parameters and three pure functions."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple, NoReturn
 
 from aifgym.agents.distributions import Distribution
 from aifgym.agents.parameter import Parameter
+from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, unknown_name
+from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
 
-State = dict[str, Any]
+State = dict[str, Numbers]
 """Named arrays, which are also the agent's beliefs unless the name starts with an underscore."""
+Columns = Sequence[str] | Mapping[str, Sequence[str] | None]
+"""The names of some columns. As a dict, it also fixes the order of a column's labels."""
 
 
 class Step(NamedTuple):
-    """One transition. The action is the one that was applied.
+    """One transition: the action that was applied, and the world's answer to it.
 
-    Discrete ones count from 0, and on a missed trial it is the number of arms.
+    Discrete actions count from 0, and on a missed trial the action is their number.
     """
 
-    action: Any
-    observation: Any
-    reward: Any
-    terminated: Any
-    truncated: Any
+    action: Numbers
+    observation: Observation
+    reward: Numbers
+    terminated: Numbers
+    truncated: Numbers
 
 
 class Values:
     """The parameters' values by name, as in `p.alpha`."""
 
-    def __init__(self, values: dict[str, Any]) -> None:
+    def __init__(self, values: dict[str, Numbers]) -> None:
         self.__dict__.update(values)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Numbers:
         if name.startswith("__"):
             raise AttributeError(name)
         raise unknown_name("parameter", name, self.__dict__)
@@ -45,6 +50,10 @@ class Agent(ABC):
     """
 
     parameters: ClassVar[dict[str, Parameter]] = {}
+    inputs: ClassVar[Columns] = ()
+    """Columns, or keys of a Dict observation, that are known before a choice, as `state[name]`."""
+    feedback: ClassVar[Columns] = ()
+    """Those that are known after it, as `step.observation[name]`."""
     outcome_beliefs: ClassVar[tuple[str, ...]] = ("prediction_error",)
     """Beliefs that a replay's row shows after that step's outcome, rather than before it."""
     evaluation: ClassVar[dict[str, float]] = {}
@@ -54,7 +63,7 @@ class Agent(ABC):
         self.task = task
 
     @abstractmethod
-    def start(self, p: Values, observation: Any) -> State:
+    def start(self, p: Values, observation: Observation) -> State:
         """Return the state after the first observation of a run."""
 
     @abstractmethod
@@ -65,27 +74,56 @@ class Agent(ABC):
     def update(self, p: Values, state: State, step: Step) -> State:
         """Return the state after a transition."""
 
-    def resume(self, p: Values, state: State, observation: Any) -> State:
-        """Begin a later episode. Override this to keep what was learned."""
+    def resume(self, p: Values, state: State, observation: Observation) -> State:
+        """Return the state at the start of a later episode. Override this to keep learning."""
         return self.start(p, observation)
 
     def beliefs(self, p: Values, state: State) -> State:
         """Return what to report. Override this to add quantities that acting does not need."""
         return {name: value for name, value in state.items() if not name.startswith("_")}
 
-    def labels(self) -> dict[str, Any]:
-        """Names for plots to use, which a recording keeps as JSON."""
+    def labels(self) -> dict[str, object]:
+        """Return names for plots to use, which a recording keeps as JSON."""
         return {}
+
+    @property
+    def levels(self) -> dict[str, Sequence]:
+        """For each input or feedback of labels, those labels; the agent is given their index.
+
+        For one of whole numbers that are not negative, it is the numbers from 0 to the largest.
+        """
+        found = {}
+        for name, labels in self.declared_columns().items():
+            if (levels := labels or self.task.levels(name)) is not None:
+                found[name] = levels
+        return found
+
+    def misreads(self, step: Step) -> Numbers:
+        """Return whether a transition contradicts what the agent assumes of its world.
+
+        Acting, replay and fitting then stop, with the text of `why_misread`.
+        """
+        return False
+
+    def why_misread(self) -> str:
+        """Return what `misreads` has found, and the remedy."""
+        return "It assumes another world. Remove any wrapper, or use another agent."
+
+    def check_data(self, episodes: Episodes) -> None:  # noqa: B027
+        """Raise an AifgymError if replaying or fitting these episodes would mean nothing."""
 
     def why_no_likelihood(self, p: Values) -> str | None:
         """Say why actions have no likelihood, if so. `p` holds NumPy values, maybe one a run."""
         return None
 
-    def why_invalid(self, p: Values, state: State | None, observation: Any, action: Any) -> str:
+    def why_invalid(
+        self, p: Values, state: State | None, observation: Observation, action: Numbers
+    ) -> str:
         """Explain, from NumPy values, why the next state is not finite. `action` may be None."""
         return "Check its parameters, such as step sizes, and run aifgym.check_agent on it."
 
     def refuse_task(self, needs: str) -> NoReturn:
+        """Raise the error for a world that lacks what the agent `needs`."""
         raise AifgymError(
             f"{type(self).__name__} cannot act in a world with observations "
             f"{self.task.observation_space} and actions {self.task.action_space}. It needs {needs}."
@@ -93,10 +131,21 @@ class Agent(ABC):
 
     @classmethod
     def declared_parameters(cls) -> dict[str, Parameter]:
+        """Return the parameters of this class and of its bases."""
         declared: dict[str, Parameter] = {}
         for base in reversed(cls.__mro__):
             declared |= vars(base).get("parameters", {})
         return declared
 
+    @classmethod
+    def declared_columns(cls) -> dict[str, tuple[str, ...] | None]:
+        """Return the names of the inputs and the feedback, with labels where they are declared."""
+        declared: dict[str, tuple[str, ...] | None] = {}
+        for columns in (cls.inputs, cls.feedback):
+            labels = columns if isinstance(columns, Mapping) else {}
+            declared |= {name: tuple(map(str, labels.get(name) or ())) or None for name in columns}
+        return declared
+
     def learns_across_episodes(self) -> bool:
+        """Return whether `resume` keeps anything."""
         return type(self).resume is not Agent.resume

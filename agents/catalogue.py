@@ -4,9 +4,8 @@ import runpy
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
-from typing import Any, overload
+from typing import TypeGuard, overload
 
 import gymnasium as gym
 
@@ -18,6 +17,7 @@ from aifgym.agents.models import Model
 from aifgym.errors import AifgymError, unknown_name
 from aifgym.noise import checked_seed
 from aifgym.task import Task
+from aifgym.users_code import once_a_call
 
 ModelLike = str | Model | type[Agent]
 """A built-in name, "file.py:name", a Model, or a subclass of Agent."""
@@ -63,7 +63,7 @@ def model(
     bounds: Mapping[str, tuple[float, float]] | None = None,
     priors: Mapping[str, tuple[float, float]] | None = None,
     free: Iterable[str] = (),
-    **options: Any,
+    **options: object,
 ) -> Model:
     """Make a model from a name, "file.py:name", an Agent class or another model.
 
@@ -78,7 +78,8 @@ def model(
     return find_model(base).changed(name, fix, tie, bounds, priors, free, **options)
 
 
-def find_model(wanted: Any) -> Model:
+def find_model(wanted: object) -> Model:
+    """Return the model that a name, a file's reference, a class or a model stands for."""
     if isinstance(wanted, Model):
         return replace(wanted)  # a copy looks at its agent's code anew
     if isinstance(wanted, type) and issubclass(wanted, Agent):
@@ -94,24 +95,24 @@ def find_model(wanted: Any) -> Model:
     raise unknown_name("agent or model", wanted, [*MODELS, "file.py:name"])
 
 
-def is_file_reference(wanted: Any) -> bool:
+def is_file_reference(wanted: object) -> TypeGuard[str]:
+    """Return whether this is text of the form "file.py:name"."""
     return isinstance(wanted, str) and ".py:" in wanted
 
 
-def from_file(reference: str) -> Any:
+def from_file(reference: str) -> object:
     """Run the Python file that the user names, and return one of its names."""
     file, _, name = reference.rpartition(":")
     if not Path(file).is_file():
         raise AifgymError(f"There is no file {file}.")
-    names = _run_file(str(Path(file).resolve()), Path(file).read_bytes())
+    path = str(Path(file).resolve())
+    names = once_a_call(path, lambda: _run_file(path))
     if name not in names:
         raise unknown_name(f"name in {file}", name, [n for n in names if not n.startswith("_")])
     return names[name]
 
 
-@lru_cache
-def _run_file(path: str, source: bytes) -> dict[str, Any]:
-    """Cached, so that models from one file share their agent, until its `source` changes."""
+def _run_file(path: str) -> dict[str, object]:
     sys.path.insert(0, str(Path(path).parent))  # as python does, so that it finds its neighbours
     try:
         return runpy.run_path(path)

@@ -1,46 +1,93 @@
 """Trying an agent out, to find mistakes that would otherwise become results."""
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from operator import itemgetter
 
 import gymnasium as gym
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from aifgym.agents.agent import Step
+from aifgym.agents.agent import Agent, State
 from aifgym.agents.catalogue import ModelLike, find_model
-from aifgym.agents.distributions import Probabilities
-from aifgym.agents.engine.compiling.devices import compiled, to_numpy
+from aifgym.agents.engine.compiling import compiled, to_numpy
+from aifgym.agents.engine.decisions import Decision, decisions_of, padded
 from aifgym.agents.engine.diagnostics import explained
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.agents.models import Model
-from aifgym.episodes import Episodes
+from aifgym.episodes import Episodes, Steps
 from aifgym.errors import AifgymError
-from aifgym.spaces import map_arrays, stack_values
+from aifgym.spaces import stack_values
 from aifgym.task import Task
 
 TRIAL_STEPS = 60
 _POSITIONS = (0.13, 0.5, 0.87)  # between each free parameter's bounds
+_STEPS_AT_ONCE = 8192
 
 
-def check_agent(agent: ModelLike, world: Any = "aifgym/CounterfactualBandit-v0") -> None:
+def check_agent(
+    agent: ModelLike, world: str | gym.Env | Episodes = "aifgym/CounterfactualBandit-v0"
+) -> None:
     """Raise an error that says what to write instead, if the agent has one of the usual mistakes.
 
     `world` is an environment, its id, or Episodes whose first steps the agent is tried on.
     """
     model, world = find_model(agent), gym.make(world) if isinstance(world, str) else world
-    sample = _recorded_sample(world) if isinstance(world, Episodes) else _random_sample(world)
-    runtime = model.runtime(sample.task)
-    with explained(runtime.agent):
-        _check_purity(runtime)
-        for values in _trial_values(model, sample.task):
-            _check_numbers(model, runtime, values, sample)
+    data = world if isinstance(world, Episodes) else _random_episode(world)
+    _refuse_misreading(model.runtime(data.task), data)
+    _try_out(model, data)
 
 
 def check_on_data(model: Model, data: Episodes) -> None:
-    if not model.agent.__module__.startswith("aifgym."):
-        check_agent(model, data)
+    """Raise if the data are not of the agent's kind, or a user's agent has a usual mistake."""
+    runtime = model.runtime(data.task)
+    runtime.agent.check_data(data)
+    _refuse_misreading(runtime, data)
+    if runtime.code is not None:
+        _try_out(model, data)
+
+
+def _refuse_misreading(runtime: Runtime, data: Episodes) -> None:
+    if type(runtime.agent).misreads is Agent.misreads:
+        return
+    steps = decisions_of(data).step
+    for first in range(0, len(steps.action), _STEPS_AT_ONCE):
+        part = jax.tree.map(itemgetter(slice(first, first + _STEPS_AT_ONCE)), steps)
+        misread = np.asarray(_misreads(runtime)(padded(part, _STEPS_AT_ONCE)))[: len(part.action)]
+        if misread.any():
+            step = first + misread.argmax()
+            subject = data.subjects[data.run_of_step[step]]
+            raise runtime.misreading(f"at step {data.step_in_run[step] + 1} of subject {subject}")
+
+
+@lru_cache(maxsize=32)
+def _misreads(runtime: Runtime) -> Callable[..., Array]:
+    return compiled(jax.vmap(runtime.misreads))
+
+
+def _random_episode(env: gym.Env) -> Episodes:
+    task, observations, taken = Task.of(env), [env.reset(seed=0)[0]], []
+    env.action_space.seed(0)
+    for _ in range(TRIAL_STEPS):
+        action = env.action_space.sample()
+        observation, reward, terminated, truncated, _ = env.step(action)
+        observations.append(observation)
+        taken.append((action, float(reward), terminated, truncated, True))
+        if terminated or truncated:
+            break
+    columns = map(np.array, zip(*taken, strict=True))
+    steps = Steps(stack_values(task.observation_space, observations), *columns)
+    return Episodes.from_steps(task, steps, [len(taken)], [0])
+
+
+def _try_out(model: Model, data: Episodes) -> None:
+    runtime = model.runtime(data.task)
+    runtime.require_unchanged()
+    decisions = jax.tree.map(itemgetter(slice(TRIAL_STEPS)), decisions_of(data.select([0])))
+    with explained(runtime.agent):
+        for values in _trial_values(model, data.task):
+            _check_numbers(model, runtime, values, decisions)
 
 
 def _trial_values(model: Model, task: Task) -> np.ndarray:
@@ -53,63 +100,16 @@ def _trial_values(model: Model, task: Task) -> np.ndarray:
     return model.values(task, given, len(_POSITIONS))
 
 
-class _Sample(NamedTuple):
-    task: Task
-    first: Any  # observation
-    steps: Step
-    scored: np.ndarray
-
-
-def _recorded_sample(data: Episodes) -> _Sample:
-    count = min(int(data.lengths[0]), TRIAL_STEPS)
-    kept = data.episode(0).take(slice(count), slice(count + 1))
-    first = map_arrays(lambda array: array[0], kept.observations)
-    after = map_arrays(lambda array: array[1:], kept.observations)
-    steps = Step(kept.actions, after, kept.rewards, kept.terminated, kept.truncated)
-    return _Sample(data.task, first, steps, kept.scored)
-
-
-def _random_sample(env: Any) -> _Sample:
-    task, (first, _), taken = Task.of(env), env.reset(seed=0), []
-    env.action_space.seed(0)
-    for _ in range(TRIAL_STEPS):
-        action = env.action_space.sample()
-        taken.append(step := Step(action, *env.step(action)[:4]))
-        if step.terminated or step.truncated:
-            break
-    actions, observations, *others = zip(*taken, strict=True)
-    after = stack_values(task.observation_space, observations)
-    steps = Step(np.array(actions), after, *map(np.array, others))
-    return _Sample(task, first, steps, np.ones(len(taken), bool))
-
-
-def _check_purity(runtime: Runtime) -> None:
-    """The functions are run once and compiled, so anything that changes between calls is lost."""
-    before = dict(vars(runtime.agent))
-    same = runtime.fingerprint == runtime.trace_digest()
-    for name, value in vars(runtime.agent).items():
-        if name not in before or value is not before[name]:
-            raise AifgymError(
-                f"{runtime.name} assigns to self.{name} while it runs, which has no effect once "
-                "compiled. Keep it in the state that start and update return."
-            )
-    if not same:
-        raise AifgymError(
-            f"{runtime.name} computes something different on each call, as with np.random or a "
-            "global variable that changed. Leave randomness to the policy's distribution, memory "
-            "to the state, and settings to parameters."
-        )
-
-
-def _check_numbers(model: Model, runtime: Runtime, values: np.ndarray, sample: _Sample) -> None:
-    found = _trial_run(runtime)(values, sample.first, sample.steps)
-    slopes, (sound, log_probs, given) = to_numpy(found)
+def _check_numbers(model: Model, runtime: Runtime, values: np.ndarray, decisions: Decision) -> None:
+    count = len(decisions.scored)
+    found = to_numpy(_trial_run(runtime)(values, padded(decisions, TRIAL_STEPS)))
+    gradients, (sound, log_probs, given) = jax.tree.map(itemgetter(slice(count)), found)
     if not sound.all():
         step = sound.argmin()
         where = f"at step {step + 1} with {model.describe(runtime.task, values)['parameters']}"
         raise _unsound(runtime.name, where, None if given is None else given[step])
     free = [runtime.names.index(name) for name in model.free]
-    broken = ~np.isfinite(slopes[:, free]).all(1) & sample.scored & np.isfinite(log_probs)
+    broken = ~np.isfinite(gradients[:, free]).all(1) & decisions.scored & np.isfinite(log_probs)
     if broken.any():
         raise AifgymError(
             f"{runtime.name} has a NaN gradient at step {broken.argmax() + 1}. The usual cause is "
@@ -132,15 +132,17 @@ def _unsound(name: str, where: str, probabilities: np.ndarray | None) -> AifgymE
 
 
 @lru_cache(maxsize=32)
-def _trial_run(runtime: Runtime) -> Any:
-    def run(values: Any, first: Any, steps: Step) -> tuple[Any, Any]:
-        def one_step(state: Any, step: Step) -> tuple[Any, Any]:
-            policy = runtime.policy(values, state)
-            given = policy.probabilities if isinstance(policy, Probabilities) else None
-            found = runtime.is_sound(state, policy), runtime.log_prob(policy, step.action), given
-            return runtime.update(values, state, step), found
+def _trial_run(runtime: Runtime) -> Callable[..., tuple]:
+    """Each decision's gradient, and whether it is sound, its log-probability and its policy."""
 
-        _, found = jax.lax.scan(one_step, runtime.start(values, first), steps)
-        return jnp.asarray(found[1]), found
+    def run(values: Array, decisions: Decision) -> tuple[Array, tuple]:
+        def one(state: State, decision: Decision) -> tuple[State, tuple]:
+            passage = runtime.pass_through(values, state, decision)
+            given = getattr(passage.policy, "probabilities", None)
+            sound = runtime.is_sound(passage.state, passage.policy)
+            return passage.after, (sound, passage.log_prob, given)
+
+        _, found = jax.lax.scan(one, runtime.blank_state, decisions)
+        return found[1], found
 
     return compiled(jax.jacfwd(run, has_aux=True))

@@ -1,5 +1,6 @@
 """Reading a vector environment's steps as each slot's own transitions and episode starts."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -7,14 +8,14 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from aifgym.errors import AifgymError
-from aifgym.spaces import map_arrays
+from aifgym.spaces import Observation, map_arrays
 
 
 class SlotEvents(NamedTuple):
     """What one vector step was for each slot. With same-step autoreset it can be both."""
 
     stepped: np.ndarray  # mask of the slots that made a transition
-    reached: Any  # the observations that those transitions led to
+    reached: Observation  # the observations that those transitions led to
     started: np.ndarray  # mask of the slots whose returned observation begins an episode
 
 
@@ -26,7 +27,7 @@ class SlotTracker:
         self.mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         self.running = np.zeros(env.num_envs, bool)
 
-    def checked_mask(self, mask: Any) -> np.ndarray:
+    def checked_mask(self, mask: np.ndarray | None) -> np.ndarray:
         """Return a reset's mask, where None means every slot."""
         started = np.ones_like(self.running) if mask is None else np.asarray(mask)
         if started.shape != self.running.shape or started.dtype != bool:
@@ -34,9 +35,12 @@ class SlotTracker:
         return started
 
     def reset(self, started: np.ndarray) -> None:
+        """Note that the slots in this mask have begun an episode."""
         self.running = self.running | started
 
-    def read(self, observations: Any, ended: np.ndarray, info: dict | None) -> SlotEvents:
+    def read(
+        self, observations: Observation, ended: np.ndarray, info: Mapping | None
+    ) -> SlotEvents:
         """Interpret a step, without noting it yet."""
         if self.mode is AutoresetMode.NEXT_STEP:
             return SlotEvents(self.running, observations, ~self.running)
@@ -51,10 +55,11 @@ class SlotTracker:
         return SlotEvents(self.running, observations, ~self.running)
 
     def note(self, events: SlotEvents, ended: np.ndarray) -> None:
+        """Note a step that `read` has interpreted."""
         self.running = (events.stepped & ~ended) | events.started
 
 
-def _final_observations(observations: Any, ended: np.ndarray, info: dict | None) -> Any:
+def _final_observations(observations: Any, ended: np.ndarray, info: Mapping | None) -> Any:
     if info is None or "final_obs" not in info:
         raise AifgymError(
             "With same-step autoreset an episode's last observation is in the info. "

@@ -9,10 +9,9 @@ import numpy as np
 from aifgym.errors import AifgymError, listing
 from aifgym.files import PathLike
 from aifgym.spaces import map_arrays
+from aifgym.task import MISSED as MISSED
 from aifgym.task import Task
 
-MISSED = -1
-"""The action of a trial on which the subject chose no arm."""
 PER_OBSERVATION = ("observations", "infos")
 STRUCTURE = ("block", "context", "trial")
 """The columns of a trial table that say where a trial belongs."""

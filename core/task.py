@@ -1,6 +1,7 @@
 """What an agent may know about a world before it acts."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,10 @@ from typing import Any
 import gymnasium as gym
 
 from aifgym.errors import AifgymError
-from aifgym.spaces import space_from_json, space_to_json
+from aifgym.spaces import integer_range, space_from_json, space_to_json
+
+MISSED = -1
+"""The recorded action of a trial on which the subject chose nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,26 @@ class Task:
             space_from_json(described["action_space"]),
             dict(described["facts"]),
         )
+
+    @property
+    def can_miss(self) -> bool:
+        """Whether a recorded action may be MISSED: it is one choice, and none has that code."""
+        space = self.action_space
+        return isinstance(space, gym.spaces.Discrete) and bool(space.start > MISSED)
+
+    def levels(self, name: str) -> Sequence | None:
+        """Return the labels of one key of a Dict observation, or its whole numbers from 0.
+
+        Return None if it holds other numbers.
+        """
+        if name in self.facts.get("labels", {}):
+            return tuple(self.facts["labels"][name])
+        space = self.observation_space[name]
+        if (integers := integer_range(space)) is not None:
+            least, most = integers[0].min(), (integers[0] + integers[1]).max() - 1
+        else:
+            least, most = space.low.min(), space.high.max()
+        return range(int(most) + 1) if space.dtype.kind in "iub" and least >= 0 else None
 
     @property
     def shows_arms(self) -> bool:

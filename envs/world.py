@@ -3,11 +3,15 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from aifgym.errors import refuse_unknown
+from aifgym.spaces import Numbers, Observation
+
+WorldState: TypeAlias = Any
+"""A world's own named tuple of numbers, or of arrays with an entry for each slot."""
 
 
 class Ops(NamedTuple):
@@ -55,7 +59,8 @@ class World(ABC):
     facts: dict[str, Any]  # what agents are told
 
     @classmethod
-    def from_options(cls, options: dict[str, Any]) -> Self:
+    def from_options(cls, options: dict[str, object]) -> Self:
+        """Return the world with these options, or name one that it does not have."""
         refuse_unknown(f"{cls.__name__} option", options, inspect.signature(cls).parameters)
         return cls(**options)
 
@@ -71,17 +76,19 @@ class World(ABC):
         return rows
 
     @abstractmethod
-    def start(self, ops: Ops, noise: Any) -> tuple[Any, Any]:
+    def start(self, ops: Ops, noise: Numbers) -> tuple[WorldState, Observation]:
         """Return the first state and observation."""
 
     @abstractmethod
-    def step(self, ops: Ops, state: Any, action: Any, noise: Any, t: Any) -> tuple[Any, Any, Any]:
+    def step(
+        self, ops: Ops, state: WorldState, action: Numbers, noise: Numbers, t: Numbers
+    ) -> tuple[WorldState, Observation, Numbers]:
         """Return the next state, its observation and the reward."""
 
     @abstractmethod
-    def info(self, ops: Ops, state: Any) -> dict[str, Any]:
+    def info(self, ops: Ops, state: WorldState) -> dict[str, Numbers]:
         """Return the truth behind the observation, with the same keys at every step."""
 
     @abstractmethod
-    def draw(self, state: Any) -> np.ndarray:
+    def draw(self, state: WorldState) -> np.ndarray:
         """Return one slot's state as an RGB image."""

@@ -16,10 +16,12 @@ from aifgym.rollouts.engine.blocks import compilable_world
 from aifgym.rollouts.loop import is_model, new_learner, play_episode, single_env
 from aifgym.rollouts.record import Recorder, describe_agent
 from aifgym.task import Task, describe_env
+from aifgym.users_code import code_read_once
 
 MAX_EPISODES = 20_000_000
 
 
+@code_read_once()
 def rollout(
     env: Any,
     agent: Any,

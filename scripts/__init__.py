@@ -12,12 +12,13 @@ import gymnasium as gym
 import aifgym
 from aifgym.errors import AifgymError, advising_for_command
 from aifgym.scripts import benchmark, demo, fit, listing, recover, replay, run, simulate
+from aifgym.users_code import code_read_once
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with advising_for_command():
+            with advising_for_command(), code_read_once():
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly

@@ -2,19 +2,22 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
+from dataclasses import replace
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any, Self, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from jax import Array
 
 from aifgym.agents.agent import State
-from aifgym.agents.engine.stepper import FAILED, stepper_for
+from aifgym.agents.engine.compiling import cpu, put, to_numpy
+from aifgym.agents.engine.stepper import FAILURE, Advance, stepper_for
 from aifgym.agents.models import Model
 from aifgym.errors import AifgymError
 from aifgym.noise import NoiseRows, Stream
-from aifgym.spaces import at_path
+from aifgym.spaces import Numbers, Observation, at_path
 from aifgym.task import Task
 
 
@@ -24,38 +27,59 @@ class BaseActor:
     def __init__(self, model: Model, task: Task, values: np.ndarray, seed: int) -> None:
         self.model, self.task, self.seed = model, task, seed
         self._slots = values.shape[:-1]
-        self._stepper = stepper_for(model.runtime(task), batched=bool(self._slots))
+        runtime = model.runtime(task)
+        self._stepper = stepper_for(runtime, bool(self._slots))
         self._packed = np.zeros((*self._slots, self._stepper.size))
+        # For each slot, the arrays of its state that are not in the vector.
+        self._large: list[Any] = [
+            self._stepper.store(row, runtime.blank_state) if self._stepper.large else ()
+            for row in np.atleast_2d(self._packed)
+        ]
         self._set_values(values)
         self._begun = False
         self._sampled = False  # whether the vector holds an action that `act` has not yet returned
-        self.learns_across_episodes = self._stepper.runtime.agent.learns_across_episodes()
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def learns_across_episodes(self) -> bool:
+        """Whether `reset` keeps anything that was learned."""
+        return self._stepper.runtime.agent.learns_across_episodes()
+
+    @property
+    def parameters(self) -> dict[str, Numbers]:
+        """Each parameter's value, or its list of a value for each slot where they differ."""
         return self.describe()["parameters"]
 
     @property
-    def beliefs(self) -> dict[str, Any]:
+    def beliefs(self) -> State:
         """The agent's named quantities, after its latest observation."""
         self._require_begun("beliefs")
-        return {name: x[()] for name, x in self._stepper.beliefs(self._packed).items()}
+        gathered = self._read(self._stepper.beliefs, self._packed)
+        return {name: x[()] for name, x in self._stepper.belief_places.unpack(gathered).items()}
 
-    def log_prob(self, action: Any) -> Any:
-        """The log-probability, or log-density, of choosing `action` now."""
+    def log_prob(self, action: Numbers) -> Numbers:
+        """Return the log-probability, or log-density, of choosing `action` now."""
         self._require_begun("log_prob")
         if not self.has_likelihood:
             self._stepper.runtime.require_likelihood(self._values)
         packed = self._packed.copy()
         self._write(packed, self._stepper.action, action, self.task.action_space.shape, "action")
-        log_prob = np.array(self._stepper.log_prob(packed))
+        log_prob = np.array(self._read(self._stepper.log_prob, packed))
         if math.isnan(log_prob.sum()):
             self._stepper.check_action(np.atleast_2d(packed)[np.isnan(log_prob).argmax()])
             raise AifgymError(f"{self.model.name} gives the action {action} a NaN likelihood.")
         return log_prob if self._slots else float(log_prob)
 
     def describe(self) -> dict[str, Any]:
+        """Return the agent's name, options, parameters and seed, for a recording's metadata."""
         return self.model.describe(self.task, self._values) | {"agent_seed": self.seed}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_large": to_numpy(self._large)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Copies, since a step uses its large arrays up.
+        large = [[put(np.array(x), cpu()) for x in slot] for slot in state["_large"]]
+        vars(self).update(state, _large=large)
 
     @property
     def _values(self) -> np.ndarray:
@@ -65,6 +89,40 @@ class BaseActor:
         self._packed[..., self._stepper.values] = values
         # Whether `log_prob` is defined. It is not at zero motor noise.
         self.has_likelihood = self._stepper.runtime.has_likelihood(values)
+
+    def _read(self, call: Any, packed: np.ndarray) -> np.ndarray:
+        if self._slots and not self._stepper.batched:
+            pairs = zip(packed, self._large, strict=True)
+            return np.stack([call(row, *large) for row, large in pairs])
+        return np.asarray(call(packed, *self._large[0]))
+
+    def _advanced(
+        self, call: Advance, packed: np.ndarray, slot: int = 0
+    ) -> tuple[np.ndarray, list[Array]]:
+        """Return the new vector and large arrays, which are not yet the agent's."""
+        new, *large = call(packed, *self._large[slot])
+        if self._stepper.in_place:
+            self._large[slot] = large  # the old ones are used up
+        return np.array(new), large
+
+    def _follow_edits(self) -> None:
+        """Go on with a user's agent as it is now."""
+        old = self._stepper.runtime
+        if old.code is None or not old.code.is_outdated():
+            return
+        model = replace(self.model)
+        new = model.runtime(self.task)
+        forms = [
+            (one.names, [(name, x.shape, x.dtype) for name, x in one.blank_state.items()])
+            for one in (old, new)
+        ]
+        if forms[0] != forms[1]:
+            raise AifgymError(
+                f"The parameters or the state of {old.name} were edited after this agent was made. "
+                "Make it again, with aifgym.make_agent."
+            )
+        self.model, self._stepper = model, stepper_for(new, bool(self._slots))
+        self._sampled = self._sampled and new is old
 
     def _require_begun(self, what: str) -> None:
         if not self._begun:
@@ -104,15 +162,16 @@ class Actor(BaseActor):
         self._running = False
         self._one_choice = isinstance(task.action_space, gym.spaces.Discrete)
 
-    def reset(self, observation: Any) -> None:
+    def reset(self, observation: Observation) -> None:
         """Begin an episode. Only an agent that learns across episodes keeps anything."""
-        keeps = self._begun and self.learns_across_episodes
+        self._follow_edits()
         self._write_observation(self._packed, observation)
-        self._advance(self._stepper.resume if keeps else self._stepper.start)
+        self._packed[self._stepper.first] = not self._begun
+        self._advance(self._stepper.begin)
         self._begun, self._running, self._steps = True, True, 0
 
-    def act(self) -> Any:
-        """Sample an action. This changes no belief."""
+    def act(self) -> Numbers:
+        """Return an action sampled from the policy. This changes no belief."""
         if not self._running:
             raise self._outside_episode("act")
         if not self._sampled:
@@ -124,12 +183,12 @@ class Actor(BaseActor):
 
     def observe(
         self,
-        action: Any,
-        observation: Any,
-        reward: float,
+        action: Numbers,
+        observation: Observation,
+        reward: SupportsFloat,
         terminated: bool,
         truncated: bool,
-        info: dict[str, Any] | None = None,
+        info: Mapping[str, object] | None = None,
     ) -> None:
         """Learn from a transition. `action` is the one applied, whoever chose it.
 
@@ -158,7 +217,8 @@ class Actor(BaseActor):
         self._running = not (terminated or truncated)
 
     def copy(self, seed: int | None = None, **parameters: float) -> Self:
-        """An independent agent with the same beliefs, and optionally another seed or parameters."""
+        """Return an independent agent with the same beliefs, and maybe another seed or values."""
+        self._follow_edits()
         twin = copy.copy(self)
         twin._packed, twin._noise = self._packed.copy(), copy.copy(self._noise)
         if parameters:
@@ -169,9 +229,9 @@ class Actor(BaseActor):
         return twin
 
     def with_state(self, state: State) -> Self:
-        """A copy that has learned this, and is between episodes."""
+        """Return a copy that has learned this, and is between episodes."""
         twin = self.copy()
-        self._stepper.state.write(twin._packed, state)
+        twin._large = [self._stepper.store(twin._packed, state)]
         twin._begun, twin._running = True, False
         return twin
 
@@ -192,13 +252,13 @@ class Actor(BaseActor):
             Stream.AGENT, [seed], self._stepper.runtime.noise_width, itemgetter(0)
         )
 
-    def _advance(self, call: Callable[..., Any]) -> None:
+    def _advance(self, call: Advance) -> None:
         self._packed[self._stepper.noise] = self._noise.take()
-        packed = np.array(call(self._packed))
-        if packed.item(FAILED):
+        packed, large = self._advanced(call, self._packed)
+        if code := packed.item(FAILURE):
             where = f"at step {self._steps + 1}" if call is self._stepper.update else "at reset"
-            raise self._stepper.failure(self._packed, call, where)
-        self._packed, self._sampled = packed, True
+            raise self._stepper.failure(code, self._packed, self._large[0], call, where)
+        self._packed, self._large[0], self._sampled = packed, large, True
 
     def _outside_episode(self, what: str) -> AifgymError:
         self._require_begun(what)

@@ -5,12 +5,11 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 
-from aifgym.agents.agent import Agent
+from aifgym.agents.agent import Agent, State
 from aifgym.agents.distributions import Distribution, Gaussian, Softmax
 from aifgym.agents.parameter import Parameter
 from aifgym.errors import AifgymError
@@ -58,12 +57,16 @@ def explained(agent: Agent) -> Iterator[None]:
         problem = next((text for kind, text in _REMEDIES if isinstance(error, kind)), repr(error))
         if "item assignment" in str(error):
             problem = "it assigns into an array. Write x = x.at[i].set(value) instead"
+        if "custom_vjp" in str(error):
+            problem = "fits differentiate forward, which jax.custom_vjp forbids. Use jax.custom_jvp"
         name = type(agent).__name__
         raise AifgymError(f"{name} fails{_agents_own_line(error)}: {problem}.") from error
 
 
 def _agents_own_line(error: Exception) -> str:
-    libraries = tuple(str(Path(module.__file__ or "").parent) for module in (jax, np))
+    libraries = tuple(
+        str(Path(file or "").parent) for file in (jax.__file__, np.__file__, __file__)
+    )
     own = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -73,9 +76,13 @@ def _agents_own_line(error: Exception) -> str:
 
 
 def check_declaration(agent: type[Agent]) -> None:
+    """Require that the class is complete, and that its parameters and columns are well named."""
     name, declared = agent.__name__, agent.declared_parameters()
     if inspect.isabstract(agent):
         raise AifgymError(f"{name} must define {', '.join(agent.__abstractmethods__)}.")
+    for kind in ("inputs", "feedback"):
+        if isinstance(columns := getattr(agent, kind), str):
+            raise AifgymError(f"{name}.{kind} must be a tuple. Write {kind} = ({columns!r},).")
     for key, parameter in declared.items():
         if key in RESERVED_NAMES or not isinstance(parameter, Parameter):
             raise AifgymError(
@@ -89,9 +96,9 @@ def check_declaration(agent: type[Agent]) -> None:
         )
 
 
-def check_states(name: str, states: dict[str, Any]) -> None:
+def check_states(agent: Agent, states: dict[str, State]) -> None:
     """Require that each function returns a dict of the same names and shapes as `start` does."""
-    shapes = {}
+    name, shapes = type(agent).__name__, {}
     for function, state in states.items():
         if not isinstance(state, dict) or any(
             isinstance(value, dict | list | tuple | str | None) for value in state.values()
@@ -100,7 +107,8 @@ def check_states(name: str, states: dict[str, Any]) -> None:
                 f"{name}.{function} must return a dict of arrays or numbers, as in "
                 f"{{'q': jnp.zeros(4)}}, but it returns {jax.tree.structure(state)}."
             )
-        shapes[function] = {key: np.shape(value) for key, value in state.items()}
+        own = {key: value for key, value in state.items() if key not in agent.inputs}
+        shapes[function] = {key: np.shape(value) for key, value in own.items()}
         if shapes[function] != shapes["start"]:
             raise AifgymError(
                 f"{name}.{function} returns the shapes {shapes[function]}, but start returns "
@@ -108,7 +116,8 @@ def check_states(name: str, states: dict[str, Any]) -> None:
             )
 
 
-def check_distribution(agent: Agent, policy: Any) -> None:
+def check_distribution(agent: Agent, policy: object) -> None:
+    """Require that `policy` is a distribution over the agent's action space."""
     name, space = type(agent).__name__, agent.task.action_space
     if not isinstance(policy, Distribution):
         raise AifgymError(

@@ -1,28 +1,30 @@
 """An agent made regular: fixed types, a checked state, and the spaces' conventions applied."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import cloudpickle
-import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from aifgym import users_code
 from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.distributions import Distribution, Gaussian
-from aifgym.agents.engine.compiling.jaxprs import digest_of, numbers_computed, zeros_of
+from aifgym.agents.engine.compiling import digest_of, numbers_computed, zeros_of
+from aifgym.agents.engine.conventions import Conventions
 from aifgym.agents.engine.decisions import Decision
 from aifgym.agents.engine.diagnostics import check_distribution, check_states, explained
-from aifgym.episodes import MISSED
 from aifgym.errors import AifgymError
-from aifgym.spaces import assemble, at_path, integer_range, leaves
+from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
 
 DIVERGED = 1e100
+LARGE_ARRAY = 512
+"""A state's array with more entries is not copied or scanned at each step of a loop."""
 
 
 class Passage(NamedTuple):
@@ -36,50 +38,44 @@ class Passage(NamedTuple):
 
 
 class Runtime:
-    """The pure functions that acting, rollouts and fitting all call.
+    """The pure functions that acting, rollouts and fitting all call. Get one from `runtime_for`.
 
     `values` are the parameters in the order of `names`. Actions and observations are as the
     world gives them.
     """
 
     def __init__(self, agent_type: type[Agent], task: Task, options: bytes) -> None:
-        self._recipe = (agent_type, task, options)
-        self.task, self.name = task, agent_type.__name__
+        self.task, self.name, self._options = task, agent_type.__name__, options
         self.names = tuple(agent_type.declared_parameters())
-        _check_action_space(task.action_space)
+        self._conventions = Conventions(agent_type, task)
         self.noise_width = math.prod(task.action_space.shape)
         self.agent = agent_type(task, **cloudpickle.loads(options))
+        self.code: users_code.Snapshot | None = None  # None for a built-in agent
+        self._key_kinds: dict[str, Any] = {}  # for each random key in the state, its generator
+        self._attributes = dict(vars(self.agent))
         with jax.enable_x64(True), explained(self.agent):
             traced, shapes = self._trace_a_step()
         self.blank_state = zeros_of(shapes)
-        self.work = numbers_computed(traced.jaxpr)
+        self.work = numbers_computed(traced)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _runtime_for, self._recipe
+    def __reduce__(self) -> tuple[object, ...]:
+        return runtime_for, (type(self.agent), self.task, cloudpickle.loads(self._options))
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of what the agent computes, which any edit to its code or options changes."""
-        return self.trace_digest()
+        return self._digest()
 
     @cached_property
     def blank_beliefs(self) -> State:
-        with jax.enable_x64(True):
-            return zeros_of(
-                jax.eval_shape(self.beliefs, np.zeros(len(self.names)), self.blank_state)
-            )
-
-    def trace_digest(self) -> str:
-        def everything(values: Any, step: Step) -> Any:
-            state = self.update(values, self.start(values, step.observation), step)
-            log_prob = self.log_prob(self.policy(values, state), step.action)
-            return log_prob, state, self.resume(values, state, step.observation)
-
-        return digest_of(everything, np.zeros(len(self.names)), self._blank_step())
+        """Zeros with the names, shapes and types of the agent's beliefs."""
+        with jax.enable_x64(True), explained(self.agent):
+            values = np.zeros(len(self.names))
+            return zeros_of(jax.eval_shape(self.beliefs, values, self.blank_state))
 
     def pass_through(
         self,
-        values: Any,
+        values: Numbers,
         state: State,
         decision: Decision,
         may_begin: bool = True,
@@ -102,153 +98,213 @@ class Runtime:
         log_prob = jnp.where(decision.scored, self.log_prob(policy, step.action), 0.0)
         return Passage(state, policy, step, log_prob, self.update(values, state, step))
 
-    def begin(self, values: Any, state: State, observation: Any, first: Any) -> State:
+    def begin(
+        self, values: Numbers, state: State, observation: Observation, first: Numbers
+    ) -> State:
         """Begin an episode: from nothing if it is the run's `first`, or the agent keeps nothing."""
+
+        def resumed() -> State:
+            seen = self._conventions.observation(observation)
+            return self._stored(
+                self.agent.resume(self.named(values), self._opened(state), seen), seen
+            )
+
         if not self.agent.learns_across_episodes():
             return self.start(values, observation)
-        return jax.lax.cond(
-            first,
-            lambda: self.start(values, observation),
-            lambda: self.resume(values, state, observation),
-        )
+        return jax.lax.cond(first, lambda: self.start(values, observation), resumed)
 
-    def start(self, values: Any, observation: Any) -> State:
-        return self._typed(self.agent.start(self.named(values), self._observation(observation)))
+    def start(self, values: Numbers, observation: Observation) -> State:
+        """Return the state after the first observation of a run."""
+        seen = self._conventions.observation(observation)
+        return self._stored(self.agent.start(self.named(values), seen), seen)
 
-    def resume(self, values: Any, state: State, observation: Any) -> State:
-        observation = self._observation(observation)
-        return self._typed(self.agent.resume(self.named(values), dict(state), observation))
+    def update(self, values: Numbers, state: State, step: Step) -> State:
+        """Return the state after a transition."""
+        step = self._conventions.step(step)
+        after = self.agent.update(self.named(values), self._opened(state), step)
+        return self._stored(after, step.observation)
 
-    def update(self, values: Any, state: State, step: Step) -> State:
-        return self._typed(self.agent.update(self.named(values), dict(state), self._step(step)))
-
-    def policy(self, values: Any, state: State, available: Array | None = None) -> Distribution:
-        policy: Any = self.agent.policy(self.named(values), dict(state))
+    def policy(self, values: Numbers, state: State, available: Numbers = None) -> Distribution:
+        """Return the distribution over the next action, within the space and those `available`."""
+        policy: Any = self.agent.policy(self.named(values), self._opened(state))
         if isinstance(policy, Gaussian):
             return policy.clipped_to(self.task.action_space.low, self.task.action_space.high)
         return policy if available is None else policy.restricted(available)
 
-    def beliefs(self, values: Any, state: State) -> State:
-        return jax.tree.map(jnp.asarray, self.agent.beliefs(self.named(values), dict(state)))
+    def beliefs(self, values: Numbers, state: State) -> State:
+        """Return what the agent reports, less its inputs and any random key."""
+        beliefs = self.agent.beliefs(self.named(values), self._opened(state))
+        given = (*self.agent.inputs, *self._key_kinds)
+        return {name: jnp.asarray(x) for name, x in beliefs.items() if name not in given}
 
-    def log_prob(self, policy: Distribution, action: Any) -> Array:
-        return policy.log_prob(self._action(action))
+    def log_prob(self, policy: Distribution, action: Numbers) -> Array:
+        """Return the log-probability, or log-density, of the world's action."""
+        return policy.log_prob(self._conventions.action(action))
 
     def sample(self, policy: Distribution, uniforms: Array) -> Array:
-        space = self.task.action_space
-        action = policy.sample(uniforms.astype(float)).reshape(space.shape)
-        integers = integer_range(space)
-        return (action if integers is None else action + integers[0]).astype(space.dtype)
+        """Return an action for the world, from `noise_width` uniform numbers."""
+        return self._conventions.worlds_action(policy.sample(uniforms.astype(float)))
 
-    def is_sound(self, state: State, policy: Distribution | None = None) -> Array:
+    def misreads(self, step: Step) -> Array:
+        """Return whether a transition contradicts what the agent assumes of its world."""
+        return jnp.asarray(self.agent.misreads(self._conventions.step(step)))
+
+    def is_sound(
+        self, state: State, policy: Distribution | None = None, thorough: bool = True
+    ) -> Array:
+        """Return whether nothing is NaN or has diverged. Only a `thorough` check is O(state)."""
         sound = jnp.array(True) if policy is None else policy.is_valid()
-        for array in jax.tree.leaves(state):
-            if jnp.issubdtype(array.dtype, jnp.floating):
-                sound &= ((jnp.abs(array) < DIVERGED) | jnp.isinf(array)).all()
+        for array in state.values():
+            if array.dtype.kind == "f" and (thorough or array.size <= LARGE_ARRAY):
+                limit = min(DIVERGED, float(jnp.finfo(array.dtype).max))
+                sound &= ((jnp.abs(array) < limit) | jnp.isinf(array)).all()
         return sound
 
-    def named(self, values: Any) -> Values:
+    def named(self, values: Numbers) -> Values:
+        """Return the parameters' values by name."""
         return Values({name: values[index] for index, name in enumerate(self.names)})
 
     def has_likelihood(self, values: np.ndarray) -> bool:
-        return not self._why_no_likelihood(values)
+        """Return whether actions have a likelihood under every row of `values`."""
+        return not self.agent.why_no_likelihood(self.named(values.T))
 
     def require_likelihood(self, values: np.ndarray) -> None:
-        if reason := self._why_no_likelihood(values):
+        """Raise unless actions have a likelihood under every row of `values`."""
+        if reason := self.agent.why_no_likelihood(self.named(values.T)):
             raise AifgymError(reason)
 
-    def _why_no_likelihood(self, values: np.ndarray) -> str | None:
-        return self.agent.why_no_likelihood(self.named(values.T))
+    def require_unchanged(self) -> None:
+        """Raise if a user's agent no longer computes what this runtime has compiled."""
+        if self.code is not None and self._digest() != self.fingerprint:
+            raise AifgymError(
+                f"{self.name} computes something different on each call, as with np.random, or "
+                "was edited while in use. Leave randomness to the policy's distribution and "
+                "memory to the state. After an edit, call reset, or make the agent again."
+            )
 
     def divergence(
-        self, where: str, values: Any, state: State | None, observation: Any, action: Any
+        self,
+        where: str,
+        values: Numbers,
+        state: State | None,
+        observation: Observation,
+        action: Numbers,
     ) -> AifgymError:
+        """Return the error for an unsound state, with the agent's own explanation."""
         with jax.enable_x64(True):
-            observation = self._observation(observation)
-            action = None if action is None else self._action(action)
+            observation = self._conventions.observation(observation)
+            action = None if action is None else self._conventions.action(action)
             why = self.agent.why_invalid(self.named(values), state, observation, action)
         return AifgymError(f"The beliefs of {self.name} diverged or are undefined {where}. {why}")
 
-    def _observation(self, observation: Any) -> Any:
-        space = self.task.observation_space
-        parts = (_from_zero(leaf, at_path(observation, path)) for path, leaf in leaves(space))
-        return assemble(space, parts)
-
-    def _action(self, action: Any) -> Array:
-        space = self.task.action_space
-        action = _from_zero(space, action)
-        if self.task.shows_arms:
-            # Index -1 would update the last arm on a miss, whereas JAX skips an index past the end.
-            return jnp.where(action == MISSED, space.n, action)
-        return jnp.clip(action, space.low, space.high) if hasattr(space, "low") else action
-
-    def _step(self, step: Step) -> Step:
-        return Step(
-            self._action(step.action),
-            self._observation(step.observation),
-            jnp.asarray(step.reward, float),
-            jnp.asarray(step.terminated, bool),
-            jnp.asarray(step.truncated, bool),
+    def misreading(self, where: str) -> AifgymError:
+        """Return the error for a transition that the agent `misreads`."""
+        return AifgymError(
+            f"{self.name} cannot follow what happened {where}. {self.agent.why_misread()}"
         )
 
-    def _typed(self, state: State) -> State:
-        return jax.tree.map(lambda blank, x: jnp.asarray(x, blank.dtype), self.blank_state, state)
+    def _opened(self, state: State) -> State:
+        keys = self._key_kinds.items()
+        return state | {n: jax.random.wrap_key_data(state[n], impl=kind) for n, kind in keys}
 
-    def _blank_step(self) -> Step:
-        space = self.task.observation_space
-        observation = assemble(space, (np.zeros(leaf.shape) for _, leaf in leaves(space)))
-        return Step(np.zeros(self.task.action_space.shape), observation, 0.0, False, False)
+    def _closed(self, state: State, observation: Observation) -> State:
+        """The state as plain arrays, with the inputs of the next choice."""
+        keys = {name: jax.random.key_data(state[name]) for name in self._key_kinds}
+        return state | keys | self._conventions.inputs(observation)
 
-    def _trace_a_step(self) -> tuple[Any, State]:
+    def _stored(self, state: State, observation: Observation) -> State:
+        closed = self._closed(state, observation)
+        return {name: jnp.asarray(closed[name], x.dtype) for name, x in self.blank_state.items()}
+
+    def _digest(self) -> str:
+        def everything(values: Array, state: State, step: Step, uniforms: Array) -> tuple:
+            policy = self.policy(values, state)
+            return (
+                self.begin(values, state, step.observation, step.terminated),
+                self.update(values, state, step),
+                self.beliefs(values, state),
+                self.log_prob(policy, step.action),
+                self.sample(policy, uniforms),
+                self.misreads(step),
+            )
+
+        values, uniforms = np.zeros(len(self.names)), np.zeros(self.noise_width)
+        with explained(self.agent):
+            step = self._conventions.blank_step()
+            digest = digest_of(everything, values, self.blank_state, step, uniforms)
+        self._refuse_assignments()
+        return digest
+
+    def _refuse_assignments(self) -> None:
+        for name, value in vars(self.agent).items():
+            cached = isinstance(getattr(type(self.agent), name, None), cached_property)
+            if not cached and value is not self._attributes.get(name, self):
+                raise AifgymError(
+                    f"{self.name} assigns to self.{name} while it runs, which has no effect once "
+                    "compiled. Keep it in the state that start and update return."
+                )
+
+    def _trace_a_step(self) -> tuple[object, State]:
         """Find the state's shapes and types. A value that starts as 0 may later be a float."""
 
-        def settle(values: Any, step: Step) -> State:
-            p, step = self.named(values), self._step(step)
+        def settle(values: Array, step: Step) -> State:
+            p, step = self.named(values), self._conventions.step(step)
             states = {"start": self.agent.start(p, step.observation)}
-            check_states(self.name, states)
-            state = jax.tree.map(_widest, states["start"])
-            check_distribution(self.agent, self.agent.policy(p, dict(state)))
+            check_states(self.agent, states)
+            self._key_kinds = {
+                name: jax.random.key_impl(x) for name, x in states["start"].items() if _is_key(x)
+            }
+            state = jax.tree.map(_widest, self._closed(states["start"], step.observation))
+            check_distribution(self.agent, self.agent.policy(p, self._opened(state)))
             while True:  # a float may take several updates to reach an entry
-                states["update"] = self.agent.update(p, dict(state), step)
+                states["update"] = self.agent.update(p, self._opened(state), step)
                 if self.agent.learns_across_episodes():
-                    states["resume"] = self.agent.resume(p, dict(state), step.observation)
-                check_states(self.name, states)
-                old, state = state, jax.tree.map(_widest, state, *states.values())
+                    states["resume"] = self.agent.resume(p, self._opened(state), step.observation)
+                check_states(self.agent, states)
+                closed = (self._closed(one, step.observation) for one in states.values())
+                old, state = state, jax.tree.map(_widest, state, *closed)
                 if all(state[name].dtype == old[name].dtype for name in state):
                     return state
 
         trace = jax.make_jaxpr(settle, return_shape=True)
-        return trace(np.zeros(len(self.names)), self._blank_step())
+        return trace(np.zeros(len(self.names)), self._conventions.blank_step())
 
 
-def runtime_for(agent_type: type[Agent], task: Task, options: dict[str, Any]) -> Runtime:
-    return _runtime_for(agent_type, task, cloudpickle.dumps(dict(sorted(options.items()))))
+_RUNTIMES: users_code.Recent[Runtime] = users_code.Recent(128)
 
 
-@lru_cache(maxsize=128)
-def _runtime_for(agent_type: type[Agent], task: Task, options: bytes) -> Runtime:
-    """One runtime, and so one compilation, for each agent, task and pickled set of options."""
-    return Runtime(agent_type, task, options)
+def runtime_for(agent_type: type[Agent], task: Task, options: Mapping[str, object]) -> Runtime:
+    """Return the one runtime, and so the one compilation, of an agent as it is now.
+
+    A built-in agent is known by its class. A user's may have been edited, so it is traced again,
+    and known by what it computes.
+    """
+    pickled, referred = users_code.pickled(dict(sorted(options.items())))
+    recipe = (agent_type, task, pickled)
+    if not referred and not users_code.is_users(agent_type):
+        return _RUNTIMES.get(recipe, lambda: Runtime(*recipe))
+
+    def as_it_is_now() -> Runtime:
+        fresh = Runtime(*recipe)
+        fresh.code = users_code.Snapshot([agent_type, *referred])
+        shapes = tuple(fresh.blank_state), fresh.names, fresh.name
+        key = (task, shapes, fresh.fingerprint, fresh.code.bytecode)
+        known = _RUNTIMES.get(key, lambda: fresh)
+        # What is compiled already stays valid. What is not must come from the present agent.
+        vars(known).update(vars(fresh))
+        return known
+
+    return users_code.once_a_call(recipe, as_it_is_now)
 
 
-def _check_action_space(space: Any) -> None:
-    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
-        raise AifgymError(f"Actions must be one array or number, not {space}.")
-    if isinstance(space, gym.spaces.Box) and not np.issubdtype(space.dtype, np.floating):
-        raise AifgymError(f"Use MultiDiscrete for whole-number actions, not {space}.")
+def _is_key(value: object) -> bool:
+    return isinstance(value, Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
-def _from_zero(space: Any, value: Any) -> Array:
-    integers = integer_range(space)
-    if integers is None:
-        return jnp.asarray(value).astype(float)
-    index = jnp.asarray(value).astype(int)
-    return index - integers[0] if integers[0].any() else index
-
-
-def _widest(first: Any, *others: Any) -> Array:
-    """Return `first` as booleans, integers or floats, whichever holds them all."""
-    kind = getattr(jnp.result_type(first, *others), "kind", "?")
-    if kind not in "biuf":
-        raise AifgymError("An agent's state can hold only real numbers and booleans.")
-    return jnp.asarray(first).astype({"b": bool, "f": float}.get(kind, int))
+def _widest(first: Numbers, *others: Numbers) -> Array:
+    """Return `first` in the type that holds them all, with at least 32 bits for a number."""
+    dtype = jnp.result_type(first, *others)
+    if getattr(dtype, "kind", "?") not in "biuf":
+        raise AifgymError("An agent's state can hold only real numbers, booleans and random keys.")
+    narrow = {"i": int, "u": int, "f": float}.get(dtype.kind) if dtype.itemsize < 4 else None
+    return jnp.asarray(first).astype(narrow or dtype)

@@ -1,17 +1,18 @@
 """Independent learners, one for each slot of a vector environment."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from aifgym.agents.engine.actor import BaseActor
-from aifgym.agents.engine.stepper import FAILED
+from aifgym.agents.engine.stepper import FAILURE, Advance
 from aifgym.agents.models import Model
 from aifgym.autoreset import SlotTracker
 from aifgym.errors import AifgymError
 from aifgym.noise import SlotNoise, Stream
+from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
 
 
@@ -27,8 +28,9 @@ class VectorActor(BaseActor):
         self._tracker = SlotTracker(env)
         self._steps = np.zeros(env.num_envs, int)
 
-    def reset(self, observations: Any, mask: Any = None) -> None:
+    def reset(self, observations: Observation, mask: np.ndarray | None = None) -> None:
         """Begin an episode in every slot, or in those of the `mask` given to the environment."""
+        self._follow_edits()
         running = self._tracker.running
         manual = self._tracker.mode is AutoresetMode.DISABLED
         if mask is None and manual and running.any() and not running.all():
@@ -44,6 +46,7 @@ class VectorActor(BaseActor):
         self._tracker.reset(started)
 
     def act(self) -> np.ndarray:
+        """Return an action for each slot. This changes no belief."""
         self._require_begun("act")
         if not self._sampled:
             everywhere = np.ones(self._slots, bool)
@@ -53,12 +56,12 @@ class VectorActor(BaseActor):
 
     def observe(
         self,
-        actions: Any,
-        observations: Any,
-        rewards: Any,
-        terminated: Any,
-        truncated: Any,
-        info: dict[str, Any] | None = None,
+        actions: Numbers,
+        observations: Observation,
+        rewards: Numbers,
+        terminated: Numbers,
+        truncated: Numbers,
+        info: Mapping[str, object] | None = None,
     ) -> None:
         """Learn from a vector step. With same-step autoreset, `info` is needed for `final_obs`."""
         self._require_begun("observe")
@@ -81,19 +84,28 @@ class VectorActor(BaseActor):
     def _started(self, packed: np.ndarray, observations: Any, slots: np.ndarray) -> np.ndarray:
         if not slots.any():
             return packed
-        keeps = self._begun and self.learns_across_episodes
+        packed[:, self._stepper.first] = not self._begun
         self._write_observation(packed, observations)
         self._steps[slots] = 0
-        return self._advance(self._stepper.resume if keeps else self._stepper.start, packed, slots)
+        return self._advance(self._stepper.begin, packed, slots)
 
-    def _advance(self, call: Callable[..., Any], old: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    def _advance(self, call: Advance, old: np.ndarray, slots: np.ndarray) -> np.ndarray:
         if not slots.any():
             return old
         old[:, self._stepper.noise] = self._noise.take(slots)
-        new = np.array(call(old))
-        new[~slots] = old[~slots]
-        if new[:, FAILED].any():
-            slot = new[:, FAILED].argmax()
+        large = {}
+        if self._stepper.batched:
+            new, _ = self._advanced(call, old)
+            new[~slots] = old[~slots]
+        else:
+            new = old.copy()
+            for slot in np.flatnonzero(slots).tolist():
+                new[slot], large[slot] = self._advanced(call, old[slot], slot)
+        if new[:, FAILURE].any():
+            slot = int(new[:, FAILURE].argmax())
             when = f"step {self._steps[slot] + 1}" if call is self._stepper.update else "reset"
-            raise self._stepper.failure(old[slot], call, f"at {when} in slot {slot}")
+            code, where = new[slot, FAILURE], f"at {when} in slot {slot}"
+            raise self._stepper.failure(code, old[slot], self._large[slot], call, where)
+        for slot, arrays in large.items():
+            self._large[slot] = arrays
         return new

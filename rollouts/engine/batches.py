@@ -11,8 +11,7 @@ import jax
 import numpy as np
 
 from aifgym.agents.agent import State
-from aifgym.agents.engine.compiling.devices import to_numpy
-from aifgym.agents.engine.compiling.threads import in_threads
+from aifgym.agents.engine.compiling import in_threads, to_numpy
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.envs.world import World
 from aifgym.episodes import PER_OBSERVATION, Episodes, Steps
@@ -57,7 +56,9 @@ class Batch:
 
     def run(self, keep: Keep, explain: Explain) -> Episodes:
         kept, _ = self._play(keep, self.episodes * (self.length + 1), explain, last_states=False)
-        return self._episodes(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), kept))
+        return self._episodes(
+            jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), kept)
+        )
 
     def train(self, steps: int, explain: Explain) -> tuple[np.ndarray, list[State]]:
         """Stop after `steps` steps, in the last episode.

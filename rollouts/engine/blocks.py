@@ -14,21 +14,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from aifgym.agents.agent import Step
-from aifgym.agents.engine.compiling.devices import compiled
-from aifgym.agents.engine.compiling.fusion import one_kernel
-from aifgym.agents.engine.compiling.jaxprs import zeros_of
-from aifgym.agents.engine.compiling.lanes import over_lanes
+from aifgym.agents.agent import State, Step
+from aifgym.agents.engine.compiling import compiled, one_kernel, over_lanes, zeros_of
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.envs.single import WorldEnv
-from aifgym.envs.world import Ops, World
+from aifgym.envs.world import Ops, World, WorldState
 from aifgym.noise import BLOCK_ROWS
+from aifgym.spaces import Numbers, Observation
+from aifgym.users_code import is_users
 
 JAX_OPS = Ops(jnp, jnp.clip, jnp.where, vector=jnp.array, branch=jax.lax.cond)
 _TRANSPARENT_WRAPPERS = (gym.wrappers.OrderEnforcing, gym.wrappers.PassiveEnvChecker)
 
 
 class Keep(NamedTuple):
+    """What a rollout keeps, beside the returns."""
+
     steps: bool
     details: bool
     log_probs: bool
@@ -37,14 +38,25 @@ class Keep(NamedTuple):
 class Carry(NamedTuple):
     """One run between two rows."""
 
-    world: Any
-    agent: Any
-    action: Any  # already sampled, for the next step
-    total: Any  # the episode's return so far
-    sound: Any
+    world: WorldState
+    agent: State
+    action: Numbers  # already sampled, for the next step
+    total: Numbers  # the episode's return so far
+    sound: Numbers
 
 
-def compilable_world(env: Any) -> tuple[World, int | None] | None:
+class Reached(NamedTuple):
+    """One run after a reset or a step, before it chooses again."""
+
+    world: WorldState
+    agent: State
+    observation: Observation
+    reward: Numbers
+    total: Numbers
+    sound: Numbers
+
+
+def compilable_world(env: gym.Env) -> tuple[World, int | None] | None:
     """Return our world and its time limit, unless a wrapper or a subclass could change it."""
     limits = []
     while isinstance(env, gym.Wrapper):
@@ -53,12 +65,15 @@ def compilable_world(env: Any) -> tuple[World, int | None] | None:
         elif type(env) not in _TRANSPARENT_WRAPPERS:
             return None
         env = env.env
+    if not isinstance(env, WorldEnv) or is_users(type(env.world)):
+        return None  # a user's own World may have been edited, and need not run in JAX
     if type(env).step is not WorldEnv.step or type(env).reset is not WorldEnv.reset:
         return None
     return (env.world, min(limits, default=None)) if limits or env.world.episode_steps else None
 
 
 def episode_length(world: World, time_limit: int | None) -> int:
+    """Return the steps of an episode: the world's own, or the time limit if that is fewer."""
     return min(steps for steps in (world.episode_steps, time_limit) if steps)
 
 
@@ -91,26 +106,24 @@ class BlockRunner:
             return carry, jax.tree.map(write, carried[1], row)
 
         rows = jax.tree.map(lambda x: jnp.zeros((BLOCK_ROWS, *x.shape), x.dtype), self.blank_row)
-        return jax.lax.fori_loop(0, count, one_row, (carry, rows))
+        carry, rows = jax.lax.fori_loop(0, count, one_row, (carry, rows))
+        return carry._replace(sound=carry.sound & self.runtime.is_sound(carry.agent)), rows
 
     def _first_row(self, values: Array, noises: Any) -> tuple[Carry, dict[str, Any]]:
         world, observation = self.world.start(JAX_OPS, noises[0])
         agent = self.runtime.start(values, observation)
-        return self._decide(values, (world, agent, observation, 0.0, 0.0), True, noises[1])
+        return self._decide(values, Reached(world, agent, observation, 0.0, 0.0, True), noises[1])
 
     def _row(self, values: Array, carry: Carry, noises: Any, row: Array, ends: Any) -> Any:
         steps, limit = ends
         t, runtime = row % (steps + 1), self.runtime
 
-        def reset() -> tuple:
+        def reset() -> Reached:
             world, observation = self.world.start(JAX_OPS, noises[0])
-            agent = runtime.start(values, observation)
-            if runtime.agent.learns_across_episodes():
-                later = runtime.resume(values, carry.agent, observation)
-                agent = jax.tree.map(lambda a, b: jnp.where(row == 0, a, b), agent, later)
-            return self._typed(world), agent, observation, jnp.zeros(()), jnp.zeros(())
+            agent = runtime.begin(values, carry.agent, observation, first=row == 0)
+            return Reached(self._typed(world), agent, observation, 0.0, 0.0, carry.sound)
 
-        def step() -> tuple:
+        def step() -> Reached:
             applied = carry.action.astype(float) if carry.action.ndim else carry.action
             world, observation, reward = self.world.step(
                 JAX_OPS, carry.world, applied, noises[0], t - 1
@@ -118,15 +131,16 @@ class BlockRunner:
             terminated = t == (self.world.episode_steps or -1)
             transition = Step(carry.action, observation, reward, terminated, t == limit)
             agent = runtime.update(values, carry.agent, transition)
-            return self._typed(world), agent, observation, reward, carry.total + reward
+            total, sound = carry.total + reward, carry.sound & ~runtime.misreads(transition)
+            return Reached(self._typed(world), agent, observation, reward, total, sound)
 
-        return self._decide(values, jax.lax.cond(t == 0, reset, step), carry.sound, noises[1])
+        return self._decide(values, jax.lax.cond(t == 0, reset, step), noises[1])
 
     def _decide(
-        self, values: Array, reached: tuple, sound: Any, uniforms: Array
+        self, values: Array, reached: Reached, uniforms: Array
     ) -> tuple[Carry, dict[str, Any]]:
         """Sample the next action, and gather what is kept of this row."""
-        world, agent, observation, reward, total = reached
+        world, agent, observation, reward, total, sound = reached
         policy = self.runtime.policy(values, agent)
         action = self.runtime.sample(policy, uniforms)
         row = {"returns": total}
@@ -137,7 +151,8 @@ class BlockRunner:
             row["beliefs"] = self.runtime.beliefs(values, agent)
         if self.keep.log_probs:
             row["log_probs"] = self.runtime.log_prob(policy, action)
-        return Carry(world, agent, action, total, sound & self.runtime.is_sound(agent, policy)), row
+        sound &= self.runtime.is_sound(agent, policy, thorough=False)
+        return Carry(world, agent, action, total, sound), row
 
     def _typed(self, world: Any) -> Any:
         return jax.tree.map(

@@ -15,6 +15,7 @@ import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from aifgym.agents.engine.compiling.devices import Tree
 from aifgym.agents.engine.compiling.jaxprs import equations
 
 # From this version XLA declines a request that it cannot meet. Before, it aborts the process.
@@ -35,11 +36,12 @@ _INLINE_PRIMITIVES = frozenset(
 _LARGEST_INLINE_ARRAY = 4000
 
 
-def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def one_kernel(function: Callable[..., Tree]) -> Callable[..., Tree]:
+    """Return the function, marked to be emitted as one kernel where XLA can do that."""
     return _requested(function) if _XLA_DECLINES else _requested_if_safe(function)
 
 
-def loop_body(function: Callable[..., Any]) -> Callable[..., Any]:
+def loop_body(function: Callable[..., Tree]) -> Callable[..., Tree]:
     """For a loop inside `one_kernel`. Newer XLA fuses it only if its body is one kernel too."""
     return _requested(function) if _XLA_DECLINES else function
 

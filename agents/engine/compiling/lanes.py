@@ -14,8 +14,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import jaxpr_as_fun
 
+from aifgym.agents.engine.compiling.devices import Tree
 from aifgym.agents.engine.compiling.fusion import loop_body
-from aifgym.agents.engine.compiling.jaxprs import Arrays, bind, equations, interpret
+from aifgym.agents.engine.compiling.jaxprs import Operands, Trace, bind, equations, interpret
 
 _LONG_AXIS = 64
 _LANES_IN_CACHE = 64
@@ -33,7 +34,7 @@ _ALONG_AXES = frozenset(
 )
 
 
-def over_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+def over_lanes(function: Callable[..., Tree]) -> Callable[..., Tree]:
     """As `jax.vmap(function)`. Differentiate inside `function`, and not around the result."""
 
     def mapped(*arguments: Any) -> Any:
@@ -59,11 +60,11 @@ def _prefers_lanes_first(equation: Any) -> bool:
     return name.startswith("scatter") or last_axis > (_LONG_AXIS,)
 
 
-def _with_lanes_last(traced: Any, inputs: Arrays) -> Arrays:
+def _with_lanes_last(traced: Any, inputs: Operands) -> Operands:
     count = len(inputs[0])
     replay = _Replay(count if count % _LANES_IN_CACHE else _LANES_IN_CACHE)
 
-    def one_part(inputs: Arrays) -> Arrays:
+    def one_part(inputs: Operands) -> Operands:
         results = replay.run(traced, *(jnp.moveaxis(x, 0, -1) for x in inputs))
         return [jnp.moveaxis(x, -1, 0) for x in replay.with_lanes(results, traced.jaxpr.outvars)]
 
@@ -78,7 +79,7 @@ class _Replay:
 
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
-        self._rules: dict[str, Callable[..., Arrays | None]] = {
+        self._rules: dict[str, Callable[..., Operands | None]] = {
             **dict.fromkeys(_ELEMENTWISE, self._elementwise),
             **dict.fromkeys(_ALONG_AXES, self._along_axes),
             "gather": self._gather,
@@ -91,11 +92,11 @@ class _Replay:
             "while": self._while,
         }
 
-    def run(self, traced: Any, *inputs: Array) -> list[Array]:
+    def run(self, traced: Trace, *inputs: Array) -> list[Array]:
         return interpret(self._apply, traced, *inputs)
 
     def with_lanes(
-        self, arrays: Arrays, variables: Sequence[Any], which: Sequence[bool] | None = None
+        self, arrays: Operands, variables: Sequence, which: Sequence[bool] | None = None
     ) -> list[Array]:
         """Give lanes to all the arrays, or to those marked in `which`."""
         marks = [True] * len(arrays) if which is None else which
@@ -110,7 +111,7 @@ class _Replay:
         axes = [*range(variable.aval.ndim), len(shape)]
         return lax.broadcast_in_dim(array, (*shape, self.lanes), axes[: jnp.ndim(array)])
 
-    def _apply(self, equation: Any, *inputs: Array) -> Arrays:
+    def _apply(self, equation: Any, *inputs: Array) -> Operands:
         name, laned = equation.primitive.name, _have_lanes(inputs, equation.invars)
         if not any(laned):
             return bind(equation, *inputs)
@@ -119,14 +120,14 @@ class _Replay:
         axes = [-1 if has_lanes else None for has_lanes in laned]
         return jax.vmap(partial(bind, equation), axes, -1)(*inputs)
 
-    def _elementwise(self, equation: Any, *inputs: Array) -> Arrays:
+    def _elementwise(self, equation: Any, *inputs: Array) -> Operands:
         spread = partial(self._spread, shape=equation.outvars[0].aval.shape)
         return bind(equation, *map(spread, inputs, equation.invars))
 
-    def _along_axes(self, equation: Any, *inputs: Array) -> Arrays:
+    def _along_axes(self, equation: Any, *inputs: Array) -> Operands:
         return bind(equation, *self.with_lanes(inputs, equation.invars))
 
-    def _gather(self, equation: Any, array: Array, indices: Array) -> Arrays | None:
+    def _gather(self, equation: Any, array: Array, indices: Array) -> Operands | None:
         if jnp.ndim(indices) > equation.invars[1].aval.ndim:
             return None
         axes = equation.params["dimension_numbers"]
@@ -134,41 +135,41 @@ class _Replay:
         sizes = (*equation.params["slice_sizes"], self.lanes)
         return bind(equation, array, indices, dimension_numbers=axes, slice_sizes=sizes)
 
-    def _broadcast(self, equation: Any, array: Array) -> Arrays:
+    def _broadcast(self, equation: Any, array: Array) -> Operands:
         shape, axes = equation.params["shape"], equation.params["broadcast_dimensions"]
         return [lax.broadcast_in_dim(array, (*shape, self.lanes), (*axes, len(shape)))]
 
-    def _reshape(self, equation: Any, array: Array) -> Arrays | None:
+    def _reshape(self, equation: Any, array: Array) -> Operands | None:
         if equation.params["dimensions"] is not None:
             return None
         return [lax.reshape(array, (*equation.params["new_sizes"], self.lanes))]
 
-    def _dynamic_slice(self, equation: Any, array: Array, *starts: Array) -> Arrays | None:
+    def _dynamic_slice(self, equation: Any, array: Array, *starts: Array) -> Operands | None:
         if not starts or any(map(jnp.ndim, starts)):
             return None
         sizes = (*equation.params["slice_sizes"], self.lanes)
         return bind(equation, array, *starts, jnp.zeros_like(starts[0]), slice_sizes=sizes)
 
-    def _dynamic_update_slice(self, equation: Any, *inputs: Array) -> Arrays | None:
+    def _dynamic_update_slice(self, equation: Any, *inputs: Array) -> Operands | None:
         starts = inputs[2:]
         if not starts or any(map(jnp.ndim, starts)):
             return None
         arrays = self.with_lanes(inputs[:2], equation.invars[:2])
         return bind(equation, *arrays, *starts, jnp.zeros_like(starts[0]))
 
-    def _cond(self, equation: Any, index: Array, *inputs: Array) -> Arrays | None:
+    def _cond(self, equation: Any, index: Array, *inputs: Array) -> Operands | None:
         if jnp.ndim(index):
             return None
         branches = [jax.jit(partial(self.run, branch)) for branch in equation.params["branches"]]
         each = [_have_lanes(branch.eval_shape(*inputs), equation.outvars) for branch in branches]
         laned = list(map(any, zip(*each, strict=True)))
 
-        def alike(branch: Callable[..., Arrays]) -> Arrays:
+        def alike(branch: Callable[..., Operands]) -> Operands:
             return self.with_lanes(branch(*inputs), equation.outvars, laned)
 
         return lax.switch(index, [partial(alike, branch) for branch in branches])
 
-    def _scan(self, equation: Any, *inputs: Array) -> Arrays | None:
+    def _scan(self, equation: Any, *inputs: Array) -> Operands | None:
         """Only a `fori_loop`: a scan that neither reads nor writes a sequence."""
         traced = equation.params["jaxpr"]
         outer = [x.aval.ndim for x in (*equation.invars, *equation.outvars)]
@@ -177,18 +178,20 @@ class _Replay:
         body, first = self._loop(traced, inputs)
         return lax.fori_loop(0, equation.params["length"], lambda _, x: body(x), first)
 
-    def _while(self, equation: Any, *inputs: Array) -> Arrays | None:
+    def _while(self, equation: Any, *inputs: Array) -> Operands | None:
         count = equation.params["cond_nconsts"]
         body, first = self._loop(equation.params["body_jaxpr"], inputs[count:])
 
-        def goes_on(carried: Arrays) -> Array:
+        def goes_on(carried: Operands) -> Array:
             return self.run(equation.params["cond_jaxpr"], *inputs[:count], *carried)[0]
 
         if jax.eval_shape(goes_on, first).ndim:
             return None
         return lax.while_loop(goes_on, body, first)
 
-    def _loop(self, traced: Any, inputs: Arrays) -> tuple[Callable[[Arrays], Arrays], Arrays]:
+    def _loop(
+        self, traced: Any, inputs: Operands
+    ) -> tuple[Callable[[Operands], Operands], Operands]:
         """The body, and the first carry with lanes on every part that they will ever reach."""
         variables, once = traced.jaxpr.outvars, jax.jit(partial(self.run, traced))
         constants, first = inputs[: -len(variables)], list(inputs[-len(variables) :])
@@ -199,11 +202,11 @@ class _Replay:
             if _have_lanes(first, variables) == laned:
                 break
 
-        def body(carried: Arrays) -> Arrays:
+        def body(carried: Operands) -> Operands:
             return self.with_lanes(once(*constants, *carried), variables, laned)
 
         return loop_body(body), first
 
 
-def _have_lanes(arrays: Arrays, variables: Sequence[Any]) -> list[bool]:
+def _have_lanes(arrays: Operands, variables: Sequence[Any]) -> list[bool]:
     return [jnp.ndim(x) > v.aval.ndim for x, v in zip(arrays, variables, strict=True)]
