@@ -1,6 +1,6 @@
 """Frames of the worlds, as RGB arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -12,6 +12,7 @@ INK, FAINT, BLUE, GREEN, RED = "#222222", "#dddddd", "#0072b2", "#009e73", "#d55
 def draw_bandit(
     probabilities: np.ndarray, outcomes: np.ndarray, shown: np.ndarray, choice: int
 ) -> np.ndarray:
+    """Draw each arm's win probability and last outcome, with a frame around the choice."""
     image, pen = _canvas("bars: win probability; discs: last outcomes")
     width = SIZE / len(outcomes)
     for arm, outcome in enumerate(outcomes):
@@ -39,14 +40,28 @@ def draw_point_mass(
     return np.array(image)
 
 
-def draw_tmaze(names: Sequence[str], location: int, paying: int) -> np.ndarray:
-    image, pen = _canvas("green: the arm that pays")
-    for index, (x, y) in enumerate([(160, 110), (60, 110), (260, 110), (160, 210)]):
-        fill = GREEN if index == paying else FAINT
-        pen.rectangle([x - 48, y - 48, x + 48, y + 48], fill=fill)
-        pen.text((x - 42, y - 44), names[index], fill=INK)
-        if index == location:
+def draw_places(
+    layout: Mapping[str, tuple[int, int]], player: int, marked: int, meaning: str
+) -> np.ndarray:
+    """Draw named places at their (column, row), the player in one, and another marked green."""
+    image, pen = _canvas(f"green: {meaning}")
+    for index, (name, (column, row)) in enumerate(layout.items()):
+        x, y = 60 + 100 * column, 110 + 100 * row
+        pen.rectangle([x - 48, y - 48, x + 48, y + 48], fill=GREEN if index == marked else FAINT)
+        pen.text((x - 42, y - 44), name, fill=INK)
+        if index == player:
             _disc(pen, x, y, 16, BLUE)
+    return np.array(image)
+
+
+def draw_factors(sizes: Sequence[int], states: Sequence[int]) -> np.ndarray:
+    """Draw a bar for each factor, with its present state marked."""
+    image, pen = _canvas("a bar a factor; blue: its state")
+    height = (SIZE - 40) / len(sizes)
+    for row, (size, state) in enumerate(zip(sizes, states, strict=True)):
+        top, bottom, width = 30 + row * height, 30 + (row + 0.8) * height, SIZE / size
+        pen.rectangle([0, top, SIZE, bottom], fill=FAINT)
+        pen.rectangle([state * width, top, (state + 1) * width, bottom], fill=BLUE)
     return np.array(image)
 
 

@@ -1,6 +1,6 @@
 """A T-maze in which a cue tells which arm pays."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -9,6 +9,7 @@ from aifgym.envs.single import WorldEnv
 from aifgym.envs.vector import WorldVectorEnv
 from aifgym.envs.world import Ops, World
 from aifgym.errors import number, whole_number
+from aifgym.spaces import Numbers
 
 LOCATIONS = ("centre", "left", "right", "cue")
 CONTEXTS = ("left pays", "right pays")
@@ -18,8 +19,10 @@ LEFT, RIGHT, CUE = 1, 2, 3
 
 
 class MazeState(NamedTuple):
-    location: Any
-    context: Any
+    """Where the player is, and which arm pays."""
+
+    location: Numbers
+    context: Numbers
 
 
 class TMaze(World):
@@ -51,37 +54,45 @@ class TMaze(World):
             "tmaze": {
                 "cue_validity": self.cue_validity,
                 "reward_probability": self.reward_probability,
-            }
+            },
+            "episode_steps": self.episode_steps,
         }
 
-    def win_probability(self, location: Any, context: Any) -> Any:
+    def win_probability(self, location: Numbers, context: Numbers) -> Numbers:
+        """Return the probability that the arm at `location` wins."""
         pays = location == LEFT + context
         return pays * self.reward_probability + (1 - pays) * (1 - self.reward_probability)
 
-    def left_hint_probability(self, context: Any) -> Any:
+    def left_hint_probability(self, context: Numbers) -> Numbers:
+        """Return the probability that the hint names the left arm."""
         return (1 - context) * self.cue_validity + context * (1 - self.cue_validity)
 
-    def start(self, ops: Ops, noise: Any) -> tuple[MazeState, Any]:
+    def start(self, ops: Ops, noise: Numbers) -> tuple[MazeState, Numbers]:
+        """Draw the context, and begin at the centre."""
         context = ops.where(noise[0] < 0.5, 0, 1)
         centre = 0 * context
         return MazeState(centre, context), ops.vector([centre, centre, centre])
 
     def step(
-        self, ops: Ops, state: MazeState, action: Any, noise: Any, t: Any
-    ) -> tuple[MazeState, Any, Any]:
+        self, ops: Ops, state: MazeState, action: Numbers, noise: Numbers, t: Numbers
+    ) -> tuple[MazeState, Numbers, Numbers]:
+        """Go to a location, and return the next state, what is seen there and the reward."""
         in_arm = (action == LEFT) | (action == RIGHT)
         wins = noise[0] < self.win_probability(action, state.context)
         hints_left = noise[0] < self.left_hint_probability(state.context)
         observation = ops.vector([action, in_arm * (2 - wins), (action == CUE) * (2 - hints_left)])
         return MazeState(action, state.context), observation, 1.0 * (in_arm * (2 * wins - 1))
 
-    def info(self, ops: Ops, state: MazeState) -> dict[str, Any]:
+    def info(self, ops: Ops, state: MazeState) -> dict[str, Numbers]:
+        """Return which arm pays."""
         return {"context": +state.context}  # a copy, where it is an array
 
     def draw(self, state: MazeState) -> np.ndarray:
-        from aifgym.envs.drawing import draw_tmaze
+        """Return a picture of the four locations, the player and the arm that pays."""
+        from aifgym.envs.drawing import draw_places
 
-        return draw_tmaze(LOCATIONS, state.location, LEFT + state.context)
+        layout = {"centre": (1, 0), "left": (0, 0), "right": (2, 0), "cue": (1, 1)}
+        return draw_places(layout, state.location, LEFT + state.context, "the arm that pays")
 
 
 class Env(WorldEnv):
@@ -90,4 +101,6 @@ class Env(WorldEnv):
 
 
 class VectorEnv(WorldVectorEnv):
+    """Many T-mazes, stepped together."""
+
     world_type = TMaze
