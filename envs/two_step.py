@@ -1,0 +1,139 @@
+"""The two-step task of Daw et al. (2011), as Kool, Cushman & Gershman (2016) ran it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from aifgym.envs.bandit import MAX_TRIALS, bandit_spaces, checked_limits, reflected
+from aifgym.envs.single import WorldEnv
+from aifgym.envs.vector import WorldVectorEnv
+from aifgym.envs.world import Ops, World
+from aifgym.errors import number, whole_number
+from aifgym.noise import make_normal
+from aifgym.spaces import Numbers, Observation
+
+FIRST_STATE = 0
+"""The state in which every trial begins. The second states are 1 and 2."""
+COMMON_PROBABILITY = 0.7
+
+# A row of noise: one uniform for the transition or the outcome, then for each of the four
+# second-step options a uniform for its first probability, and a normal for its drift.
+_CHANCE, _FIRST_PROBABILITIES, _DRIFTS = 0, slice(1, 5), slice(5, 9)
+
+
+class TwoStepState(NamedTuple):
+    """Where the player is, and what the last step showed."""
+
+    place: Numbers
+    probabilities: Numbers  # state 1's two actions, then state 2's
+    outcomes: Numbers
+    shown: Numbers
+
+
+class TwoStep(World):
+    """Each trial is two choices: the first leads to one of two states, where the second may win.
+
+    Action: 0 or 1. In state 0, action a usually leads to state a + 1, and rarely to the other.
+    Observation: the `state` in which the next choice is made; and as in the bandit, the last
+        step's `outcomes` and which were `shown`. A trial's first step shows no outcome.
+    Reward: 1 for a win at the second step, and otherwise 0.
+    Info: the win `probabilities` of this trial, for state 1's two actions and then state 2's.
+    End: terminates after `trials` trials, which is twice as many steps.
+
+    Options:
+        trials: the number of trials in an episode.
+        common_probability: how often the first action leads to its usual state.
+        drift: the standard deviation of each win probability's change from trial to trial.
+        limits: the win probabilities start anywhere between these two, and are reflected at them.
+    """
+
+    noise_width = _DRIFTS.stop
+
+    def __init__(
+        self,
+        trials: int = 200,
+        common_probability: float = COMMON_PROBABILITY,
+        drift: float = 0.025,
+        limits: Sequence[float] = (0.25, 0.75),
+    ) -> None:
+        self.episode_steps = 2 * whole_number("trials", trials, most=MAX_TRIALS)
+        self.common_probability = number("common_probability", common_probability, 0, 1)
+        self.drift = number("drift", drift, 0, 1)
+        self.limits = checked_limits(limits, 0, 1)
+        shown, self.action_space = bandit_spaces(2, 0, 1)
+        self.observation_space = spaces.Dict({**shown.spaces, "state": spaces.Discrete(3)})
+        self.facts = {"feedback": "partial", "decisions_per_trial": 2}
+
+    def shape_noise(self, uniforms: np.ndarray) -> None:
+        """Turn the drifts' uniforms into normal steps, in place."""
+        make_normal(uniforms[_DRIFTS], self.drift)
+
+    def start(self, ops: Ops, noise: Numbers) -> tuple[TwoStepState, Observation]:
+        """Draw the four win probabilities, and return the first state and observation."""
+        low, high = self.limits
+        probabilities = low + (high - low) * ops.xp.asarray(noise[_FIRST_PROBABILITIES]).T
+        slots = probabilities.shape[:-1]
+        nothing = ops.xp.zeros((*slots, 2))
+        place = ops.xp.full(slots, FIRST_STATE, int)
+        state = TwoStepState(place, probabilities, nothing, nothing.astype(np.int8))
+        return state, _observation(state)
+
+    def step(
+        self, ops: Ops, state: TwoStepState, action: Numbers, noise: Numbers, t: Numbers
+    ) -> tuple[TwoStepState, Observation, Numbers]:
+        """Take a trial's first or second choice. Return the state, observation and reward."""
+        xp, at_first = ops.xp, state.place == FIRST_STATE
+        is_common = noise[_CHANCE] < self.common_probability
+        place = at_first * (1 + ops.where(is_common, action, 1 - action))
+
+        # Drifting as a later trial begins leaves both of a trial's steps with its probabilities.
+        moved = reflected(state.probabilities + xp.asarray(noise[_DRIFTS]).T, *self.limits)
+        probabilities = xp.where((t > 0) & (t % 2 == 0), moved, state.probabilities)
+
+        option = 2 * (state.place - 1) + action  # negative at the first step, so no option is taken
+        taken = xp.arange(4) == xp.asarray(option)[..., None]
+        reward = 1.0 * (noise[_CHANCE] < (probabilities * taken).sum(-1))
+        shown = taken[..., :2] | taken[..., 2:]
+        outcomes = shown * xp.asarray(reward)[..., None]
+        state = TwoStepState(place, probabilities, outcomes, shown.astype(np.int8))
+        return state, _observation(state), reward
+
+    def info(self, ops: Ops, state: TwoStepState) -> dict[str, Numbers]:
+        """Return the four win probabilities, which agents never see."""
+        return {"probabilities": +state.probabilities}
+
+    def draw(self, state: TwoStepState) -> np.ndarray:
+        """Return an RGB image of the three states, the player, and the win probabilities."""
+        from PIL import Image, ImageDraw
+
+        from aifgym.envs.drawing import BLUE, FAINT, GREEN, INK, SIZE
+
+        image = Image.new("RGB", (SIZE, SIZE), "white")
+        pen = ImageDraw.Draw(image)
+        pen.text((8, 8), "blue: the present state; bars: win probability", fill=INK)
+        centres = [(160, 80), (80, 190), (240, 190)]
+        pen.line([centres[1], centres[0], centres[2]], fill=INK)
+        for place, (x, y) in enumerate(centres):
+            fill = BLUE if place == state.place else FAINT
+            pen.ellipse([x - 28, y - 28, x + 28, y + 28], fill=fill)
+        for x, probability in zip((50, 85, 210, 245), state.probabilities, strict=True):
+            pen.rectangle([x, 305 - 80 * probability, x + 25, 305], fill=GREEN)
+        return np.array(image)
+
+
+def _observation(state: TwoStepState) -> Observation:
+    # Copies, as users may change them.
+    return {"outcomes": +state.outcomes, "shown": +state.shown, "state": +state.place}
+
+
+class Env(WorldEnv):
+    __doc__ = TwoStep.__doc__
+    world_type = TwoStep
+
+
+class VectorEnv(WorldVectorEnv):
+    """Many two-step tasks at once, with the options of `Env`."""
+
+    world_type = TwoStep
