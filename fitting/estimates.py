@@ -19,7 +19,7 @@ from aifgym.fitting.data.sheets import Sheet, read_sheet
 from aifgym.fitting.data.study import read_matrix
 from aifgym.fitting.data.table import Table
 
-OPTIONS_COLUMN = "agent_options"
+OPTIONS_COLUMN, READING_COLUMN = "agent_options", "reading"
 logger = logging.getLogger("aifgym")
 
 
@@ -28,6 +28,22 @@ class Fitted(NamedTuple):
     data: Episodes  # the subjects that have a fit
     values: np.ndarray  # (subjects, parameters)
     log_likelihood: np.ndarray  # as the table has it, or NaN
+
+    @property
+    def step_values(self) -> np.ndarray:
+        """The parameters at each step, as (steps, parameters)."""
+        return self.values[self.data.run_of_step]
+
+
+def reading_of(fits: Any) -> dict[str, Any]:
+    """Return the keywords of `read_data` with which the fitted data were read."""
+    sheet = read_sheet(fits.table if hasattr(fits, "models") else fits)
+    if "subject" not in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel()):
+        return {}
+    table = Table.of([sheet], ["subject"], {})
+    return (
+        json.loads(code(table.text(READING_COLUMN)[0]) or "{}") if READING_COLUMN in table else {}
+    )
 
 
 def subject_values(

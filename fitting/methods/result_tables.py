@@ -11,7 +11,7 @@ import pandas as pd
 from aifgym.agents import Model
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
-from aifgym.fitting.estimates import OPTIONS_COLUMN
+from aifgym.fitting.estimates import OPTIONS_COLUMN, READING_COLUMN
 from aifgym.fitting.methods.group_prior import at_logits
 from aifgym.fitting.methods.jobs import Arrays
 from aifgym.fitting.optimising.coordinates import Coordinates
@@ -40,6 +40,8 @@ def fits_table(
     recorded = {model.name: _options_text(model) for model in models}
     if any(recorded.values()):
         table[OPTIONS_COLUMN] = table["model"].map(recorded)
+    if "reading" in data.metadata:
+        table[READING_COLUMN] = json.dumps(data.metadata["reading"])
     first = ["subject", "model", *dict.fromkeys(parameters)]
     return table[first + [name for name in table if name not in first]]
 
