@@ -109,8 +109,8 @@ class Agent(ABC):
         """Return what `misreads` has found, and the remedy."""
         return "It assumes another world. Remove any wrapper, or use another agent."
 
-    def check_data(self, episodes: Episodes) -> None:  # noqa: B027
-        """Raise an AifgymError if replaying or fitting these episodes would mean nothing."""
+    def check_data(self, episodes: Episodes, free: Sequence[str]) -> None:  # noqa: B027
+        """Raise an AifgymError if the episodes cannot be replayed, or `free` be fitted to them."""
 
     def why_no_likelihood(self, p: Values) -> str | None:
         """Say why actions have no likelihood, if so. `p` holds NumPy values, maybe one a run."""

@@ -42,7 +42,7 @@ def check_agent(
 def check_on_data(model: Model, data: Episodes) -> None:
     """Raise if the data are not of the agent's kind, or a user's agent has a usual mistake."""
     runtime = model.runtime(data.task)
-    runtime.agent.check_data(data)
+    runtime.agent.check_data(data, model.free)
     _refuse_misreading(runtime, data)
     if runtime.code is not None:
         _try_out(model, data)
@@ -107,6 +107,9 @@ def _check_numbers(model: Model, runtime: Runtime, values: np.ndarray, decisions
     if not sound.all():
         step = sound.argmin()
         where = f"at step {step + 1} with {model.describe(runtime.task, values)['parameters']}"
+        if type(runtime.agent).why_invalid is not Agent.why_invalid:
+            first = jax.tree.map(itemgetter(0), decisions.before)
+            raise runtime.divergence(where, values, None, first, None)
         raise _unsound(runtime.name, where, None if given is None else given[step])
     free = [runtime.names.index(name) for name in model.free]
     broken = ~np.isfinite(gradients[:, free]).all(1) & decisions.scored & np.isfinite(log_probs)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from aifgym.errors import whole_number
+from aifgym.spaces import Numbers
 
 BLOCK_ROWS = 64
 
@@ -29,12 +30,13 @@ class Stream(IntEnum):
     POSTERIOR = 5
 
 
-def checked_seed(seed: Any) -> int:
+def checked_seed(seed: object) -> int:
     """Return the seed, or a fresh one for None."""
     return secrets.randbits(62) if seed is None else whole_number("seed", seed, least=0)
 
 
 def generator(stream: Stream, *key: int) -> np.random.Generator:
+    """Return a generator that is independent of those of other streams and keys."""
     return np.random.default_rng(np.random.SeedSequence(stream.value, spawn_key=key))
 
 
@@ -87,12 +89,20 @@ class NoiseRows:
         self._used = 0
         self._rows: Any = None
 
-    def take(self) -> Any:
+    def take(self) -> Numbers:
+        """Return the next row."""
         block, row = divmod(self._used, BLOCK_ROWS)
-        if row == 0:
+        if row == 0 or self._rows is None:
             self._rows = self._prepare(uniform_block(self._stream, self._seeds, block, self._width))
         self._used += 1
         return self._rows[row]
+
+    def apart(self) -> list["NoiseRows"]:
+        """Return each seed's own rows, from where these have got to."""
+        each = [NoiseRows(self._stream, [seed], self._width, self._prepare) for seed in self._seeds]
+        for rows in each:
+            rows._used = self._used
+        return each
 
 
 class SlotNoise:

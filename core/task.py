@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +24,8 @@ class Task:
     facts: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, env: Any) -> "Task":
+    def of(cls, env: gym.Env | gym.vector.VectorEnv) -> "Task":
+        """Return the task of an environment, or of each slot of a vector one."""
         if isinstance(env, gym.vector.VectorEnv):
             return cls(env.single_observation_space, env.single_action_space, _slot_facts(env))
         if not isinstance(env, gym.Env):
@@ -32,6 +33,7 @@ class Task:
         return cls(env.observation_space, env.action_space, _facts(env.unwrapped))
 
     def to_json(self) -> dict[str, Any]:
+        """Return the task as plain values."""
         return {
             "observation_space": space_to_json(self.observation_space),
             "action_space": space_to_json(self.action_space),
@@ -40,11 +42,21 @@ class Task:
 
     @classmethod
     def from_json(cls, described: dict[str, Any]) -> "Task":
+        """Return the task that `to_json` described."""
         return cls(
             space_from_json(described["observation_space"]),
             space_from_json(described["action_space"]),
             dict(described["facts"]),
         )
+
+    @cached_property
+    def as_told(self) -> "Task":
+        """The task as an agent is given it.
+
+        The size of the rewards sets only the bounds of parameters. Leaving it out lets datasets
+        share one compilation.
+        """
+        return replace(self, facts={n: x for n, x in self.facts.items() if n != "reward_scale"})
 
     @property
     def can_miss(self) -> bool:
@@ -85,7 +97,7 @@ class Task:
         return hash(self._identity)
 
 
-def describe_env(env: Any) -> dict[str, Any]:
+def describe_env(env: gym.Env | gym.vector.VectorEnv) -> dict[str, Any]:
     """Return the id, options and time limit of an environment, for a recording's metadata."""
     spec = env.spec or env.unwrapped.spec
     if spec is None:

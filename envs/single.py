@@ -9,6 +9,7 @@ import numpy as np
 from aifgym.envs.world import ONE_SLOT, World
 from aifgym.errors import AifgymError, unknown_name
 from aifgym.noise import NoiseRows, Stream, checked_seed
+from aifgym.spaces import Numbers, Observation
 
 
 class ResetNeededError(AifgymError, gym.error.ResetNeeded):
@@ -16,12 +17,14 @@ class ResetNeededError(AifgymError, gym.error.ResetNeeded):
 
 
 def checked_render_mode(mode: str | None, metadata: dict[str, Any]) -> str | None:
+    """Return the mode, unless the environment's metadata lack it."""
     if mode is not None and mode not in metadata["render_modes"]:
         raise unknown_name("render mode", mode, metadata["render_modes"])
     return mode
 
 
 def refuse_reset_options(options: dict[str, Any] | None) -> None:
+    """Raise if `reset` was given any option, as our worlds have none."""
     if options:
         raise AifgymError(
             f"reset takes no options here, but got {list(options)}. Give a world's options to "
@@ -35,7 +38,7 @@ class WorldEnv(gym.Env):
     world_type: type[World]
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}
 
-    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+    def __init__(self, render_mode: str | None = None, **options: object) -> None:
         self.render_mode = checked_render_mode(render_mode, self.metadata)
         self.world = self.world_type.from_options(options)
         self.observation_space = self.world.observation_space
@@ -47,17 +50,21 @@ class WorldEnv(gym.Env):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Begin an episode. With a seed, nothing is kept of earlier ones."""
         refuse_reset_options(options)
         if seed is not None or self._state is None:
             seed = checked_seed(seed)
             super().reset(seed=seed)
             self._noise = NoiseRows(Stream.WORLD, [seed], self.world.noise_width, self._as_lists)
-        self._state, observation = self.world.start(ONE_SLOT, self._noise.take())
+            self._state, observation = self.world.start(ONE_SLOT, self._noise.take())
+        else:
+            self._state, observation = self.world.resume(ONE_SLOT, self._state, self._noise.take())
         self._t, self._running = 0, True
         return observation, self.world.info(ONE_SLOT, self._state)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Numbers) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Take an action, which must be in the space, and return what followed."""
         if not self._running:
             raise ResetNeededError("The episode has ended or not begun. Call reset before step.")
         action = self._choice(action) if self._discrete else self._forces(action)
@@ -69,7 +76,8 @@ class WorldEnv(gym.Env):
         self._running = not terminated
         return observation, float(reward), terminated, False, self.world.info(ONE_SLOT, self._state)
 
-    def render(self) -> Any:
+    def render(self) -> np.ndarray | None:  # type: ignore[override]
+        """Return an RGB image, if there is a render mode."""
         return None if self.render_mode is None else self.world.draw(self._state)
 
     def _as_lists(self, block: np.ndarray) -> list[list[float]]:

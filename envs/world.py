@@ -79,6 +79,10 @@ class World(ABC):
     def start(self, ops: Ops, noise: Numbers) -> tuple[WorldState, Observation]:
         """Return the first state and observation."""
 
+    def resume(self, ops: Ops, state: WorldState, noise: Numbers) -> tuple[WorldState, Observation]:
+        """Return those of a later episode. Override this to keep something of the last."""
+        return self.start(ops, noise)
+
     @abstractmethod
     def step(
         self, ops: Ops, state: WorldState, action: Numbers, noise: Numbers, t: Numbers

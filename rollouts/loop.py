@@ -3,26 +3,45 @@
 import copy
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeAlias, TypeGuard
 
 import gymnasium as gym
 
 from aifgym.agents import Actor, Agent, Model, make_agent
-from aifgym.agents.catalogue import from_file, is_file_reference
+from aifgym.agents.catalogue import ModelLike, from_file, is_file_reference
 from aifgym.errors import AifgymError
+from aifgym.rollouts.bridges.sb3 import SB3Agent
+from aifgym.spaces import Numbers, Observation
 
 MAX_EPISODE_STEPS = 2_000_000
 
 
+class Learner(Protocol):
+    """Anything that plays in a gym loop, as an `Actor` does."""
+
+    def reset(self, observation: Observation, /) -> None:
+        """Begin an episode."""
+
+    def act(self) -> Numbers:
+        """Return an action."""
+
+    def observe(self, action: Numbers, observation: Observation, /, *outcome: Numbers) -> None:
+        """Take in what followed: then come the reward, terminated, truncated and info."""
+
+
+Player: TypeAlias = ModelLike | Actor | Learner | Callable[..., Learner]
+"""A model, a ready object, or a function `(env, seed)` that makes one."""
+
+
 def play_episode(
-    env: Any, agent: Any, seed: int | None, most_steps: float = math.inf
-) -> list[float]:
+    env: gym.Env, agent: Learner | Actor, seed: int | None, most_steps: float = math.inf
+) -> list[Numbers]:
     """Play one episode, or its first `most_steps`, and return its rewards."""
     observation, _ = env.reset(seed=seed)
     agent.reset(observation)
-    rewards: list[float] = []
+    rewards: list[Numbers] = []
     while len(rewards) < most_steps:
         action = agent.act()
         observation, reward, terminated, truncated, info = env.step(action)
@@ -38,12 +57,16 @@ def play_episode(
     return rewards
 
 
-def is_model(agent: Any) -> bool:
+def is_model(agent: object) -> TypeGuard[ModelLike]:
+    """Return whether this stands for an Agent, and is no ready object."""
     return isinstance(agent, str | Model) or (isinstance(agent, type) and issubclass(agent, Agent))
 
 
-def new_learner(agent: Any, env: Any, seed: int, settings: Mapping[str, Any]) -> Any:
-    """From a model, a copy of a ready object, or a function `(env, seed, **settings)`."""
+def new_learner(
+    agent: Player, env: gym.Env, seed: int, settings: Mapping[str, Numbers]
+) -> Learner | Actor:
+    """Return a learner from a model, a copy of a ready object, or a function that makes one."""
+    learner: Any
     if is_model(agent):
         return make_agent(agent, env, seed, **settings)
     if isinstance(agent, Actor):
@@ -51,7 +74,7 @@ def new_learner(agent: Any, env: Any, seed: int, settings: Mapping[str, Any]) ->
     if hasattr(agent, "act") and not isinstance(agent, type):
         if settings:
             raise AifgymError(f"A ready object takes no settings, but got {list(settings)}.")
-        learner = copy.deepcopy(agent)
+        learner = agent.playing(env, seed) if isinstance(agent, SB3Agent) else copy.deepcopy(agent)
     elif isinstance(agent, type) and not inspect.signature(agent).parameters:
         learner = agent()
     else:
@@ -61,7 +84,7 @@ def new_learner(agent: Any, env: Any, seed: int, settings: Mapping[str, Any]) ->
     return learner
 
 
-def single_env(env: Any) -> gym.Env:
+def single_env(env: str | gym.Env) -> gym.Env:
     """Return the environment, making it if given its id."""
     if isinstance(env, str):
         return make_env(env)
@@ -70,7 +93,7 @@ def single_env(env: Any) -> gym.Env:
     return env
 
 
-def make_env(name: str, **options: Any) -> gym.Env:
+def make_env(name: str, **options: object) -> gym.Env:
     """Like `gym.make`, with our errors. "aifgym/" may be left out.
 
     "file.py:name" is an environment class there, or a function that makes an environment.

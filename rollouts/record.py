@@ -1,7 +1,7 @@
 """Recording a user's own loop, with any agent or none."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, SupportsFloat, overload
 
 import gymnasium as gym
 import numpy as np
@@ -11,24 +11,34 @@ from aifgym.autoreset import SlotTracker
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
 from aifgym.rollouts.engine.transition_log import TransitionLog
+from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task, describe_env
 
 
-def record(env: Any, agent: Any = None) -> Any:
+@overload
+def record(env: gym.Env, agent: object = None) -> "Recorder": ...
+@overload
+def record(env: gym.vector.VectorEnv, agent: object = None) -> "VectorRecorder": ...
+def record(
+    env: gym.Env | gym.vector.VectorEnv, agent: object = None
+) -> "Recorder | VectorRecorder":
     """Wrap an environment, or a vector one, so that `.episodes()` returns all that it has played.
 
     Give the agent too, to keep its parameters, beliefs and log-probabilities.
     """
-    return (VectorRecorder if isinstance(env, gym.vector.VectorEnv) else Recorder)(env, agent)
+    if isinstance(env, gym.vector.VectorEnv):
+        return VectorRecorder(env, agent)
+    return Recorder(env, agent)
 
 
-def describe_agent(agent: Any) -> dict[str, Any]:
+def describe_agent(agent: object) -> dict[str, Any]:
+    """Return what a recording's metadata say of an agent: for one of ours, all its settings."""
     if isinstance(agent, BaseActor):
         return agent.describe()
     return {} if agent is None else {"agent": type(agent).__name__}
 
 
-def _describe_runs(runs: list[dict[str, Any]]) -> dict[str, Any]:
+def describe_runs(runs: list[dict[str, Any]]) -> dict[str, Any]:
     """Runs of one agent get a value each where their parameters differ. A mixture gets no name."""
     if len({repr((run.get("agent"), run.get("options"))) for run in runs}) != 1:
         return {}
@@ -49,34 +59,44 @@ class _Recording:
     def episodes(self) -> Episodes:
         """Everything so far. An episode that has not ended is included, and marked unfinished."""
         about: dict[str, Any] = {"env": describe_env(self.env), "seed": self._seed}
-        return self._log.episodes(about | _describe_runs(list(self._agents.values())))
+        return self._log.episodes(about | describe_runs(list(self._agents.values())))
 
     def _decision(self, action: Any) -> tuple[Any, Mapping]:
         """The agent has not observed this step yet, so these are what it chose by."""
+        if isinstance(self.agent, BaseActor) and not self.agent.has_begun:
+            return None, {}  # someone else is playing, such as Gymnasium's checker
         scores = hasattr(self.agent, "log_prob") and getattr(self.agent, "has_likelihood", True)
         beliefs = getattr(self.agent, "beliefs", None)
         log_prob = self.agent.log_prob(action) if scores else None
         return log_prob, beliefs if isinstance(beliefs, Mapping) else {}
 
 
-class Recorder(_Recording, gym.Wrapper):
-    def __init__(self, env: gym.Env, agent: Any = None) -> None:
+class Recorder(_Recording, gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """An environment that keeps all that is played in it. Make one with `record`."""
+
+    def __init__(self, env: gym.Env, agent: object = None) -> None:
+        # An environment made from this one's spec records too, but has no agent.
+        gym.utils.RecordConstructorArgs.__init__(self)
         gym.Wrapper.__init__(self, env)
         self._begin(agent)
         self._run, self._running = np.zeros(1, int), False
 
-    def new_run(self, agent: Any = None) -> None:
+    def new_run(self, agent: object = None) -> None:
         """Count later episodes as another learner's."""
         self._run, self._running, self.agent = self._run + 1, False, agent
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict | None = None
+    ) -> tuple[Observation, dict]:
+        """Reset the environment, and begin recording an episode."""
         observation, info = self.env.reset(seed=seed, options=options)
         self._seed = seed if self._seed is None else self._seed
         self._log.add_observations(self._run, None, observation, info, first=True)
         self._running = True
         return observation, info
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: Numbers) -> tuple[Observation, SupportsFloat, bool, bool, dict]:
+        """Step the environment, and record the transition."""
         if not self._running:
             raise AifgymError("The episode has ended or not begun. Call reset before step.")
         decision = self._decision(action)
@@ -90,14 +110,17 @@ class Recorder(_Recording, gym.Wrapper):
 
 
 class VectorRecorder(_Recording, gym.vector.VectorWrapper):
-    """Each slot is a run."""
+    """A vector environment that keeps all that is played in it, with each slot as a run."""
 
-    def __init__(self, env: gym.vector.VectorEnv, agent: Any = None) -> None:
+    def __init__(self, env: gym.vector.VectorEnv, agent: object = None) -> None:
         gym.vector.VectorWrapper.__init__(self, env)
         self._begin(agent)
         self._tracker, self._agents = SlotTracker(env), {0: describe_agent(agent)}
 
-    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | list[int] | None = None, options: dict | None = None
+    ) -> tuple[Observation, dict]:
+        """Reset the slots, and begin recording an episode in each."""
         started = self._tracker.checked_mask((options or {}).get("reset_mask"))
         observations, info = self.env.reset(seed=seed, options=options)
         self._seed = seed if self._seed is None else self._seed
@@ -105,7 +128,8 @@ class VectorRecorder(_Recording, gym.vector.VectorWrapper):
         self._tracker.reset(started)
         return observations, info
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: Numbers) -> tuple[Observation, Numbers, Numbers, Numbers, dict]:
+        """Step the slots, and record each one's transition or new episode."""
         decision = self._decision(actions)
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         ended = terminated | truncated

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from aifgym.agents import Actor, Model
@@ -11,9 +12,10 @@ from aifgym.agents.catalogue import find_model, from_file, is_file_reference
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, whole_number
 from aifgym.noise import checked_seed
-from aifgym.rollouts.engine.batches import Batch
+from aifgym.rollouts.engine import batches
+from aifgym.rollouts.engine.batches import Batch, bytes_of_a_step, refuse_large_recording
 from aifgym.rollouts.engine.blocks import compilable_world
-from aifgym.rollouts.loop import is_model, new_learner, play_episode, single_env
+from aifgym.rollouts.loop import Player, is_model, new_learner, play_episode, single_env
 from aifgym.rollouts.record import Recorder, describe_agent
 from aifgym.task import Task, describe_env
 from aifgym.users_code import code_read_once
@@ -23,15 +25,15 @@ MAX_EPISODES = 20_000_000
 
 @code_read_once()
 def rollout(
-    env: Any,
-    agent: Any,
+    env: str | gym.Env,
+    agent: Player,
     /,
     runs: int = 1,
     episodes: int = 1,
     seed: int | None = 0,
     steps: bool | None = None,
     details: bool | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Episodes:
     """Play `runs` independent learners for `episodes` each. Run i has the seed `seed + i`.
 
@@ -40,7 +42,8 @@ def rollout(
     Args:
         agent: a model, an object with `reset`, `act` and `observe` (copied for each run), or a
             function `(env, seed)` that makes one.
-        steps: keep every step, not only returns. By default, if they take under 1 GiB.
+        steps: keep every step, not only returns. By default, if they take under 1 GiB, and
+            at most 8 GiB.
         details: keep infos, beliefs and log-probabilities too. By default, if the run is
             compiled and they take under 64 MiB.
         settings: parameters and options. A parameter may have a value for each run.
@@ -48,9 +51,8 @@ def rollout(
     total = whole_number("runs", runs) * whole_number("episodes", episodes)
     whole_number("runs times episodes", total, most=MAX_EPISODES)
     plan = _Plan(single_env(env), runs, episodes, checked_seed(seed), steps, details)
-    if is_file_reference(agent) and not is_model(named := from_file(agent)):
-        agent = named
-    played = plan.of_model(agent, settings) if is_model(agent) else plan.of_object(agent, settings)
+    named = from_file(agent) if is_file_reference(agent) else agent
+    played = plan.of_model(agent, settings) if is_model(named) else plan.of_object(named, settings)
     about = {"env": describe_env(plan.env), "seed": plan.seed}
     return replace(played, metadata=played.metadata | about)
 
@@ -83,7 +85,7 @@ class _Plan:
             batch = Batch(runtime, *found, values, self.episodes, self.seed)
             keep = batch.affordable(self.steps, self.details)
             played = batch.run(keep, lambda run: self._failure(model, run, of_run(run)))
-        return replace(played, metadata=model.describe(task, values))
+        return replace(played, task=task, metadata=model.describe(task, values))
 
     def _failure(self, model: Model, run: int, settings: dict[str, float]) -> AifgymError:
         """The ordinary loop can say at which step a run diverged, and why."""
@@ -94,7 +96,7 @@ class _Plan:
         return AifgymError(f"The beliefs of {model.name} diverged in run {run}.")
 
     def _loop(self, agent: Any, settings_of_runs: Iterable[dict[str, Any]]) -> Episodes:
-        recorder, lengths, returns = Recorder(self.env), [], []
+        task, recorder, lengths, returns = Task.of(self.env), Recorder(self.env), [], []
         env = self.env if self.steps is False else recorder
         for run, settings in enumerate(settings_of_runs):
             learner = new_learner(agent, self.env, self.seed + run, settings)
@@ -105,7 +107,16 @@ class _Plan:
                 rewards = play_episode(env, learner, None if episode else self.seed + run)
                 lengths.append(len(rewards))
                 returns.append(np.sum(rewards, dtype=float))
+            if run == 0 and env is recorder and not self._can_keep(task, sum(lengths) * self.runs):
+                env = self.env
         if env is recorder:
             return recorder.episodes()
-        totals = np.array(lengths), np.array(returns)
-        return Episodes.of_equal_runs(Task.of(self.env), self.runs, *totals, None)
+        return Episodes.of_equal_runs(task, self.runs, np.array(lengths), np.array(returns), None)
+
+    def _can_keep(self, task: Task, steps: int) -> bool:
+        """Only the first run tells how long another library's episodes are."""
+        size = steps * bytes_of_a_step(task)
+        if not self.steps and not self.details:
+            return size <= batches.MAX_DEFAULT_STEP_BYTES
+        refuse_large_recording(size)
+        return True

@@ -1,9 +1,7 @@
 """The `aifgym` command. Subcommands import what they need as they run, so --help is quick."""
 
 import gc
-import os
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +10,7 @@ import gymnasium as gym
 import aifgym
 from aifgym.errors import AifgymError, advising_for_command
 from aifgym.scripts import benchmark, demo, fit, listing, recover, replay, run, simulate
+from aifgym.scripts.cache import use_compilation_cache
 from aifgym.users_code import code_read_once
 
 
@@ -24,6 +23,9 @@ class _Commands(click.Group):
             raise  # click ends quietly
         except (AifgymError, OSError, gym.error.Error) as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            why = "There is not enough memory. Use fewer runs, subjects or repeats at a time."
+            raise click.ClickException(why) from error
 
 
 @click.group(
@@ -39,10 +41,9 @@ for _module in (benchmark, demo, fit, listing, recover, replay, run, simulate):
 
 
 def main() -> None:
+    """Run the command."""
     # The process is ours, so here, unlike in the library, global settings may change.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aifgym"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    use_compilation_cache()
     # Importing and tracing make many objects that all stay alive; collecting often only scans them.
     gc.set_threshold(1_000_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

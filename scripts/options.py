@@ -9,14 +9,20 @@ import click
 
 from aifgym.errors import AifgymError
 
+Decorator = Callable[[Callable[..., Any]], Any]
+
 _WORDS = {"true": True, "false": False, "none": None}
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def value(text: str) -> Any:
-    """A number, true or false, a list with commas between, or else the text itself."""
-    if "," in text and not text.startswith("["):
+def value(text: str) -> object:
+    """Return a number, a flag, a list, JSON, what "file.py:name" names, or else the text."""
+    if ".py:" in text:
+        from aifgym.agents.catalogue import from_file
+
+        return from_file(text)
+    if "," in text and not text.startswith(("[", "{")):
         return [value(part) for part in text.split(",")]
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
@@ -28,7 +34,7 @@ def value(text: str) -> Any:
     return text
 
 
-def pairs(*names: str, help: str, convert: Callable[[str], Any] = value) -> Any:
+def pairs(*names: str, help: str, convert: Callable[[str], object] = value) -> Decorator:
     """A repeatable NAME=VALUE option, which arrives as a dict."""
 
     def parse(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict:
@@ -40,7 +46,9 @@ def pairs(*names: str, help: str, convert: Callable[[str], Any] = value) -> Any:
     return click.option(*names, multiple=True, metavar="NAME=VALUE", callback=parse, help=help)
 
 
-def together(*decorators: Any) -> Any:
+def together(*decorators: Decorator) -> Decorator:
+    """Return one decorator that adds all these options, in this order."""
+
     def decorate(function: Any) -> Any:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -54,5 +62,6 @@ world_settings = pairs("--world-set", help="An option of the world, as in feedba
 
 
 def refuse_keywords(settings: dict[str, Any], *keywords: str) -> None:
+    """Refuse settings that would be taken for these keywords of the function behind a command."""
     if taken := [name for name in settings if name in keywords]:
         raise AifgymError(f"{taken[0]} is not a setting of the agent. See --help for the options.")

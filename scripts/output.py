@@ -10,6 +10,7 @@ import click
 
 from aifgym.errors import AifgymError
 from aifgym.files import replacing, write_table
+from aifgym.scripts.results_folder import results_folder as results_folder
 
 
 def show(table: Any) -> None:

@@ -36,7 +36,7 @@ class BaseActor:
             for row in np.atleast_2d(self._packed)
         ]
         self._set_values(values)
-        self._begun = False
+        self.has_begun = False
         self._sampled = False  # whether the vector holds an action that `act` has not yet returned
 
     @property
@@ -125,7 +125,7 @@ class BaseActor:
         self._sampled = self._sampled and new is old
 
     def _require_begun(self, what: str) -> None:
-        if not self._begun:
+        if not self.has_begun:
             raise AifgymError(f"Call agent.reset(observation) before {what}.")
 
     def _write_observation(self, packed: np.ndarray, observation: Any) -> None:
@@ -166,9 +166,9 @@ class Actor(BaseActor):
         """Begin an episode. Only an agent that learns across episodes keeps anything."""
         self._follow_edits()
         self._write_observation(self._packed, observation)
-        self._packed[self._stepper.first] = not self._begun
+        self._packed[self._stepper.first] = not self.has_begun
         self._advance(self._stepper.begin)
-        self._begun, self._running, self._steps = True, True, 0
+        self.has_begun, self._running, self._steps = True, True, 0
 
     def act(self) -> Numbers:
         """Return an action sampled from the policy. This changes no belief."""
@@ -232,7 +232,7 @@ class Actor(BaseActor):
         """Return a copy that has learned this, and is between episodes."""
         twin = self.copy()
         twin._large = [self._stepper.store(twin._packed, state)]
-        twin._begun, twin._running = True, False
+        twin.has_begun, twin._running = True, False
         return twin
 
     def _change(self, settings: dict[str, float]) -> None:

@@ -280,7 +280,7 @@ def runtime_for(agent_type: type[Agent], task: Task, options: Mapping[str, objec
     and known by what it computes.
     """
     pickled, referred = users_code.pickled(dict(sorted(options.items())))
-    recipe = (agent_type, task, pickled)
+    recipe = (agent_type, task.as_told, pickled)
     if not referred and not users_code.is_users(agent_type):
         return _RUNTIMES.get(recipe, lambda: Runtime(*recipe))
 
@@ -288,7 +288,7 @@ def runtime_for(agent_type: type[Agent], task: Task, options: Mapping[str, objec
         fresh = Runtime(*recipe)
         fresh.code = users_code.Snapshot([agent_type, *referred])
         shapes = tuple(fresh.blank_state), fresh.names, fresh.name
-        key = (task, shapes, fresh.fingerprint, fresh.code.bytecode)
+        key = (fresh.task, shapes, fresh.fingerprint, fresh.code.bytecode)
         known = _RUNTIMES.get(key, lambda: fresh)
         # What is compiled already stays valid. What is not must come from the present agent.
         vars(known).update(vars(fresh))

@@ -42,7 +42,7 @@ class VectorActor(BaseActor):
             self._require_begun("resetting only some slots")
         packed = self._started(self._packed.copy(), observations, started)
         self._sampled = bool(started.all()) or self._sampled
-        self._packed, self._begun = packed, True
+        self._packed, self.has_begun = packed, True
         self._tracker.reset(started)
 
     def act(self) -> np.ndarray:
@@ -84,7 +84,7 @@ class VectorActor(BaseActor):
     def _started(self, packed: np.ndarray, observations: Any, slots: np.ndarray) -> np.ndarray:
         if not slots.any():
             return packed
-        packed[:, self._stepper.first] = not self._begun
+        packed[:, self._stepper.first] = not self.has_begun
         self._write_observation(packed, observations)
         self._steps[slots] = 0
         return self._advance(self._stepper.begin, packed, slots)

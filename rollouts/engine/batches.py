@@ -15,10 +15,13 @@ from aifgym.agents.engine.compiling import in_threads, to_numpy
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.envs.world import World
 from aifgym.episodes import PER_OBSERVATION, Episodes, Steps
+from aifgym.errors import AifgymError, as_typed
 from aifgym.noise import BLOCK_ROWS, Stream, uniform_block
 from aifgym.rollouts.engine.blocks import BlockRunner, Carry, Keep, block_runner, episode_length
 from aifgym.spaces import leaves
+from aifgym.task import Task
 
+MAX_STEP_BYTES = 2**33
 MAX_DEFAULT_STEP_BYTES = 2**30
 MAX_DEFAULT_DETAIL_BYTES = 2**26
 _CHUNK_BYTES = 2**25
@@ -30,6 +33,8 @@ Explain = Callable[[int], Exception]
 
 @dataclass
 class Batch:
+    """Runs of one agent in one of our worlds. Run i has the seed `seed + i`."""
+
     runtime: Runtime
     world: World
     time_limit: int | None
@@ -39,22 +44,27 @@ class Batch:
 
     @property
     def length(self) -> int:
+        """The steps of an episode."""
         return episode_length(self.world, self.time_limit)
 
     def affordable(self, steps: bool | None, details: bool | None) -> Keep:
         """Decide what to keep, where the user has not."""
-        rows, task = len(self.values) * self.episodes * (self.length + 1), self.runtime.task
-        spaces = [leaf for _, leaf in leaves(task.observation_space)] + [task.action_space]
-        step_bytes = 8 + sum(math.prod(space.shape) * space.dtype.itemsize for space in spaces)
+        rows = len(self.values) * self.episodes * (self.length + 1)
+        step_bytes = bytes_of_a_step(self.runtime.task)
         if steps is None:
             steps = bool(details) or rows * step_bytes <= MAX_DEFAULT_STEP_BYTES
         detailed = Keep(True, True, self.runtime.has_likelihood(self.values))
         if steps and details is None:
             row = block_runner(self.runtime, self.world, detailed).blank_row
             details = rows * _bytes(row) <= MAX_DEFAULT_DETAIL_BYTES
+        if steps and details:
+            step_bytes = _bytes(block_runner(self.runtime, self.world, detailed).blank_row)
+        if steps:
+            refuse_large_recording(rows * step_bytes)
         return detailed if steps and details else Keep(steps, False, False)
 
     def run(self, keep: Keep, explain: Explain) -> Episodes:
+        """Play every episode, and return what is to be kept of them."""
         kept, _ = self._play(keep, self.episodes * (self.length + 1), explain, last_states=False)
         return self._episodes(
             jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), kept)
@@ -151,6 +161,22 @@ class Batch:
             )
         lengths = np.full(len(returns), self.length)
         return Episodes.of_equal_runs(self.runtime.task, len(self.values), lengths, returns, steps)
+
+
+def bytes_of_a_step(task: Task) -> int:
+    """Return the memory that an observation, an action and a reward take."""
+    spaces = [leaf for _, leaf in leaves(task.observation_space)] + [task.action_space]
+    return 8 + sum(math.prod(space.shape) * space.dtype.itemsize for space in spaces)
+
+
+def refuse_large_recording(size: int) -> None:
+    """Raise if steps of this many bytes in all are too many to keep."""
+    if size > MAX_STEP_BYTES:
+        raise AifgymError(
+            f"These steps would take {size / 2**30:,.1f} GiB, past the limit of "
+            f"{MAX_STEP_BYTES // 2**30}. Play fewer runs at a time, or keep only their returns, "
+            + as_typed("with steps=False.", "by leaving out --out.")
+        )
 
 
 def _bytes(arrays: Any) -> int:

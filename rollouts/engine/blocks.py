@@ -120,6 +120,10 @@ class BlockRunner:
 
         def reset() -> Reached:
             world, observation = self.world.start(JAX_OPS, noises[0])
+            if type(self.world).resume is not World.resume:
+                later = self.world.resume(JAX_OPS, carry.world, noises[0])
+                first_or_later = partial(jnp.where, row == 0)
+                world, observation = jax.tree.map(first_or_later, (world, observation), later)
             agent = runtime.begin(values, carry.agent, observation, first=row == 0)
             return Reached(self._typed(world), agent, observation, 0.0, 0.0, carry.sound)
 

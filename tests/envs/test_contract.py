@@ -1,3 +1,4 @@
+import inspect
 import pickle
 
 import gymnasium as gym
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
+import aifgym
 from aifgym import AifgymError
 from aifgym.envs import WORLDS
 
@@ -81,8 +83,23 @@ def test_frames_show_the_state(name):
 
 
 def test_a_misspelt_option_suggests_the_nearest(name):
-    wrong, right = {"C": ("feedbak", "feedback"), "T": ("move", "moves")}.get(
-        name[7], ("mas", "mass")
-    )
+    right = max(inspect.signature(type(gym.make(name).unwrapped.world)).parameters, key=len)
+    wrong = right[:-1]
     with pytest.raises(AifgymError, match=f"Did you mean '{right}'"):
         gym.make(name, **{wrong: 1})
+
+
+def test_a_slot_that_is_given_no_seed_goes_on_where_it_was(name):
+    native, sync = gym.make_vec(name, 2), gym.make_vec(name, 2, "sync")
+    for seed in (4, [None, None], [None, 9], None, [2, None]):
+        np.testing.assert_equal(native.reset(seed=seed), sync.reset(seed=seed))
+        actions = native.action_space.sample()
+        np.testing.assert_equal(native.step(actions), sync.step(actions))
+
+
+@pytest.mark.filterwarnings("ignore:.*different from the unwrapped version")
+def test_a_recorder_is_an_ordinary_wrapper(name):
+    env = gym.make(name)
+    recorded = aifgym.record(env, aifgym.make_agent("random", env))
+    check_env(recorded, skip_render_check=True)
+    assert type(gym.make(recorded.spec)) is type(recorded)
