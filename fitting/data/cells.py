@@ -1,105 +1,170 @@
 """Text cells as numbers, flags and codes, however a locale spells them."""
 
 import re
-from collections.abc import Callable, Iterable
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
-from aifgym.errors import AifgymError
+from aifgym.errors import AifgymError, option
+from aifgym.files import from_spreadsheet_text
 
 Blame = Callable[[int, str], AifgymError]
 """Builds the error for a problem with the cell at a flat index."""
-Reading = list[float | None]
-"""Each text as a number, or None where it is not one."""
 
-BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "<na>"])
-_WORDS = dict.fromkeys(BLANKS, np.nan) | {"true": 1.0, "false": 0.0}
 LARGEST_NUMBER = 1e15
-_FLAGS = {"1": True, "true": True, "yes": True, "y": True, "t": True}
-_FLAGS |= {"0": False, "false": False, "no": False, "n": False, "f": False}
+BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "<na>"])
+UNCALCULATED = "#FORMULA!"
+"""Stands for a workbook's formula whose value was never stored."""
+MISS_WORDS = re.compile(
+    r"(?<![a-z])(miss|none|no.?resp|timed?.?out|(too.?)?(late|slow)\b|omi[st]|invalid)|^\W+$", re.I
+)
+"""Finds text that reads like the name of a missed trial."""
+
+_SPREADSHEET_ERROR = re.compile(r"#[A-ZÜ/0_]{2,}[!?]|#{3,}|Err:\d+")
+_WORDS = dict.fromkeys(BLANKS, "nan") | {"true": "1", "false": "0"}
+_FLAGS = dict.fromkeys(["1", "true", "yes", "y", "t"], True)
+_FLAGS |= dict.fromkeys(["0", "false", "no", "n", "f"], False)
+_SPACERS = "' \u00a0\u202f"  # between groups of three digits
+_OTHER_MARK = {".": ",", ",": "."}
 
 
-def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"[1-9]\d{{0,2}}(?:[{grouping}' \u00a0\u202f]\d{{3}})+|\d+"
+def _number_pattern(mark: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{_OTHER_MARK[mark]}{_SPACERS}]\d{{3}})+|\d+"
     return re.compile(
-        rf"[+\-\u2212]?(?:(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?", re.ASCII
+        rf"[+\-\u2212]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?", re.ASCII
     )
 
 
-_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_PLAIN = {
-    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(f"{other}' \u00a0\u202f"))
-    for mark, other in (".,", ",.")
+_NUMBER = {mark: _number_pattern(mark) for mark in _OTHER_MARK}
+_TO_PYTHON = {
+    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(other + _SPACERS))
+    for mark, other in _OTHER_MARK.items()
 }
 
 
-def parse_number(text: str, mark: str) -> float | None:
-    return float(text.translate(_PLAIN[mark])) if _NUMBER[mark].fullmatch(text) else None
+def each(convert: Callable[[str], object], cells: np.ndarray, dtype: type = object) -> np.ndarray:
+    """Return `convert` of every cell of a column, calling it once for each distinct text."""
+    indices, distinct = pd.factorize(cells)
+    return np.fromiter(map(convert, distinct), dtype, len(distinct))[indices]
+
+
+def as_text(value: object) -> str:
+    """Return a value as a cell's text, in which 2.0 is "2" and None is blank."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return "" if value is None else str(value).strip()
+
+
+def name(text: str) -> str:
+    """Return an id or a label without our formula guard, and with one spelling of accents."""
+    return unicodedata.normalize("NFC", from_spreadsheet_text(text))
+
+
+def code(value: object) -> str:
+    """Return one spelling of a choice or a label: 2, 02, 2.0 and 2,0 are "2", and NA is blank."""
+    text = name(as_text(value))
+    if text.lower() in BLANKS:
+        return ""
+    plain = text.replace(",", ".")
+    if _NUMBER["."].fullmatch(plain):
+        number = float(plain.translate(_TO_PYTHON["."]))
+        if number.is_integer() and abs(number) <= LARGEST_NUMBER:
+            return str(int(number))
+    return text
+
+
+def folded(value: object) -> str:
+    """Return the form in which two codes are compared, which ignores case too."""
+    return code(value).casefold()
+
+
+def labels_of(cells: np.ndarray) -> np.ndarray:
+    """Return each cell's code, in the case in which that code first appears."""
+    spellings: dict[str, str] = {}
+    return each(lambda text: spellings.setdefault(folded(text), code(text)), cells)
+
+
+def is_blank(cells: np.ndarray) -> np.ndarray:
+    """Return which cells of a column are empty, or say NA or the like."""
+    return each(lambda text: text.lower() in BLANKS, cells, bool)
 
 
 def is_number(text: str) -> bool:
+    """Return whether the text is a number with either decimal mark."""
     return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
 
 
-def numbers(cells: np.ndarray, decimal: str | None, blame: Blame) -> np.ndarray:
-    """Return floats, with NaN for blanks. All cells must use one decimal mark.
+def natural_order(text: str) -> list[int | str]:
+    """Return a key that sorts arm2 before arm10."""
+    parts = re.split(r"((?:^-)?[0-9]{1,18})", text.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
-    `decimal` decides only where both marks fit, as in 1,250.
+
+def refuse_spreadsheet_errors(cells: np.ndarray, blame: Blame) -> None:
+    """Raise for the first cell that holds #REF! or the like, or a formula in place of a value."""
+    for text in filter(_SPREADSHEET_ERROR.fullmatch, pd.unique(cells)):
+        problem = f"{text} is a spreadsheet's error. Put the value in its place."
+        if text == UNCALCULATED:
+            problem = "its formula has no stored value. Open the file in Excel, and save it again."
+        raise blame(int((cells == text).argmax()), problem)
+
+
+def numbers(cells: np.ndarray, decimal: str | None, blame: Blame) -> np.ndarray:
+    """Return floats in the shape of `cells`, with NaN for blanks.
+
+    All cells must use one decimal mark. `decimal` decides only where both fit, as in 1,250.
     """
-    codes, distinct = pd.factorize(cells.ravel())
+    indices, distinct = pd.factorize(cells.ravel())
 
     def fail(index: int, problem: str) -> AifgymError:
-        return blame(int((codes == index).argmax()), f"{distinct[index]!r} {problem}")
+        return blame(int((indices == index).argmax()), f"{distinct[index]!r} {problem}")
 
-    values = _read(distinct, decimal or ".")
-    if decimal is None or None in values:
-        values = _the_one_reading(values, _read(distinct, "." if decimal == "," else ","), fail)
-    array = np.array(values, float)
-    if (huge := np.abs(array) > LARGEST_NUMBER).any():
+    texts = [_WORDS.get(text.lower(), text) for text in distinct]
+    values = _parsed(texts, decimal or ".")
+    if values is None or decimal is None:
+        other = _parsed(texts, _OTHER_MARK[decimal or "."])
+        if values is None:
+            values = other
+        elif other is not None and (differ := np.abs(values - other) > 0).any():
+            first = int(differ.argmax())
+            advice = f"{option('decimal', '.')} or {option('decimal', ',')}"
+            raise fail(first, f"could be {values[first]:g} or {other[first]:g}. Pass {advice}.")
+    if values is None:
+        refuse_spreadsheet_errors(cells.ravel(), blame)
+        raise fail(*_why_not_numbers(texts))
+    if (huge := np.abs(values) > LARGEST_NUMBER).any():
         raise fail(int(huge.argmax()), f"is past the limit of {LARGEST_NUMBER:g}. Rescale it.")
-    return array[codes].reshape(cells.shape)
+    return values[indices].reshape(cells.shape)
 
 
-def _read(texts: Iterable[str], mark: str) -> Reading:
-    return [_WORDS.get(text.lower(), parse_number(text, mark)) for text in texts]
+def _parsed(texts: list[str], mark: str) -> np.ndarray | None:
+    """The texts as numbers with this decimal mark, or None if one is not such a number."""
+    # Most columns hold only plain digits, which need no look at each cell.
+    if re.fullmatch(rf"(?:[0-9{mark}eE+\-]++|nan)*+", "".join(texts)):
+        with suppress(ValueError):
+            return np.array([float(text.replace(mark, ".")) for text in texts])
+    if all(text == "nan" or _NUMBER[mark].fullmatch(text) for text in texts):
+        return np.array([float(text.translate(_TO_PYTHON[mark])) for text in texts])
+    return None
 
 
-def _the_one_reading(first: Reading, second: Reading, fail: Blame) -> Reading:
-    """Of the readings with the two decimal marks, the one that fits, unless both do and differ."""
-    if (None in first) != (None in second):
-        return second if None in first else first
-    for index, (a, b) in enumerate(zip(first, second, strict=True)):
-        if a is None and b is None:
-            raise fail(index, "is not a number. Correct it, or leave the cell blank.")
-    if None in first:
-        raise fail(first.index(None), "has another decimal mark than the rest. Use one.")
-    for index, (a, b) in enumerate(zip(first, second, strict=True)):
-        if a != b and not pd.isna(a):
-            raise fail(index, f"could be {a:g} or {b:g}. Say which with --decimal . or ,")
-    return first
+def _why_not_numbers(texts: list[str]) -> tuple[int, str]:
+    filled = [(index, text) for index, text in enumerate(texts) if text != "nan"]
+    for index, text in filled:
+        if not is_number(text):
+            return index, "is not a number. Correct it, or leave the cell blank."
+    odd = next(index for index, text in filled if not _NUMBER["."].fullmatch(text))
+    return odd, "has another decimal mark than the rest. Use one."
 
 
 def flags(cells: np.ndarray, blank: bool | None, blame: Blame) -> np.ndarray:
     """Read 1/0, true/false or yes/no. A blank cell means `blank`, or is an error for None."""
-    codes, distinct = pd.factorize(cells)
     meanings = _FLAGS | ({} if blank is None else {"": blank})
-    values = [meanings.get(code(text).lower()) for text in distinct]
-    if None in values:
-        text = distinct[values.index(None)]
-        raise blame(int((cells == text).argmax()), f"{text!r} is not 1 or 0, or true or false.")
-    return np.array(values, bool)[codes]
-
-
-def code(text: object) -> str:
-    """One spelling for a choice or a block: 2, 02, 2.0 and 2,0 are all "2", and NA is blank."""
-    text = str(text).strip()
-    if text.lower() in BLANKS:
-        return ""
-    value = parse_number(text.replace(",", "."), ".")
-    return str(int(value)) if value is not None and value.is_integer() else text
-
-
-def codes_of(cells: np.ndarray) -> np.ndarray:
-    indices, distinct = pd.factorize(cells)
-    return np.array([code(text) for text in distinct], object)[indices]
+    values = each(lambda text: meanings.get(folded(text), -1), cells, int)
+    if (values < 0).any():
+        row = int(values.argmin())
+        raise blame(row, f"{cells[row]!r} is not 1 or 0, or true or false.")
+    return values > 0

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from aifgym.episodes import STRUCTURE, index_within
-from aifgym.fitting.data.cells import codes_of, is_number
+from aifgym.fitting.data.cells import code, each, is_number
 from aifgym.fitting.data.table import Table
 
 
@@ -79,7 +79,7 @@ def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:
     """Numbers rank by value, and labels by their first appearance in each subject's rows."""
     if key not in table:
         return np.zeros(len(table), int)
-    labels, distinct = pd.factorize(codes_of(table.names(key)))
+    labels, distinct = pd.factorize(each(code, table.names(key)))
     if all(map(is_number, distinct)):
         return np.unique(table.numbers([key]), return_inverse=True)[1].ravel()
     return pd.factorize(run * len(distinct) + labels)[0]

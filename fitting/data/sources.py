@@ -96,3 +96,6 @@ def _refuse_all_but(usable: Collection[str], given: Mapping[str, bool], kind: st
     for name, is_given in given.items():
         if is_given and name not in usable:
             raise AifgymError(f"{name} cannot be used with {kind}. Leave that out.")
+
+
+as_episodes = read_data

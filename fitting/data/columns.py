@@ -1,0 +1,244 @@
+"""The columns that Episodes carry from a table, and how agents come to observe them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from gymnasium import spaces
+
+from aifgym.agents.catalogue import ModelLike, find_model
+from aifgym.agents.engine.playback import play_back
+from aifgym.agents.models import Model
+from aifgym.episodes import MISSED, Episodes
+from aifgym.errors import AifgymError, listing, option
+from aifgym.fitting.data import cells
+from aifgym.fitting.data.headers import column_key
+from aifgym.task import Task
+
+STRUCTURE = ("session", "block", "context", "trial", "step")
+"""The columns of a table that say where a row belongs."""
+
+
+def has_column(data: Episodes, name: str) -> bool:
+    """Return whether the data carry a column of this name, whatever its case and spacing."""
+    return _carried_name(data, name) is not None
+
+
+def column_values(data: Episodes, name: str) -> np.ndarray:
+    """Return a carried column, a value a step.
+
+    Numbers come as floats with NaN for blanks, and labels as an object array with "" for blanks.
+    A column of numbers with a slip in it is refused, and so never passes for labels.
+    """
+    column = _column(data, name)
+    if column.dtype.kind in "biuf":
+        return column.astype(float)
+    blame = partial(_error, data, name)
+    filled = [text for text in pd.unique(column)[:1000] if cells.code(text)]
+    numeric = [cells.is_number(text) or text.lower() in ("true", "false") for text in filled]
+    if not filled or np.mean(numeric) > 0.5:
+        return cells.numbers(column, data.metadata.get("decimal", "."), blame)
+    cells.refuse_spreadsheet_errors(column, blame)
+    return cells.labels_of(column)
+
+
+def trial_starts(data: Episodes) -> np.ndarray:
+    """Return, for each step, whether it is the first decision of a trial."""
+    columns = data.steps.columns
+    if "step" not in columns or "trial" not in columns:
+        return data.step_in_episode % data.task.facts.get("decisions_per_trial", 1) == 0
+    starts = data.step_in_episode == 0
+    for key in {"block", "trial"} & columns.keys():
+        starts[1:] |= np.diff(pd.factorize(cells.each(cells.code, columns[key]))[0]) != 0
+    return starts
+
+
+class _Need(NamedTuple):
+    """What one agent asks of one column."""
+
+    agent: str
+    kind: str  # "input" or "feedback"
+    labels: tuple[str, ...] | None
+
+
+def with_agent_columns(data: Episodes, agents: Iterable[ModelLike]) -> Episodes:
+    """Return the data with these agents' inputs and feedback in the observation.
+
+    An input is in the observation before its decision, and feedback in the one after. A column
+    that is missing, or blank where it is needed, is named in an AifgymError. So is the reward, if
+    the table had none and an agent's choices depend on it.
+    """
+    models = [find_model(agent) for agent in agents]
+    for name, need in _needs(models).items():
+        if not _is_observed(data, name, need):
+            data = _with_observed(data, name, need)
+    if question := data.metadata.get("no_reward"):
+        for model in filter(partial(_learns_from_rewards, data), models):
+            raise AifgymError(f"{model.name} learns from rewards, but {question}")
+    return data
+
+
+def _needs(models: Sequence[Model]) -> dict[str, _Need]:
+    needs: dict[str, _Need] = {}
+    for model in models:
+        for name, labels in model.agent.declared_columns().items():
+            need = _Need(model.name, "input" if name in model.agent.inputs else "feedback", labels)
+            earlier = needs.setdefault(name, need)
+            if (earlier.kind, earlier.labels) != (need.kind, need.labels):
+                raise AifgymError(
+                    f"{earlier.agent} and {need.agent} declare {name} differently. Declare it "
+                    "alike in both, or fit them apart."
+                )
+    return needs
+
+
+def _is_observed(data: Episodes, name: str, need: _Need) -> bool:
+    space = data.task.observation_space
+    if not isinstance(space, spaces.Dict):
+        return True  # no column can join it, and the agent says so
+    # A world's own keys stand. One that was made for another agent is made again if it differs.
+    asked = [need.kind, list(need.labels or ())]
+    return name in space.spaces and data.metadata.get("observed", {}).get(name, asked) == asked
+
+
+def _with_observed(data: Episodes, name: str, need: _Need) -> Episodes:
+    values, space, labels = _observable(data, name, need)
+    rows = data.observation_rows
+    observed = np.zeros(len(rows) + len(data), values.dtype)
+    observed[rows + 1] = values  # for an input, this leaves the last one in the final observation
+    if need.kind == "input":
+        observed[rows] = values
+    facts = dict(data.task.facts)
+    facts["labels"] = {key: kept for key, kept in facts.get("labels", {}).items() if key != name}
+    if labels:
+        facts["labels"][name] = labels
+    observation_space = spaces.Dict(dict(data.task.observation_space.spaces) | {name: space})
+    asked = data.metadata.get("observed", {}) | {name: [need.kind, list(need.labels or ())]}
+    return replace(
+        data.with_steps(observations=data.steps.observations | {name: observed}),
+        task=Task(observation_space, data.task.action_space, facts),
+        metadata=data.metadata | {"observed": asked},
+    )
+
+
+def _observable(
+    data: Episodes, name: str, need: _Need
+) -> tuple[np.ndarray, spaces.Space, list[str] | None]:
+    """The column as an agent is given it, its space, and its labels if it has any."""
+    if re.fullmatch(r"probability_\d+", column_key(name)):
+        raise AifgymError(
+            f"{need.agent} declares {name}, which is the hidden schedule. If subjects saw it, "
+            f"call it something else in the agent, and pass {option('columns', {'odds': name})}."
+        )
+    if need.kind == "feedback" and not has_column(data, name) and _is_the_reward(data, name):
+        values = data.steps.rewards
+    else:
+        values = _column(data, name) if need.labels else column_values(data, name)
+    if need.labels or values.dtype == object:
+        labels = list(need.labels or sorted(set(values) - {""}, key=cells.natural_order))
+        indices = _label_indices(data, name, need, values, labels)
+        return _filled(data, name, need, indices).astype(int), spaces.Discrete(len(labels)), labels
+    values = _filled(data, name, need, values)
+    if (values != values.round()).any():
+        return values, spaces.Box(-np.inf, np.inf, (), np.float64), None
+    if values.min() < 0:
+        return values.astype(int), spaces.Box(values.min(), values.max(), (), np.int64), None
+    return values.astype(int), spaces.Discrete(int(values.max()) + 1), None
+
+
+def _label_indices(
+    data: Episodes, name: str, need: _Need, values: np.ndarray, labels: Sequence[str]
+) -> np.ndarray:
+    index_of = {"": np.nan} | {cells.folded(label): index for index, label in enumerate(labels)}
+    texts = values if values.dtype == object else values.astype(str).astype(object)
+    indices = cells.each(lambda text: index_of.get(cells.folded(text), -1), texts, float)
+    if (indices < 0).any():
+        step = int((indices < 0).argmax())
+        problem = f"{texts[step]} is not among the labels of {need.agent} ({listing(labels)})."
+        raise _error(data, name, step, f"{problem} Declare it, or change it.")
+    return indices
+
+
+def _filled(data: Episodes, name: str, need: _Need, values: np.ndarray) -> np.ndarray:
+    """A blank is 0 on a miss that teaches nothing, and at a step that never has the column."""
+    blank = np.isnan(values)
+    if not blank.any():
+        return values
+    excused = np.zeros_like(blank)
+    if data.task.can_miss:
+        excused = data.steps.actions == MISSED
+        if (shown := data.steps.observations.get("shown")) is not None:
+            excused &= ~shown[data.observation_rows + 1].any(axis=1)
+    if "step" in data.steps.columns and not blank.all():
+        steps = cells.each(cells.code, data.steps.columns["step"])
+        excused |= pd.Series(blank).groupby(steps).transform("all").to_numpy()
+    if (blank & ~excused).any():
+        raise _error(
+            data,
+            name,
+            int((blank & ~excused).argmax()),
+            f"it is blank, and {need.agent} needs it. Fill it in, or say what a blank means, as "
+            f"with {option('recode', {name: {'': 0}})}.",
+        )
+    return np.where(blank, 0.0, values)
+
+
+def _learns_from_rewards(data: Episodes, model: Model) -> bool:
+    """Replay one subject with made-up outcomes, and see whether any probability moves."""
+    without = data.select([int(data.choice_counts.argmax())])
+    observations = without.steps.observations
+    outcomes = np.random.default_rng(0).uniform(-1, 1, observations["outcomes"].shape)
+    made_up = without.with_steps(
+        observations=observations | {"outcomes": outcomes, "shown": observations["shown"] | 1},
+        rewards=outcomes[without.observation_rows + 1, without.steps.actions],
+    )
+    # A default such as a weight of 0 would hide the reward's part, so free parameters are moved.
+    parameters = model.parameters(data.task)
+    moved = {
+        name: parameters[name].default
+        + 0.1 * min(parameters[name].high - parameters[name].default, 1)
+        for name in model.free
+    }
+    runtime, values = model.runtime(data.task), model.values(data.task, moved)
+    first, second = (play_back(runtime, one, values)["log_probs"] for one in (without, made_up))
+    return not np.array_equal(first, second)
+
+
+def _is_the_reward(data: Episodes, name: str) -> bool:
+    header = data.metadata.get("reading", {}).get("columns", {}).get("reward") or "outcome"
+    return column_key(name) in ("reward", column_key(header)) and "no_reward" not in data.metadata
+
+
+def _carried_name(data: Episodes, name: str) -> str | None:
+    """A column that was given a role, as the stimulus may be the context, answers to both names."""
+    if name in data.steps.columns:
+        return name
+    carried = {column_key(header): header for header in data.steps.columns}
+    for role, header in data.metadata.get("reading", {}).get("columns", {}).items():
+        if header and role in carried:
+            carried.setdefault(column_key(header), carried[role])
+    return carried.get(column_key(name))
+
+
+def _column(data: Episodes, name: str) -> np.ndarray:
+    if (carried := _carried_name(data, name)) is None:
+        raise AifgymError(
+            f"The data have no column {name}. Their other columns are "
+            f"{listing(data.steps.columns, 20)}. If it has another header, pass "
+            f"{option('columns', {name: 'HEADER'})}."
+        )
+    column = data.steps.columns[carried]
+    return column if column.dtype.kind in "biufO" else column.astype(str).astype(object)
+
+
+def _error(data: Episodes, name: str, step: int, problem: str) -> AifgymError:
+    columns = data.steps.columns
+    place = {key: columns[key][step] for key in STRUCTURE if key in columns}
+    place.setdefault("trial", data.step_in_run[step] + 1)
+    where = ", ".join(f"{key} {value}" for key, value in place.items())
+    subject = data.subjects[data.run_of_step[step]]
+    return AifgymError(f"Subject {subject}, {where}, column {name}: {problem}")
