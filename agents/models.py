@@ -10,21 +10,22 @@ import numpy as np
 from aifgym.agents.agent import Agent
 from aifgym.agents.engine.diagnostics import check_declaration
 from aifgym.agents.engine.runtime import Runtime, runtime_for
-from aifgym.agents.parameter import Parameter
+from aifgym.agents.parameter import Parameter, checked_bounds
+from aifgym.agents.priors import PriorLike, as_prior
 from aifgym.errors import AifgymError, number, refuse_unknown
 from aifgym.task import Task
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Make one with `aifgym.model`."""
+    """An agent, with its options and with which parameters a fit estimates. See `aifgym.model`."""
 
     name: str
     agent: type[Agent]
     fixed: dict[str, float] = field(default_factory=dict)
     tied: dict[str, str] = field(default_factory=dict)  # each follower to its leader
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)
-    priors: dict[str, tuple[float, float]] = field(default_factory=dict)
+    priors: dict[str, PriorLike] = field(default_factory=dict)
     freed: frozenset[str] = frozenset()
     options: dict[str, Any] = field(default_factory=dict)
     # The latest one. Copies start without, and each public call makes a copy, so it sees edits.
@@ -37,14 +38,15 @@ class Model:
         refuse_unknown(f"parameter of {self.name}", (*named, *self.freed), declared)
         refuse_unknown(f"setting of {self.name}", self.options, [*declared, *self.option_names])
         for key, leader in self.tied.items():
-            if key in (*self.tied.values(), *self.fixed, *self.bounds):
+            if key in (*self.tied.values(), *self.fixed, *self.bounds, *self.priors):
                 raise AifgymError(
                     f"{key} is tied to {leader}, so it cannot also be fixed, be given bounds "
-                    f"or lead a tie. Do that to {leader}."
+                    f"or a prior, or lead a tie. Do that to {leader}."
                 )
 
     @property
     def option_names(self) -> list[str]:
+        """The keywords that the agent takes besides the task."""
         return list(inspect.signature(self.agent).parameters)[1:]
 
     @property
@@ -62,10 +64,11 @@ class Model:
         fix: Mapping[str, float] | None = None,
         tie: Mapping[str, str] | None = None,
         bounds: Mapping[str, tuple[float, float]] | None = None,
-        priors: Mapping[str, tuple[float, float]] | None = None,
+        priors: Mapping[str, PriorLike] | None = None,
         free: Iterable[str] = (),
-        **options: Any,
+        **options: object,
     ) -> "Model":
+        """Return a copy with these changes, which mean what they do in `aifgym.model`."""
         fix, tie = {k: number(k, v) for k, v in (fix or {}).items()}, dict(tie or {})
         free = {free} if isinstance(free, str) else set(free)
         released = {*free, *fix, *tie}
@@ -74,8 +77,8 @@ class Model:
             name=name or self.name,
             fixed={k: v for k, v in self.fixed.items() if k not in released} | fix,
             tied={k: v for k, v in self.tied.items() if k not in released} | tie,
-            bounds=self.bounds | _pairs("bounds", bounds),
-            priors=self.priors | _pairs("prior", priors),
+            bounds=self.bounds | {key: _bounds(key, x) for key, x in (bounds or {}).items()},
+            priors=self.priors | {key: as_prior(x) for key, x in (priors or {}).items()},
             freed=self.freed | free,
             options=self.options | options,
         )
@@ -85,9 +88,14 @@ class Model:
         resolved = {}
         for name, declared in self.agent.declared_parameters().items():
             parameter = declared.for_rewards(task.facts.get("reward_scale", 1.0))
-            if name in self.bounds:
-                parameter = parameter.within(*self.bounds[name])
-            resolved[name] = replace(parameter, prior=self.priors.get(name, parameter.prior))
+            try:
+                if name in self.bounds:
+                    parameter = parameter.within(*self.bounds[name])
+                if name in self.priors:
+                    parameter = replace(parameter, prior=self.priors[name])
+            except AifgymError as error:
+                raise AifgymError(f"{name} of {self.name}: {error}") from None
+            resolved[name] = parameter
         return {name: resolved[self.tied.get(name, name)] for name in resolved}
 
     def runtime(self, task: Task) -> Runtime:
@@ -97,14 +105,14 @@ class Model:
             self._runtime[:] = [runtime := runtime_for(self.agent, task, self.options)]
         return runtime
 
-    def split(self, settings: Mapping[str, Any]) -> tuple["Model", dict[str, Any]]:
+    def split(self, settings: Mapping[str, object]) -> tuple["Model", dict[str, Any]]:
         """Return the model with the options among `settings`, and the parameters among them."""
         declared = self.agent.declared_parameters()
         options = {k: v for k, v in settings.items() if k not in declared}
         model = replace(self, options=self.options | options)
         return model, {k: v for k, v in settings.items() if k in declared}
 
-    def values(self, task: Task, given: Mapping[str, Any], runs: int = 1) -> np.ndarray:
+    def values(self, task: Task, given: Mapping[str, object], runs: int = 1) -> np.ndarray:
         """Return (runs, parameters), from defaults and `given` numbers or one number a run."""
         parameters = self.parameters(task)
         columns = {
@@ -117,6 +125,12 @@ class Model:
                 raise self._held_error(name)
             parameter.check(name, columns[name])
         return np.array(list(columns.values())).reshape(len(columns), runs).T
+
+    def draw_from_prior(self, task: Task, count: int, random: np.random.Generator) -> np.ndarray:
+        """Return (count, parameters), with the free ones drawn from their priors."""
+        parameters = self.parameters(task)
+        drawn = {name: parameters[name].draw_from_prior(count, random) for name in self.free}
+        return self.values(task, drawn, count)
 
     def describe(self, task: Task, values: np.ndarray) -> dict[str, Any]:
         """The agent's part of a recording's metadata."""
@@ -138,7 +152,7 @@ class Model:
         )
 
 
-def _column(name: str, value: Any, runs: int) -> np.ndarray:
+def _column(name: str, value: object, runs: int) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
         raise AifgymError(f"{name} must be a finite number, not {value!r}.")
@@ -149,10 +163,8 @@ def _column(name: str, value: Any, runs: int) -> np.ndarray:
     return np.broadcast_to(array.astype(float), (runs,))
 
 
-def _pairs(kind: str, pairs: Mapping[str, Any] | None) -> dict[str, tuple[float, float]]:
-    checked = {}
-    for name, pair in (pairs or {}).items():
-        if np.shape(pair) != (2,):
-            raise AifgymError(f"The {kind} of {name} must be two numbers, not {pair!r}.")
-        checked[name] = (number(name, pair[0]), number(name, pair[1]))
-    return checked
+def _bounds(name: str, pair: Any) -> tuple[float, float]:
+    if np.shape(pair) != (2,):
+        raise AifgymError(f"The bounds of {name} must be two numbers, not {pair!r}.")
+    low, high = pair
+    return checked_bounds(-np.inf if low is None else low, np.inf if high is None else high)

@@ -56,6 +56,10 @@ class Fit:
             )
         return evidence.rename_axis(columns="log_evidence" + HIGHER)
 
+    def best_by_subject(self) -> pd.Series:
+        """Return the name of the best model for each subject that can be compared."""
+        return (self.by_subject() * _CRITERIA[self.method][1]).dropna().idxmax(axis=1)
+
     def comparison(self) -> pd.DataFrame:
         """Sums over subjects and random-effects selection, with the best model first."""
         return self._comparison.copy()
