@@ -278,9 +278,14 @@ def is_bandit(task: Task) -> bool:
 
 
 def bandit_spaces(arms: int, low: float, high: float) -> tuple[spaces.Dict, spaces.Discrete]:
-    """Return a bandit's observation and action spaces, for outcomes from `low` to `high`."""
+    """Return a bandit's observation and action spaces, for outcomes from `low` to `high`.
+
+    Outcomes that leave [0, 1] are unbounded, so that subjects with different extremes share a
+    task, and with it their compiled code.
+    """
     whole_number("The number of arms", arms, 2, MAX_ARMS)
-    outcomes = spaces.Box(min(float(low), 0.0), max(float(high), 1.0), (arms,), np.float64)
+    bounds = (0.0, 1.0) if low >= 0 and high <= 1 else (-math.inf, math.inf)
+    outcomes = spaces.Box(*bounds, (arms,), np.float64)
     return spaces.Dict(outcomes=outcomes, shown=spaces.MultiBinary(arms)), spaces.Discrete(arms)
 
 

@@ -1,6 +1,14 @@
 """Agents for bandits and other tasks that come as trials."""
 
-from aifgym.agents.bandit import baselines, counterfactual, kalman, novelty, switching, variants
+from aifgym.agents.bandit import (
+    baselines,
+    counterfactual,
+    hybrid,
+    kalman,
+    novelty,
+    switching,
+    variants,
+)
 from aifgym.agents.models import Model
 
 MODELS: list[Model] = [
@@ -14,4 +22,5 @@ MODELS: list[Model] = [
     Model("switching", switching.SwitchingAgent),
     Model("ucb", baselines.UpperConfidenceBound),
     Model("thompson", baselines.ThompsonSampling),
+    Model("hybrid", hybrid.HybridLearner),
 ]

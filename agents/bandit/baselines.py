@@ -1,15 +1,15 @@
 """Discounted UCB and Thompson sampling."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from aifgym.agents.agent import State, Step, Values
 from aifgym.agents.bandit.base import BanditAgent
+from aifgym.agents.bandit.wins import WinCounter
 from aifgym.agents.distributions import Softmax
 from aifgym.agents.parameter import Parameter
+from aifgym.spaces import Observation
 
 DISCOUNT = Parameter(0.9, 0.01, 1.0)
 _NEVER_ZERO = 1e-300
@@ -31,23 +31,26 @@ class UpperConfidenceBound(BanditAgent):
         ),
     }
 
-    def start(self, p: Values, observation: Any) -> State:
+    def start(self, p: Values, observation: Observation) -> State:
+        """Return counts and means of 0."""
         return {"count": jnp.zeros(self.arms), "mean": jnp.zeros(self.arms)}
 
     def policy(self, p: Values, state: State) -> Softmax:
+        """Return the softmax of each arm's index."""
         total = state["count"].sum()
-        # Before any outcome the root is 0 whatever the discount, and its slope is infinite.
+        # Before any outcome the root is 0 whatever the discount, and its gradient is infinite.
         squared = jnp.log1p(jnp.where(total > 0, total, 1.0)) / (state["count"] + 0.01)
         return Softmax(p.tau * (state["mean"] + p.bonus * jnp.sqrt(squared)))
 
     def update(self, p: Values, state: State, step: Step) -> State:
+        """Discount the counts, and add the shown outcomes to the counts and the means."""
         trial = self.trial(step)
         count = p.discount * state["count"] + trial.shown
         rate = trial.shown / jnp.where(trial.shown, count, 1.0)
         return {"count": count, "mean": state["mean"] + rate * (trial.outcomes - state["mean"])}
 
 
-class ThompsonSampling(BanditAgent):
+class ThompsonSampling(WinCounter):
     """Discounted Thompson sampling, from Beta(1 + wins, 1 + losses) for each arm.
 
     An arm is chosen with the probability that its draw is the largest. That integral is taken on
@@ -56,10 +59,12 @@ class ThompsonSampling(BanditAgent):
 
     parameters = {"discount": DISCOUNT}
 
-    def start(self, p: Values, observation: Any) -> State:
+    def start(self, p: Values, observation: Observation) -> State:
+        """Return counts of no wins and no losses."""
         return {"wins": jnp.zeros(self.arms), "losses": jnp.zeros(self.arms)}
 
     def policy(self, p: Values, state: State) -> Softmax:
+        """Return each arm's chance of having the largest draw."""
         wins, losses = state["wins"][:, None], state["losses"][:, None]
         mass = jax.nn.softmax(wins * np.log(_GRID) + losses * np.log1p(-_GRID)) + 1e-30
         below = mass.cumsum(1) - mass / 2
@@ -67,6 +72,7 @@ class ThompsonSampling(BanditAgent):
         return Softmax(jnp.log(largest + _NEVER_ZERO))
 
     def update(self, p: Values, state: State, step: Step) -> State:
+        """Discount the counts, and add the wins and losses that were shown."""
         trial = self.trial(step)
         return {
             "wins": p.discount * state["wins"] + trial.wins,

@@ -1,13 +1,19 @@
 """Q-learning with counterfactuals, after github.com/tlesch/Counterfactual-RL."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from aifgym.agents.agent import Values
 from aifgym.agents.bandit.base import Trial
 from aifgym.agents.bandit.delta_rule import INVERSE_TEMPERATURE, LEARNING_RATE, DeltaRule
+from aifgym.agents.bandit.wins import describe_one_sided, is_one_sided, shown_outcomes
 from aifgym.agents.models import Model
 from aifgym.agents.parameter import Parameter
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError, option
 
 
 class CounterfactualLearner(DeltaRule):
@@ -26,6 +32,7 @@ class CounterfactualLearner(DeltaRule):
     }
 
     def learning_rates(self, p: Values, trial: Trial, errors: Array) -> Array:
+        """Return alpha G B D for each arm."""
         chosen_won = (trial.chosen & trial.wins).any()
         return (
             p.alpha
@@ -33,6 +40,18 @@ class CounterfactualLearner(DeltaRule):
             * jnp.where(trial.wins, 1.0, p.beta)
             * jnp.where(~trial.chosen & chosen_won, p.delta, 1.0)
         )
+
+    def check_data(self, episodes: Episodes, free: Sequence[str] = ()) -> None:
+        """Raise if beta or delta is free, and the outcomes are all wins or all losses."""
+        needing_both = [name for name in ("beta", "delta") if name in free]
+        outcomes = shown_outcomes(episodes)[0] if needing_both else np.zeros(0)
+        if len(outcomes) and is_one_sided(low := outcomes.min(), high := outcomes.max()):
+            raise AifgymError(
+                f"{needing_both[0]} tells wins (above 0) from losses, and "
+                f"{describe_one_sided(low, high)} in these data. Use models without beta and "
+                f"delta, as in {option('models', 'm1,m2a')}, or recode the outcomes so that the "
+                "better is above 0 and the worse is not."
+            )
 
 
 _FIXED_AT_ONE = {

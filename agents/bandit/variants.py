@@ -3,8 +3,6 @@
 class Mine(Lapse, Perseveration, CounterfactualLearner): ...
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
@@ -19,12 +17,15 @@ from aifgym.agents.bandit.delta_rule import (
 from aifgym.agents.distributions import Softmax
 from aifgym.agents.parameter import Parameter
 from aifgym.errors import AifgymError
+from aifgym.spaces import Observation
 
 # A mixin's super() is whichever learner follows it, which a type checker cannot know.
 # mypy: disable-error-code="safe-super, attr-defined"
 
 
 class Mixin(BanditAgent):
+    """An addition to a learner, which is listed before the learner among a class's bases."""
+
     def __init_subclass__(cls) -> None:
         are_mixins = [issubclass(base, Mixin) for base in cls.__bases__ if issubclass(base, Agent)]
         if are_mixins != sorted(are_mixins, reverse=True):
@@ -38,14 +39,17 @@ class Perseveration(Mixin):
 
     parameters = {"stickiness": Parameter(0.0, -10.0, 10.0)}
 
-    def start(self, p: Values, observation: Any) -> State:
+    def start(self, p: Values, observation: Observation) -> State:
+        """Return the learner's first state, with no arm yet chosen."""
         return super().start(p, observation) | {"last_choice": jnp.zeros(self.arms, bool)}
 
     def policy(self, p: Values, state: State) -> Softmax:
+        """Return the learner's policy, drawn toward the last choice."""
         inner = super().policy(p, state)
         return Softmax(inner.logits + p.stickiness * state["last_choice"], inner.lapse)
 
     def update(self, p: Values, state: State, step: Step) -> State:
+        """Let the learner learn, and remember the choice unless the trial was missed."""
         chosen = self.trial(step).chosen
         last_choice = jnp.where(chosen.any(), chosen, state["last_choice"])
         return super().update(p, state, step) | {"last_choice": last_choice}
@@ -57,6 +61,7 @@ class Lapse(Mixin):
     parameters = {"lapse": Parameter(0.05, 0.0, 1.0, log=True)}
 
     def policy(self, p: Values, state: State) -> Softmax:
+        """Return the learner's policy, mixed with an even choice."""
         return Softmax(super().policy(p, state).logits, p.lapse)
 
 
@@ -66,6 +71,7 @@ class Decay(Mixin):
     parameters = {"decay": Parameter(0.1, 0.0, 1.0, log=True)}
 
     def update(self, p: Values, state: State, step: Step) -> State:
+        """Shrink the unchosen values, and then let the learner learn."""
         kept = jnp.where(self.trial(step).chosen, 1.0, 1.0 - p.decay)
         return super().update(p, state | {"q": kept * state["q"]}, step)
 
@@ -95,4 +101,5 @@ class ConfirmationLearner(DeltaRule):
     }
 
     def learning_rates(self, p: Values, trial: Trial, errors: Array) -> Array:
+        """Return each arm's rate, by whether its error confirms the choice."""
         return jnp.where((errors > 0) == trial.chosen, p.alpha_confirm, p.alpha_disconfirm)

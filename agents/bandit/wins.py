@@ -1,0 +1,92 @@
+"""Agents that know outcomes only as wins and losses, and the outcomes that they cannot learn from.
+
+With outcomes of -1 and 0, or of 1 and 2, such an agent would see no difference between arms.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aifgym.agents.agent import Step
+from aifgym.agents.bandit.base import BanditAgent, Trial
+from aifgym.envs.bandit import is_bandit
+from aifgym.episodes import MISSED, Episodes
+from aifgym.errors import AifgymError, as_typed, number
+from aifgym.spaces import Numbers
+from aifgym.task import Task
+
+# With a few kinds of outcome, an episode with two kinds on one side of the line is a condition of
+# the design, such as a loss context. With many kinds, it is often chance.
+_FEW_KINDS = 6
+_MOST_BLIND_EPISODES = {"few kinds": 0.1, "many kinds": 0.5}
+
+
+class WinCounter(BanditAgent):
+    """A bandit agent that tells only wins from losses. A win is an outcome above `win_above`."""
+
+    def __init__(self, task: Task, win_above: float = 0.0) -> None:
+        super().__init__(task)
+        self.win_above = number("win_above", win_above)
+        if "outcome_range" in task.facts:
+            self._refuse_one_sided(*task.facts["outcome_range"], "in this world")
+
+    def trial(self, step: Step) -> Trial:
+        """Return the trial with outcomes counted from `win_above`, so that wins are above 0."""
+        trial = super().trial(step)
+        return trial._replace(outcomes=trial.outcomes - trial.shown * self.win_above)
+
+    def check_data(self, episodes: Episodes, free: Sequence[str] = ()) -> None:
+        """Raise if outcomes differ without crossing from loss to win, throughout or in part."""
+        outcomes, episode = shown_outcomes(episodes)
+        if not len(outcomes):
+            return
+        self._refuse_one_sided(outcomes.min(), outcomes.max(), "in these data")
+        starts = np.flatnonzero(np.diff(episode, prepend=-1))
+        lows, highs = np.minimum.reduceat(outcomes, starts), np.maximum.reduceat(outcomes, starts)
+        blind = is_one_sided(lows, highs, self.win_above)
+        kinds = "few kinds" if len(np.unique(outcomes)) <= _FEW_KINDS else "many kinds"
+        if blind.sum() > _MOST_BLIND_EPISODES[kinds] * (lows < highs).sum():
+            first = blind.argmax()
+            subject = episodes.subjects[episodes.runs[episode[starts[first]]]]
+            raise AifgymError(
+                f"{type(self).__name__} tells only wins (above {self.win_above:g}) from losses, "
+                f"so it would learn nothing in {blind.sum()} of {len(episodes)} episodes, such as "
+                f"one of subject {subject} with outcomes from {lows[first]:g} to {highs[first]:g}. "
+                "Give it a reward column that is 1 for the better outcome and 0 for the worse, "
+                "or use an agent that learns the outcomes' values, such as m1 or kalman."
+            )
+
+    def _refuse_one_sided(self, low: float, high: float, where: str) -> None:
+        if is_one_sided(low, high, self.win_above):
+            middle = f"{(low + high) / 2:.3g}"
+            setting = as_typed(
+                f"aifgym.model(..., win_above={middle})", f"--set win_above={middle}"
+            )
+            raise AifgymError(
+                f"{type(self).__name__} tells only wins (above {self.win_above:g}) from losses, "
+                f"and {describe_one_sided(low, high, self.win_above)} {where}. Say where wins "
+                f"begin, as in {setting}, or use an agent that learns the "
+                "outcomes' values, such as m1 or kalman."
+            )
+
+
+def is_one_sided(low: Numbers, high: Numbers, win_above: float = 0.0) -> Numbers:
+    """Return whether outcomes from `low` to `high` differ, yet are all wins or all losses."""
+    return (low < high) & ((low > win_above) | (high <= win_above))
+
+
+def describe_one_sided(low: float, high: float, win_above: float = 0.0) -> str:
+    """Return a clause that says which of the two the outcomes all are."""
+    which = "every" if low > win_above else "no"
+    return f"{which} outcome from {low:g} to {high:g} is a win"
+
+
+def shown_outcomes(episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
+    """Return every outcome that a bandit agent is shown, and the index of each one's episode."""
+    steps, episode = episodes.steps, np.arange(len(episodes)).repeat(episodes.lengths)
+    if not is_bandit(episodes.task):
+        made = steps.actions != MISSED
+        return steps.rewards[made], episode[made]
+    after = episodes.observation_rows + 1
+    rows, arms = np.nonzero(steps.observations["shown"][after])
+    return steps.observations["outcomes"][after[rows], arms], episode[rows]
