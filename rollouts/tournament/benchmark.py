@@ -47,7 +47,8 @@ def benchmark(
         episodes: evaluation episodes a seed, whose mean return is the score.
         train_steps: the budget a seed of each agent that learns across episodes.
         settings: by agent name, its parameters and options.
-        tune: by agent name, values to try for some settings, on `tune_seeds` other seeds.
+        tune: by agent name, values to try for some settings, on `tune_seeds` other seeds. Those
+            with the best mean return are kept or, given a target, those that reach it soonest.
         deep_seeds: fewer seeds for Stable-Baselines3, which is slow to train.
         target: a return. Agents are evaluated as they train, to count their steps to reach it.
         evaluate_every: the training steps between those evaluations. By default each comes

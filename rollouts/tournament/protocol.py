@@ -5,7 +5,7 @@ import itertools
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,7 @@ from aifgym.rollouts.tournament.deep import is_deep, train_deep
 from aifgym.rollouts.tournament.entrants import Entrant, Settings
 from aifgym.rollouts.tournament.resuming import SavedRuns
 from aifgym.rollouts.tournament.standings import Entry, Played
-from aifgym.rollouts.tournament.training import Learner, Schedule, Training, train
+from aifgym.rollouts.tournament.training import Schedule, Training, train
 
 MAX_SEEDS = 100_000
 _ALONG_THE_WAY, _TRAINING, _TUNING = 5 * 10**8, 10**9, 2 * 10**9  # added to a seed
@@ -56,12 +56,11 @@ class Protocol:
         """Choose the agent's settings from `grid`, and play it with them on each seed."""
         settings, tuning = dict(fixed), []
         if grid:
-            tuner = replace(self, schedule=Schedule())
-            settings, tuning = tuner._tuned(name, agent, fixed, grid, seeds.start + _TUNING)
+            settings, tuning = self._tuned(name, agent, fixed, grid, seeds.start + _TUNING)
         played = self._resumed(name, agent, settings, seeds)
         shown = tqdm(played, name, total=len(seeds), unit="seed", disable=not self.progress)
         runs = dict(zip(seeds, shown, strict=True))
-        tuning_steps = sum(run.train_steps + sum(map(len, run.rewards)) for run in tuning)
+        tuning_steps = sum(run.all_steps for run in tuning)
         seconds = sum(run.seconds for run in (*tuning, *runs.values()))
         return Entry(runs, settings, tuning_steps, seconds)
 
@@ -73,8 +72,14 @@ class Protocol:
         candidates = [{**fixed, **dict(zip(grid, values, strict=True))} for values in combinations]
         seeds = range(first, first + self.tune_seeds)
         runs = [list(self._resumed(name, agent, candidate, seeds)) for candidate in candidates]
-        scores = [np.mean([run.score for run in own]) for own in runs]
-        return candidates[np.argmax(scores)], list(itertools.chain(*runs))
+        merits = [self._merit(own) for own in runs]
+        return candidates[merits.index(max(merits))], list(itertools.chain(*runs))
+
+    def _merit(self, runs: list[Played]) -> tuple[float, float, float]:
+        """With a target, what counts first is how many seeds reach it, and then how soon."""
+        target = math.inf if self.schedule.target is None else self.schedule.target
+        steps = [first.steps for run in runs if (first := run.first_reaching(target))]
+        return len(steps), -sum(steps), float(np.mean([run.score for run in runs]))
 
     def _resumed(
         self, name: str, agent: Entrant, settings: Settings, seeds: range
@@ -107,10 +112,8 @@ class Protocol:
         # Evaluation along the way has its own world, so that it leaves training as it would be.
         other_env = copy.deepcopy(self.env) if self.schedule.evaluates else self.env
 
-        def score(learner: Learner) -> float:
-            return self._evaluate(other_env, learner, seed + _ALONG_THE_WAY, in_training=True).score
-
-        training = Training(self.train_steps, self.schedule, score)
+        evaluate = partial(self._evaluate, other_env, seed=seed + _ALONG_THE_WAY, in_training=True)
+        training = Training(self.train_steps, self.schedule, evaluate)
         if is_deep(agent):
             learner: Any = train_deep(agent, self.env, training, seed + _TRAINING, **settings)
         else:

@@ -132,7 +132,10 @@ def _read(path: Path) -> dict[int, Played]:
         return {}
     episodes = iter(np.split(saved["rewards"], np.cumsum(saved["lengths"])[:-1]))
     points = ((int(steps), total) for steps, total in saved["curves"].tolist())
-    evaluations = (Evaluation(int(steps), *rest) for steps, *rest in saved["evaluations"].tolist())
+    evaluations = (
+        Evaluation(int(steps), score, seconds, int(own_steps))
+        for steps, score, seconds, own_steps in saved["evaluations"].tolist()
+    )
     runs = {}
     for seed, costs, counts in zip(saved["seeds"], saved["costs"], saved["counts"], strict=True):
         sources: tuple[Iterator, ...] = (episodes, points, evaluations)

@@ -23,6 +23,7 @@ class Evaluation(NamedTuple):
     steps: int
     score: float
     cpu_seconds: float  # spent in training so far
+    own_steps: int  # that this evaluation took
 
 
 class Played(NamedTuple):
@@ -38,6 +39,16 @@ class Played(NamedTuple):
     def score(self) -> float:
         """The mean return of the evaluation episodes."""
         return float(np.mean([episode.sum() for episode in self.rewards]))
+
+    @property
+    def all_steps(self) -> int:
+        """The steps taken in the world, in training and in every evaluation."""
+        along_the_way = sum(evaluation.own_steps for evaluation in self.evaluations)
+        return self.train_steps + along_the_way + sum(map(len, self.rewards))
+
+    def first_reaching(self, target: float) -> Evaluation | None:
+        """Return the first evaluation along the way whose score is at least `target`, if any."""
+        return next((found for found in self.evaluations if found.score >= target), None)
 
 
 class Entry(NamedTuple):
@@ -96,7 +107,7 @@ class Standings:
     def evaluation_curves(self) -> pd.DataFrame:
         """The mean return at each evaluation along the way, and the training spent by then."""
         rows = [
-            (name, seed, *point)
+            (name, seed, point.steps, point.score, point.cpu_seconds)
             for name, entry in self.entries.items()
             for seed, run in entry.runs.items()
             for point in run.evaluations
@@ -107,7 +118,8 @@ class Standings:
         """The training that each agent needed before an evaluation first reached `target`.
 
         `steps` and `cpu_seconds` are those of the median seed, or the slower of the middle two.
-        Where that seed never got there they are NaN, and it needs `more_than` steps.
+        If that seed never got there, `steps` is NaN: it needs `more_than` the steps that it had,
+        and more than its `cpu_seconds`.
 
         Args:
             target: a return. By default it is the one that `benchmark` was given.
@@ -155,15 +167,19 @@ class Standings:
 
 
 def _reach(entry: Entry, target: float) -> dict[str, float]:
-    runs = entry.runs.values()
-    firsts = [next((e for e in run.evaluations if e.score >= target), None) for run in runs]
-    reached = sorted(first for first in firsts if first is not None)
-    row: dict[str, float] = {"target": target, "seeds": len(runs), "reached": len(reached)}
-    if (middle := len(runs) // 2) < len(reached):
-        median = reached[middle]
-        return row | {"steps": median.steps, "more_than": np.nan, "cpu_seconds": median.cpu_seconds}
-    spent = min(run.train_steps for run, first in zip(runs, firsts, strict=True) if first is None)
-    return row | {"steps": np.nan, "more_than": spent, "cpu_seconds": np.nan}
+    outcomes = []
+    for run in entry.runs.values():
+        first = run.first_reaching(target)
+        outcomes.append((first is None, first or run.evaluations[-1]))
+    fell_short, median = sorted(outcomes)[len(outcomes) // 2]
+    return {
+        "target": target,
+        "seeds": len(outcomes),
+        "reached": sum(not short for short, _ in outcomes),
+        "steps": np.nan if fell_short else median.steps,
+        "more_than": median.steps if fell_short else np.nan,
+        "cpu_seconds": median.cpu_seconds,
+    }
 
 
 def _with_interval(statistic: Callable[..., Any], sample: np.ndarray) -> tuple[float, float, float]:

@@ -10,7 +10,7 @@ from typing import Protocol
 import gymnasium as gym
 import numpy as np
 
-from aifgym.rollouts.tournament.standings import Evaluation
+from aifgym.rollouts.tournament.standings import Evaluation, Played
 from aifgym.spaces import Numbers, Observation
 
 # Renard's series of round numbers, each about a quarter more than the last.
@@ -57,14 +57,16 @@ class Training:
 
     Args:
         budget: the most steps that it may take.
-        score: returns a learner's mean evaluation return, and leaves the learner as it was.
+        evaluate: plays a learner's evaluation episodes, and leaves the learner as it was.
     """
 
-    def __init__(self, budget: int, schedule: Schedule, score: Callable[[Learner], float]) -> None:
+    def __init__(
+        self, budget: int, schedule: Schedule, evaluate: Callable[[Learner], Played]
+    ) -> None:
         self.budget, self.steps = budget, 0
         self.curve: list[tuple[int, float]] = []
         self.evaluations: list[Evaluation] = []
-        self._schedule, self._score, self._times = schedule, score, schedule.steps()
+        self._schedule, self._evaluate, self._times = schedule, evaluate, schedule.steps()
         self._next, self._stopped = next(self._times), False
         self._started = time.process_time()
 
@@ -83,8 +85,9 @@ class Training:
     def check(self, learner: Learner) -> None:
         """Evaluate the learner as it is now. The time that this takes is not training's."""
         paused = time.process_time()
-        score, target = self._score(learner), self._schedule.target
-        self.evaluations.append(Evaluation(self.steps, score, paused - self._started))
+        played, seconds = self._evaluate(learner), paused - self._started
+        score, target = played.score, self._schedule.target
+        self.evaluations.append(Evaluation(self.steps, score, seconds, played.all_steps))
         self._stopped = self._schedule.stop_at_target and target is not None and score >= target
         self._next = next(steps for steps in self._times if steps > self.steps)
         self._started += time.process_time() - paused
