@@ -9,6 +9,7 @@ import click
 from aifgym.errors import AifgymError
 from aifgym.scripts import options as shared
 from aifgym.scripts import output
+from aifgym.scripts.results_folder import results_folder
 
 if TYPE_CHECKING:
     from aifgym.rollouts import Standings
@@ -50,12 +51,12 @@ def command(
     import aifgym
     from aifgym.rollouts.loop import make_env
 
-    output.require_writable(out)
     grids = {name: x if isinstance(x, list) else [x] for name, x in tune.items()}
     keywords: dict[str, Any] = {"settings": _by_agent(settings), "tune": _by_agent(grids)}
     keywords |= {"checkpoints": out / ".chunks", "progress": True} | options
-    standings = aifgym.benchmark(make_env(env, **world_set), agents, **keywords)
-    tables = _write(standings, out)
+    with results_folder(out, "benchmark") as folder:
+        standings = aifgym.benchmark(make_env(env, **world_set), agents, **keywords)
+        tables = _write(standings, folder)
     for name in ("summary", "steps_to_reach"):
         if name in tables:
             output.show(tables[name])

@@ -15,10 +15,12 @@ from aifgym.rollouts.tournament.resuming import SavedRuns
 from aifgym.rollouts.tournament.standings import Standings
 from aifgym.rollouts.tournament.training import Schedule
 from aifgym.task import describe_env
+from aifgym.users_code import code_read_once
 
 MAX_EPISODES, MAX_FIRST_SEED = 1000, 10**8
 
 
+@code_read_once()
 def benchmark(
     env: gym.Env | str,
     agents: Entrants,

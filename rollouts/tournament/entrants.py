@@ -1,24 +1,21 @@
 """Naming the agents of a tournament."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from aifgym.agents import Actor
-from aifgym.agents.catalogue import MODELS, ModelLike, find_model, from_file, is_file_reference
+from aifgym.agents.catalogue import MODELS, find_model, from_file, is_file_reference
 from aifgym.errors import AifgymError, as_typed, import_extra, listing, unknown_name
-from aifgym.rollouts.loop import is_model
+from aifgym.rollouts.loop import Player, is_model
 from aifgym.rollouts.tournament.deep import ALGORITHMS, is_deep
-from aifgym.rollouts.tournament.training import Learner
 
-Entrant: TypeAlias = ModelLike | Actor | Learner | Callable[..., Learner]
-"""A model, a deep algorithm's name, a ready object, or a function `(env, seed)` that makes one."""
-Entrants: TypeAlias = str | Sequence[Entrant] | Mapping[str, Entrant]
+Entrants: TypeAlias = str | Sequence[Player] | Mapping[str, Player]
 """A list, a dict by name, or text such as "m1,slow=m1,ppo"."""
 Settings: TypeAlias = Mapping[str, object]
 """One agent's parameters and options."""
 
 
-def by_name(agents: Entrants) -> dict[str, Entrant]:
+def by_name(agents: Entrants) -> dict[str, Player]:
     """Name the agents, and fail on a misspelling or a missing extra before any time is spent."""
     listed = agents.split(",") if isinstance(agents, str) else agents
     pairs = list(listed.items() if isinstance(listed, Mapping) else map(_with_name, listed))
@@ -40,7 +37,7 @@ def by_name(agents: Entrants) -> dict[str, Entrant]:
     return named
 
 
-def _with_name(agent: Entrant) -> tuple[str, Entrant]:
+def _with_name(agent: Player) -> tuple[str, Player]:
     if isinstance(agent, str):
         name, equals, named = (part.strip() for part in agent.partition("="))
         if equals and "/" not in name:  # a folder's name may have that sign too

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from scipy import optimize
 
-from aifgym.agents.engine.compiling.devices import compiled, to_numpy
+from aifgym.agents.engine.compiling import compiled, to_numpy
 from aifgym.envs.bandit import Bandit
 from aifgym.envs.point_mass import PointMass
 from aifgym.rollouts.engine.blocks import JAX_OPS, compilable_world

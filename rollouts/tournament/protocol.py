@@ -19,10 +19,10 @@ from aifgym.errors import AifgymError, number
 from aifgym.rollouts.bridges.sb3 import SB3Agent
 from aifgym.rollouts.engine.batches import Batch
 from aifgym.rollouts.engine.blocks import compilable_world, episode_length
-from aifgym.rollouts.loop import is_model, new_learner, play_episode
+from aifgym.rollouts.loop import Player, is_model, new_learner, play_episode
 from aifgym.rollouts.rollout import rollout
 from aifgym.rollouts.tournament.deep import is_deep, train_deep
-from aifgym.rollouts.tournament.entrants import Entrant, Settings
+from aifgym.rollouts.tournament.entrants import Settings
 from aifgym.rollouts.tournament.resuming import SavedRuns
 from aifgym.rollouts.tournament.standings import Entry, Played
 from aifgym.rollouts.tournament.training import Schedule, Training, train
@@ -48,7 +48,7 @@ class Protocol:
     def enter(
         self,
         name: str,
-        agent: Entrant,
+        agent: Player,
         fixed: Settings,
         grid: Mapping[str, Sequence[object]],
         seeds: range,
@@ -65,7 +65,7 @@ class Protocol:
         return Entry(runs, settings, tuning_steps, seconds)
 
     def _tuned(
-        self, name: str, agent: Entrant, fixed: Settings, grid: Mapping[str, Sequence], first: int
+        self, name: str, agent: Player, fixed: Settings, grid: Mapping[str, Sequence], first: int
     ) -> tuple[dict[str, Any], list[Played]]:
         """Return the best settings, and all the runs that were spent in finding them."""
         combinations = itertools.product(*grid.values())
@@ -82,7 +82,7 @@ class Protocol:
         return len(steps), -sum(steps), float(np.mean([run.score for run in runs]))
 
     def _resumed(
-        self, name: str, agent: Entrant, settings: Settings, seeds: range
+        self, name: str, agent: Player, settings: Settings, seeds: range
     ) -> Iterator[Played]:
         def timed(remaining: range) -> Iterator[Played]:
             started = time.perf_counter()
@@ -93,7 +93,7 @@ class Protocol:
         job = (settings, self.episodes, self.train_steps, self.schedule)
         return self.saved.resume(name, job, seeds, timed)
 
-    def _play(self, agent: Entrant, settings: Settings, seeds: range) -> Iterator[Played]:
+    def _play(self, agent: Player, settings: Settings, seeds: range) -> Iterator[Played]:
         """Many steps of our agents in our worlds run compiled, to the same effect."""
         found = compilable_world(self.env)
         if found and is_model(agent) and not is_deep(agent) and not self.schedule.evaluates:

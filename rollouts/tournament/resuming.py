@@ -14,9 +14,9 @@ import numpy as np
 from aifgym.agents.catalogue import find_model
 from aifgym.errors import import_extra
 from aifgym.files import PathLike, replacing
-from aifgym.rollouts.loop import is_model
+from aifgym.rollouts.loop import Player, is_model
 from aifgym.rollouts.tournament.deep import is_deep
-from aifgym.rollouts.tournament.entrants import Entrant, Settings
+from aifgym.rollouts.tournament.entrants import Settings
 from aifgym.rollouts.tournament.identity import digest
 from aifgym.rollouts.tournament.standings import Evaluation, Played
 from aifgym.task import Task
@@ -37,7 +37,7 @@ class SavedRuns:
         self,
         folder: PathLike | None,
         env: gym.Env,
-        agents: Mapping[str, Entrant],
+        agents: Mapping[str, Player],
         settings: Mapping[str, Settings],
     ) -> None:
         self._folder, self._identities = Path(folder or ""), {}
@@ -97,7 +97,7 @@ def _probe(env: gym.Env) -> list[object]:
     return seen
 
 
-def _agent_identity(agent: Entrant, env: gym.Env, settings: Settings) -> object:
+def _agent_identity(agent: Player, env: gym.Env, settings: Settings) -> object:
     if is_deep(agent):
         return agent, import_extra("stable_baselines3", "sb3").__version__
     if not is_model(agent):

@@ -5,29 +5,15 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import gymnasium as gym
 import numpy as np
 
+from aifgym.rollouts.loop import Learner
 from aifgym.rollouts.tournament.standings import Evaluation, Played
-from aifgym.spaces import Numbers, Observation
 
 # Renard's series of round numbers, each about a quarter more than the last.
 _ROUND_NUMBERS = (100, 125, 160, 200, 250, 315, 400, 500, 630, 800)
-
-
-class Learner(Protocol):
-    """Anything that plays in a gym loop, as an `Actor` does."""
-
-    def reset(self, observation: Observation, /) -> None:
-        """Begin an episode."""
-
-    def act(self) -> Numbers:
-        """Return an action."""
-
-    def observe(self, action: Numbers, observation: Observation, /, *outcome: object) -> None:
-        """Take in what followed: then come the reward, terminated, truncated and info."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import aifgym
+from aifgym.rollouts import SB3Agent
 
 sb3 = pytest.importorskip("stable_baselines3")
 
@@ -68,3 +69,17 @@ def test_it_is_first_evaluated_after_an_update_and_can_stop_there():
     standings = aifgym.benchmark(Offset(), ["dqn"], 1, **job)
     assert standings.steps_to_reach()["steps"][0] == standings.summary()["train_steps_a_seed"][0]
     assert standings.evaluation_curves()["steps"].tolist() == [104]
+
+
+@pytest.mark.parametrize("algorithm", ["A2C", "DQN"])
+def test_a_stochastic_policy_follows_the_seed_and_the_spaces_starts(algorithm):
+    model = getattr(sb3, algorithm)("MlpPolicy", Offset(), seed=0)
+    model.exploration_rate = 1.0
+    agent = SB3Agent(model, deterministic=False)
+    first, again, other = (
+        aifgym.rollout(Offset(), agent, episodes=10, seed=seed).steps.actions for seed in (1, 1, 2)
+    )
+    assert first.tolist() == again.tolist() != other.tolist()
+    steps = aifgym.rollout(Offset(), SB3Agent(model)).steps
+    expected = model.predict(steps.observations[:-1] - 5, deterministic=True)[0] - 1
+    np.testing.assert_array_equal(steps.actions, expected)
