@@ -14,6 +14,7 @@ from aifgym.agents.agent import Agent
 from aifgym.agents.engine.actor import Actor
 from aifgym.agents.engine.vector_actor import VectorActor
 from aifgym.agents.models import Model
+from aifgym.agents.priors import PriorLike
 from aifgym.errors import AifgymError, unknown_name
 from aifgym.noise import checked_seed
 from aifgym.task import Task
@@ -61,7 +62,7 @@ def model(
     fix: Mapping[str, float] | None = None,
     tie: Mapping[str, str] | None = None,
     bounds: Mapping[str, tuple[float, float]] | None = None,
-    priors: Mapping[str, tuple[float, float]] | None = None,
+    priors: Mapping[str, PriorLike] | None = None,
     free: Iterable[str] = (),
     **options: object,
 ) -> Model:
@@ -71,7 +72,7 @@ def model(
         fix: values to hold parameters at.
         tie: for each follower, the parameter whose value it takes.
         bounds: (low, high) for parameters.
-        priors: (median, spread on the logit scale) for parameters.
+        priors: text such as "beta(2, 2)", or (median, spread on the unbounded scale).
         free: parameters to fit that otherwise keep one value.
         options: the agent's structural settings, such as a planning depth.
     """

@@ -95,7 +95,8 @@ def _trial_values(model: Model, task: Task) -> np.ndarray:
     given = {}
     for index, name in enumerate(model.free):
         parameter = model.parameters(task)[name]
-        knots = (parameter.low, parameter.prior_or_default[0], parameter.high)
+        low, high = parameter.finite_bounds
+        knots = (low, parameter.prior_or_default[0], high)
         given[name] = np.interp(np.roll(_POSITIONS, index), (0, 0.85, 1.5), knots)
     return model.values(task, given, len(_POSITIONS))
 

@@ -5,23 +5,29 @@ Sampling is a function of uniform numbers that are drawn outside, one for each a
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import log_ndtr
 
+from aifgym.spaces import Numbers
+
 
 class Distribution(ABC):
-    @abstractmethod
-    def log_prob(self, action: Array) -> Array: ...
+    """A distribution over the next action."""
 
     @abstractmethod
-    def sample(self, uniforms: Array) -> Array: ...
+    def log_prob(self, action: Array) -> Array:
+        """Return the log-probability, or log-density, of an action."""
 
     @abstractmethod
-    def is_valid(self) -> Array: ...
+    def sample(self, uniforms: Array) -> Array:
+        """Return an action, from a uniform number for each of its components."""
+
+    @abstractmethod
+    def is_valid(self) -> Array:
+        """Return whether this is a distribution at all, with no NaN in it."""
 
 
 class Softmax(Distribution):
@@ -30,7 +36,7 @@ class Softmax(Distribution):
     For a MultiDiscrete action, `logits` has an axis for each component.
     """
 
-    def __init__(self, logits: Any, lapse: Any = None, available: Any = True) -> None:
+    def __init__(self, logits: Numbers, lapse: Numbers = None, available: Numbers = True) -> None:
         self.logits, self.lapse, self.available = jnp.asarray(logits, float), lapse, available
 
     def restricted(self, available: Array) -> "Softmax":
@@ -39,6 +45,7 @@ class Softmax(Distribution):
 
     @property
     def log_probs(self) -> Array:
+        """The log-probability of every action, in the shape of the logits."""
         shifted, log_total = self._normalisation()
         return jnp.where(self.available, self._with_lapse(shifted - log_total), -jnp.inf)
 
@@ -74,7 +81,7 @@ class Softmax(Distribution):
 class Probabilities(Softmax):
     """A choice with the given probabilities. Unless they sum to 1, its likelihood is NaN."""
 
-    def __init__(self, probabilities: Any) -> None:
+    def __init__(self, probabilities: Numbers) -> None:
         self.probabilities = p = jnp.asarray(probabilities, float)
         proper = (jnp.abs(p.sum() - 1) < 1e-6) & (p >= 0).all()
         logits = jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1.0)), -jnp.inf)
@@ -82,9 +89,9 @@ class Probabilities(Softmax):
 
 
 class Among(Distribution):
-    """A choice among a few continuous `actions`, one a row. Any other action is impossible."""
+    """A choice among a few continuous `actions`, one a row. Numbers other action is impossible."""
 
-    def __init__(self, actions: Any, choice: Softmax) -> None:
+    def __init__(self, actions: Numbers, choice: Softmax) -> None:
         self.actions, self.choice = jnp.asarray(actions), choice
 
     def log_prob(self, action: Array) -> Array:
@@ -101,10 +108,12 @@ class Among(Distribution):
 class Gaussian(Distribution):
     """N(mean, sigma^2) on each axis, then clipped: an action on a limit has the tail's mass."""
 
-    def __init__(self, mean: Any, sigma: Any, low: Any = -math.inf, high: Any = math.inf) -> None:
+    def __init__(
+        self, mean: Numbers, sigma: Numbers, low: Numbers = -math.inf, high: Numbers = math.inf
+    ) -> None:
         self.mean, self.sigma, self.low, self.high = jnp.asarray(mean), sigma, low, high
 
-    def clipped_to(self, low: Any, high: Any) -> "Gaussian":
+    def clipped_to(self, low: Numbers, high: Numbers) -> "Gaussian":
         """An agent's policy is always clipped to the action space."""
         return Gaussian(
             self.mean, self.sigma, jnp.maximum(self.low, low), jnp.minimum(self.high, high)
@@ -132,7 +141,9 @@ class Gaussian(Distribution):
 
 
 class Uniform(Distribution):
-    def __init__(self, low: Any, high: Any) -> None:
+    """Every action within the bounds is equally likely."""
+
+    def __init__(self, low: Numbers, high: Numbers) -> None:
         self.low, self.high = jnp.asarray(low, float), jnp.asarray(high, float)
 
     def log_prob(self, action: Array) -> Array:

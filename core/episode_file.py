@@ -22,6 +22,7 @@ _GROUPS = ("infos", "beliefs", "columns")
 
 
 def save_episodes(episodes: Episodes, path: PathLike) -> None:
+    """Write an episode file, leaving any earlier one whole if that fails."""
     steps = episodes.steps
     arrays = {"lengths": episodes.lengths, "runs": episodes.runs}
     arrays |= {n: a for n in _REQUIRED + _OPTIONAL if (a := getattr(steps, n)) is not None}
@@ -148,5 +149,6 @@ def _past_limit(size: int) -> str:
     return f"{size / 2**30:.1f} GiB of arrays is past the limit of {MAX_FILE_BYTES // 2**30} GiB"
 
 
-def jsonable(value: Any) -> Any:
+def jsonable(value: object) -> object:
+    """Return an array as lists, and any other object as its description, for JSON."""
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else repr(value)

@@ -1,6 +1,6 @@
 """Recorded behaviour: runs of episodes of steps, whether simulated or from real subjects."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from aifgym.errors import AifgymError, listing
 from aifgym.files import PathLike
-from aifgym.spaces import map_arrays
+from aifgym.spaces import Numbers, Observation, map_arrays
 from aifgym.task import MISSED as MISSED
 from aifgym.task import Task
 
@@ -24,7 +24,7 @@ class Steps:
     `observations` and `infos` have T + 1 rows for an episode of T steps; the rest have T.
     """
 
-    observations: Any
+    observations: Observation
     actions: np.ndarray
     rewards: np.ndarray
     terminated: np.ndarray
@@ -37,7 +37,7 @@ class Steps:
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # carried from a trial table
     order: np.ndarray | None = None  # each step's place in its run, where contexts interleave
 
-    def take(self, steps: Any, observations: Any) -> "Steps":
+    def take(self, steps: np.ndarray | slice, observations: np.ndarray | slice) -> "Steps":
         """Return the given rows, as indices or slices into the two kinds of array."""
         parts: dict[str, Any] = {}
         for name, part in vars(self).items():
@@ -64,14 +64,24 @@ class Episodes:
 
     @classmethod
     def from_steps(
-        cls, task: Task, steps: Steps, lengths: Any, runs: Any, subjects: Any = None, **others: Any
+        cls,
+        task: Task,
+        steps: Steps,
+        lengths: Numbers,
+        runs: Numbers,
+        subjects: Iterable[object] | None = None,
+        restarts: bool = False,
+        metadata: dict[str, Any] | None = None,
     ) -> "Episodes":
+        """Return episodes of these `lengths`, each in one of the `runs`."""
         lengths, runs = np.asarray(lengths, int), np.asarray(runs, int)
         if not len(lengths):
             raise AifgymError("There is no step to keep. Run at least one step first.")
         names = range(runs[-1] + 1) if subjects is None else subjects
         returns = np.add.reduceat(steps.rewards, starts_of(lengths))
-        return cls(task, tuple(map(str, names)), runs, lengths, returns, steps, **others)
+        return cls(
+            task, tuple(map(str, names)), runs, lengths, returns, steps, restarts, metadata or {}
+        )
 
     @classmethod
     def of_equal_runs(
@@ -83,6 +93,7 @@ class Episodes:
 
     @property
     def steps(self) -> Steps:
+        """Every step. This raises if only the returns were kept."""
         if self.kept_steps is None:
             raise AifgymError(
                 "Only the returns of these episodes were kept. Roll out fewer runs, or pass "
@@ -114,6 +125,7 @@ class Episodes:
 
     @property
     def run_lengths(self) -> np.ndarray:
+        """The number of steps in each run."""
         return np.bincount(self.runs, self.lengths).astype(int)
 
     @property
@@ -123,10 +135,12 @@ class Episodes:
 
     @property
     def run_of_step(self) -> np.ndarray:
+        """The index of each step's run."""
         return np.repeat(self.runs, self.lengths)
 
     @property
     def step_in_episode(self) -> np.ndarray:
+        """Each step's place in its episode, from 0."""
         return index_within(self.lengths)
 
     @property
@@ -140,6 +154,7 @@ class Episodes:
         return spans(starts_of(self.lengths + 1), self.lengths)
 
     def sum_by_run(self, per_step: np.ndarray) -> np.ndarray:
+        """Return each run's sum of an array that has an entry for each step."""
         return np.add.reduceat(per_step, starts_of(self.run_lengths), dtype=float)
 
     def episode(self, index: int = 0) -> Steps:
@@ -150,6 +165,7 @@ class Episodes:
         return self._episode_at(index, self.lengths[:index].sum())
 
     def each_episode(self) -> Iterator[Steps]:
+        """Return an iterator over the steps of each episode."""
         return map(self._episode_at, range(len(self)), starts_of(self.lengths))
 
     def _episode_at(self, index: int, first: int) -> Steps:
@@ -177,7 +193,8 @@ class Episodes:
             metadata=self.metadata | ({"parameters": self.parameters | swept} if swept else {}),
         )
 
-    def with_steps(self, **changes: Any) -> "Episodes":
+    def with_steps(self, **changes: Numbers) -> "Episodes":
+        """Return a copy with these fields of its steps replaced."""
         steps = replace(self.steps, **changes)
         returns = np.add.reduceat(steps.rewards, starts_of(self.lengths))
         return replace(self, kept_steps=steps, returns=returns)
@@ -201,6 +218,7 @@ class Episodes:
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """For lengths (2, 3), return (0, 2)."""
     return np.cumsum(lengths) - lengths
 
 
@@ -215,6 +233,7 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def last_steps(lengths: np.ndarray) -> np.ndarray:
+    """Return a mask of the last step of each episode."""
     ends = np.zeros(lengths.sum(), bool)
     ends[np.cumsum(lengths) - 1] = True
     return ends

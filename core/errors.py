@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
-from typing import Any
 
 # The command's options that are not their keyword with dashes.
 _FLAGS = {"columns": "--column", "options": "--set", "settings": "--set"}
@@ -71,6 +70,7 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> AifgymError:
 
 
 def refuse_unknown(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Raise for the first of `names` that is not `known`, suggesting the nearest."""
     if unknown := [name for name in names if name not in known]:
         raise unknown_name(kind, unknown[0], known)
 
@@ -83,16 +83,18 @@ def listing(items: Iterable[object], most: int = 10) -> str:
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Return an optional module, or raise an error that says how to install its extra."""
     try:
         return import_module(module)
     except ImportError as error:
         raise MissingExtraError(
             f"This needs {module}, which cannot be imported ({error}). "
-            f'In the aifgym source folder, run: pip install ".[{extra}]"'
+            f'Install it with: pip install "aif-gym[{extra}]"'
         ) from error
 
 
-def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+def whole_number(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
+    """Return the value as an int, or raise unless it is a whole number within the limits."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise AifgymError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if int(value) > most:
@@ -100,7 +102,8 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
     return int(value)
 
 
-def number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+def number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
+    """Return the value as a float, or raise unless it is finite and within the limits."""
     if not isinstance(value, Real) or not math.isfinite(value):
         raise AifgymError(f"{name} must be a finite number, not {value!r}.")
     if not least <= float(value) <= most:
@@ -108,7 +111,8 @@ def number(name: str, value: Any, least: float = -math.inf, most: float = math.i
     return float(value)
 
 
-def positive_number(name: str, value: Any) -> float:
-    if number(name, value) <= 0:
+def positive_number(name: str, value: object) -> float:
+    """Return the value as a float, or raise unless it is finite and above 0."""
+    if (checked := number(name, value)) <= 0:
         raise AifgymError(f"{name} must be positive, not {value}.")
-    return float(value)
+    return checked

@@ -15,6 +15,9 @@ Numbers: TypeAlias = Any
 Observation: TypeAlias = Any
 """A value of an observation space: Numbers, or a dict or tuple of them."""
 
+Space: TypeAlias = Any
+"""A Gymnasium space whose kind has been checked elsewhere."""
+
 MAX_SPACE_SIZE = 10_000_000
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -36,13 +39,14 @@ def leaves(space: spaces.Space, path: tuple = ()) -> Iterator[tuple[tuple, Any]]
         )
 
 
-def at_path(value: Any, path: tuple) -> Any:
+def at_path(value: Observation, path: tuple) -> Numbers:
+    """Return the array at one of the paths that `leaves` gives."""
     for key in path:
         value = value[key]
     return value
 
 
-def assemble(space: spaces.Space, arrays: Iterator[Any]) -> Any:
+def assemble(space: spaces.Space, arrays: Iterator[Numbers]) -> Observation:
     """Build a value of `space` from its arrays, given in the order of `leaves`."""
     if isinstance(space, spaces.Dict):
         return {key: assemble(space[key], arrays) for key in sorted(space.spaces)}
@@ -51,7 +55,7 @@ def assemble(space: spaces.Space, arrays: Iterator[Any]) -> Any:
     return next(arrays)
 
 
-def map_arrays(function: Callable[..., Any], *values: Any) -> Any:
+def map_arrays(function: Callable[..., Any], *values: Observation) -> Observation:
     """Apply `function` to the corresponding arrays of values with one structure."""
     if isinstance(values[0], dict):
         return {key: map_arrays(function, *(value[key] for value in values)) for key in values[0]}
@@ -60,7 +64,7 @@ def map_arrays(function: Callable[..., Any], *values: Any) -> Any:
     return function(*values)
 
 
-def stack_values(space: spaces.Space, values: Sequence[Any]) -> Any:
+def stack_values(space: spaces.Space, values: Sequence[Observation]) -> Observation:
     """Stack values of `space` along a new first axis, keeping the precision that they came in."""
     return assemble(
         space,
@@ -71,7 +75,7 @@ def stack_values(space: spaces.Space, values: Sequence[Any]) -> Any:
     )
 
 
-def integer_range(space: Any) -> tuple[np.ndarray, np.ndarray] | None:
+def integer_range(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the first value and the number of values of a discrete leaf, or None for a Box."""
     if isinstance(space, spaces.Discrete):
         return np.asarray(space.start), np.asarray(space.n)
@@ -82,7 +86,8 @@ def integer_range(space: Any) -> tuple[np.ndarray, np.ndarray] | None:
     return None
 
 
-def space_to_json(space: Any) -> dict[str, Any]:
+def space_to_json(space: Space) -> dict[str, Any]:
+    """Return a space as plain values."""
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "parts": {k: space_to_json(v) for k, v in space.spaces.items()}}
     if isinstance(space, spaces.Tuple):
@@ -96,6 +101,7 @@ def space_to_json(space: Any) -> dict[str, Any]:
 
 
 def space_from_json(described: dict[str, Any]) -> spaces.Space:
+    """Return the space that `space_to_json` described."""
     kind = described["type"]
     if kind == "Dict":
         return spaces.Dict({k: space_from_json(v) for k, v in described["parts"].items()})

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from aifgym.errors import AifgymError
-from aifgym.spaces import integer_range, space_from_json, space_to_json
+from aifgym.spaces import Space, integer_range, space_from_json, space_to_json
 
 MISSED = -1
 """The recorded action of a trial on which the subject chose nothing."""
@@ -19,8 +19,8 @@ MISSED = -1
 class Task:
     """A world's spaces, and the `facts` that it discloses: the mass, say, but not friction."""
 
-    observation_space: Any
-    action_space: Any
+    observation_space: Space
+    action_space: Space
     facts: dict[str, Any] = field(default_factory=dict)
 
     @classmethod

@@ -13,6 +13,7 @@ from aifgym.envs.vector import WorldVectorEnv
 from aifgym.envs.world import Ops, World
 from aifgym.errors import AifgymError, number, positive_number, whole_number
 from aifgym.noise import make_normal
+from aifgym.spaces import Numbers, Observation
 
 MAX_DIMENSIONS = 16
 # Gymnasium's checker wants finite bounds. Full force on a free mass needs a million steps for this.
@@ -21,6 +22,8 @@ _DEFAULT = Physics()
 
 
 class MassState(NamedTuple):
+    """The truth about the mass."""
+
     position: list[Any]  # an entry an axis, as are the next two
     velocity: list[Any]
     target: list[Any]
@@ -48,7 +51,7 @@ class PointMass(World):
     def __init__(
         self,
         dimensions: int = 1,
-        target: Any = None,
+        target: float | Sequence[float] | None = None,
         friction: float | Sequence[float] = (0.5, 5.0),
         friction_changes: int | Sequence[int] | None = None,
         waypoint_steps: int | None = None,
@@ -112,7 +115,7 @@ class PointMass(World):
         sensed = 2 * self.dimensions
         make_normal(uniforms[:sensed], self.observation_noise)
 
-    def start(self, ops: Ops, noise: Any) -> tuple[MassState, Any]:
+    def start(self, ops: Ops, noise: Numbers) -> tuple[MassState, Observation]:
         zero = 0.0 * abs(noise[0])  # in the shape of the slots
         rest = [zero] * self.dimensions
         target = self._waypoint(noise) if self.target is None else [zero + x for x in self.target]
@@ -120,8 +123,8 @@ class PointMass(World):
         return state, self._observe(ops, state, noise)
 
     def step(
-        self, ops: Ops, state: MassState, action: Any, noise: Any, t: Any
-    ) -> tuple[MassState, Any, Any]:
+        self, ops: Ops, state: MassState, action: Numbers, noise: Numbers, t: Numbers
+    ) -> tuple[MassState, Observation, Numbers]:
         physics, target = self.physics, state.target
         friction = self.friction_at(ops, t)
         positions, velocities, cost = [], [], 0.0
@@ -137,16 +140,17 @@ class PointMass(World):
         state = MassState(positions, velocities, target, 0.0 * cost + friction)
         return state, self._observe(ops, state, noise), -cost
 
-    def friction_at(self, ops: Ops, t: Any) -> Any:
+    def friction_at(self, ops: Ops, t: Numbers) -> Numbers:
+        """Return the friction of the step that follows `t` others."""
         friction = self.frictions[0]
         for index, change in enumerate(self.changes):
             friction = ops.where(t >= change, self.frictions[index + 1], friction)
         return friction
 
-    def _waypoint(self, noise: Any) -> list[Any]:
+    def _waypoint(self, noise: Numbers) -> list[Any]:
         return [self.waypoint_range * (2 * u - 1) for u in noise[2 * self.dimensions :]]
 
-    def _observe(self, ops: Ops, state: MassState, noise: Any) -> Any:
+    def _observe(self, ops: Ops, state: MassState, noise: Numbers) -> Any:
         return ops.vector([*map(add, state.position + state.velocity, noise), *state.target])
 
     def info(self, ops: Ops, state: MassState) -> dict[str, Any]:
@@ -164,6 +168,7 @@ class PointMass(World):
 
 
 def point_mass_spaces(dimensions: int) -> tuple[spaces.Box, spaces.Box]:
+    """Return the observation space and the action space."""
     observations = spaces.Box(-OBSERVATION_BOUND, OBSERVATION_BOUND, (3 * dimensions,), np.float64)
     return observations, spaces.Box(-1.0, 1.0, (dimensions,), np.float32)
 
@@ -175,5 +180,7 @@ class Env(WorldEnv):
 
 
 class VectorEnv(WorldVectorEnv):
+    """Many point masses at once. Keywords are the options of `PointMass`."""
+
     world_type = PointMass
     metadata = WorldVectorEnv.metadata | {"render_fps": 100}

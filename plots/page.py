@@ -1,7 +1,7 @@
 """Sections of figures, tables and sentences as one self-contained HTML page."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from html import escape
 from typing import Any
 
@@ -22,6 +22,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def page(title: str, sections: Mapping[str, list], images: Mapping[str, bytes]) -> str:
+    """Return the page. Each section is a list of parts, and `images` are PNGs by name."""
     body = "".join(
         f"<h2>{escape(name)}</h2>{''.join(_html(part, images) for part in parts)}"
         for name, parts in sections.items()
@@ -42,22 +43,19 @@ def _html(part: Any, images: Mapping[str, bytes]) -> str:
         encoded = base64.b64encode(images[part]).decode()
         return f'<img alt="{part} figure" src="data:image/png;base64,{encoded}">'
     if isinstance(part, pd.DataFrame):
-        rows = "".join(_row("td", row) for row in part.head(MAX_ROWS).itertuples(index=False))
-        note = (
-            f"<p>The first {MAX_ROWS:,} of {len(part):,} rows.</p>" if len(part) > MAX_ROWS else ""
-        )
-        head = f"<thead>{_row('th', part.columns)}</thead>"
-        return f'<div class="table"><table>{head}{rows}</table></div>{note}'
+        more = f"<p>The first {MAX_ROWS:,} of {len(part):,} rows.</p>" * (len(part) > MAX_ROWS)
+        return f'<div class="table">{_table(part.head(MAX_ROWS), header=True)}</div>{more}'
     if isinstance(part, Mapping):
-        return f"<table>{''.join(_row('td', pair) for pair in part.items())}</table>"
+        return _table(pd.DataFrame(list(part.items()), dtype=object), header=False)
     return "".join(f"<p>{escape(sentence)}</p>" for sentence in part)
 
 
-def _row(tag: str, cells: Iterable[Any]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{escape(cell_text(cell))}</{tag}>' for cell in cells)}</tr>"
+def _table(table: pd.DataFrame, header: bool) -> str:
+    return table.map(cell_text).to_html(index=False, header=header, border=0, justify="left")
 
 
-def cell_text(cell: Any) -> str:
+def cell_text(cell: object) -> str:
+    """Return a cell as it is shown, with a number rounded for reading."""
     if not isinstance(cell, float):
         return str(cell)
     return "" if pd.isna(cell) else f"{cell:.1f}" if abs(cell) >= 100 else f"{cell:.3g}"

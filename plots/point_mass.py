@@ -23,10 +23,11 @@ def plot_point_mass(episodes: Episodes, episode: int = 0) -> Figure:
         _force: True,
         _sigma: trace.sigma is not None,
         _free_energies: any(name in trace.beliefs for name in _FREE_ENERGIES),
+        _terms: "expected_cost" in trace.beliefs,
         _friction: trace.friction is not None,
     }
     draws = [draw for draw, there in wanted.items() if there]
-    figure, axes = panels(len(draws), columns=2, title=trace.title)
+    figure, axes = panels(len(draws), 2, (5.0, 3.0), title=trace.title)
     for draw, one in zip(draws, axes, strict=True):
         for change in trace.changes if draw is not _plane else ():
             label = "friction changes" if draw is _position and change == trace.changes[0] else None
@@ -47,7 +48,7 @@ def _position(axes: Any, trace: Trace) -> None:
         if trace.sigma is not None:
             reach = 2 * trace.sigma[:, axis]
             band(axes, trace.time, mean - reach, mean + reach, colour, f"{hidden}two sigma")
-    finish(axes, "Position and belief", "time (s)")
+    finish(axes, "Position and belief", "time (s)", "position (m)")
 
 
 def _plane(axes: Any, trace: Trace) -> None:
@@ -63,32 +64,52 @@ def _plane(axes: Any, trace: Trace) -> None:
         patch.set(**trace.ellipse(step))
         axes.add_patch(patch)
     axes.set_aspect("equal", adjustable="datalim")
-    finish(axes, "Path, with two-sigma ellipses" if ellipses else "Path", "axis 1", "axis 2")
+    finish(
+        axes, "Path, with two-sigma ellipses" if ellipses else "Path", "axis 1 (m)", "axis 2 (m)"
+    )
 
 
 def _force(axes: Any, trace: Trace) -> None:
     axes.plot(trace.time, trace.force, lw=1)
-    finish(axes, "Force", "time (s)")
+    finish(axes, "Force", "time (s)", "force (N)")
 
 
 def _sigma(axes: Any, trace: Trace) -> None:
     axes.plot(trace.time, trace.beliefs["sigma"])
     axes.set_ylim(bottom=0)
-    finish(axes, "Sigma of the position belief", "time (s)")
+    finish(axes, "Sigma of the position belief", "time (s)", "sigma (m)")
 
 
 def _free_energies(axes: Any, trace: Trace) -> None:
     for name in (name for name in _FREE_ENERGIES if name in trace.beliefs):
         axes.plot(trace.time, trace.beliefs[name], lw=1, label=name, zorder=3 - (name == "F"))
-    finish(axes, "Free energies", "time (s)")
+    finish(axes, "Free energies", "time (s)", "nats")
+
+
+def _terms(axes: Any, trace: Trace) -> None:
+    """They are in different units, and span orders of magnitude."""
+    for name, unit in (("expected_cost", "reward"), ("information_gain", "nats")):
+        axes.semilogy(
+            trace.time, trace.beliefs[name], lw=1, label=f"{name.replace('_', ' ')} ({unit})"
+        )
+    finish(axes, "The two terms of G", "time (s)", "reward, or nats")
 
 
 def _friction(axes: Any, trace: Trace) -> None:
     axes.plot(trace.time, trace.friction, color=BLACK, label="true")
     if "friction" in trace.beliefs:
         believed = trace.beliefs["friction"]
-        axes.plot(trace.time, believed, color=RED, label="believed")
+        # The Gaussian belief has a tail below 0, which planning cuts off too.
+        axes.plot(trace.time, believed.clip(0), color=RED, label="believed")
     if "friction_sigma" in trace.beliefs:
         reach = 2 * trace.beliefs["friction_sigma"]
-        band(axes, trace.time, believed - reach, believed + reach, RED, "two sigma")
-    finish(axes, "Friction", "time (s)")
+        band(
+            axes,
+            trace.time,
+            (believed - reach).clip(0),
+            (believed + reach).clip(0),
+            RED,
+            "two sigma",
+        )
+    axes.set_ylim(bottom=0)
+    finish(axes, "Friction", "time (s)", "friction (N s/m)")

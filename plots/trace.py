@@ -26,8 +26,18 @@ class Trace:
             self.sigma = np.broadcast_to(sigma, observed.shape)
 
     def ellipse(self, step: int) -> dict[str, Any]:
-        """The two-sigma ellipse of the first two axes, as the properties of a patch."""
+        """The two-sigma ellipse of the first two axes, as the properties of a patch.
+
+        With one axis, it is a thin bar at that time.
+        """
         assert self.sigma is not None
+        if self.axes == 1:
+            centre = self.time[step], self.beliefs["mean"][step, 0]
+            return {
+                "center": centre,
+                "width": self.time[-1] / 30,
+                "height": 4 * self.sigma[step, 0],
+            }
         covariance = np.diag(self.sigma[step] ** 2)
         if "covariance" in self.beliefs:
             covariance = self.beliefs["covariance"][step]

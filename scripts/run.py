@@ -16,8 +16,8 @@ from aifgym.scripts import options as shared
 @shared.pairs("--set", "settings", help="A parameter or option of the agent.")
 @shared.world_settings
 @click.option("--out", type=shared.FILE, help="An .npz episode file.")
-@click.option("--plot", type=shared.FILE, help="A figure of the first run.")
-@click.option("--animate", type=shared.FILE, help="A GIF of the first episode, in 2D.")
+@click.option("--plot", type=shared.FILE, help="A figure of the first run: PNG, PDF or SVG.")
+@click.option("--animate", type=shared.FILE, help="A GIF of the first episode.")
 def command(
     env: str, agent: str, runs: int, episodes: int, seed: int, settings: dict, **options: Any
 ) -> None:
@@ -28,7 +28,8 @@ def command(
     world = make_env(env, **options["world_set"])
     out, plot, animate = options["out"], options["plot"], options["animate"]
     shared.refuse_keywords(settings, "runs", "episodes", "seed", "steps", "details")
-    _check_outputs(world, out, plot, animate)
+    _check_outputs(out, plot)
+    stage = animate and _world_to_draw(world, env, options["world_set"], animate)
     played = aifgym.rollout(world, agent, runs, episodes, seed, steps=bool(out), **settings)
     returns = played.returns
     click.echo(
@@ -44,20 +45,33 @@ def command(
         if plot:
             aifgym.plots.save_figure(aifgym.plots.plot_episodes(first), plot)
         if animate:
-            aifgym.plots.animate(first, animate)
+            aifgym.plots.animate(first, animate, world=stage)
     for path in filter(None, (out, plot, animate)):
         click.echo(f"Wrote {path}")
 
 
-def _check_outputs(world: Any, out: Path | None, plot: Path | None, animate: Path | None) -> None:
+def _check_outputs(out: Path | None, plot: Path | None) -> None:
     if out and out.suffix.lower() != ".npz":
         raise AifgymError(f"An episode file is an .npz, so name it {out.with_suffix('.npz')}.")
     if plot:
         from aifgym.plots.canvas import figure_format
 
         figure_format(plot)
-    if animate:
-        from aifgym.plots.animation import check_animation
-        from aifgym.task import Task
 
-        check_animation(Task.of(world), animate)
+
+def _world_to_draw(world: Any, name: str, world_options: dict, path: Path) -> Any:
+    """The world again, rendering, or None for a point mass, which we draw ourselves."""
+    from aifgym.agents.point_mass.base import is_point_mass
+    from aifgym.plots.animation import check_animation
+    from aifgym.rollouts.loop import make_env
+    from aifgym.task import Task
+
+    stage = None
+    if not is_point_mass(task := Task.of(world)):
+        if "rgb_array" not in world.metadata.get("render_modes", ()):
+            raise AifgymError(f"{name} cannot render images. Use --plot instead.")
+        stage = make_env(name, **world_options | {"render_mode": "rgb_array"})
+        stage.reset(seed=0)
+        stage.render()  # a missing package shows now, and not after the runs
+    check_animation(task, path, stage)
+    return stage

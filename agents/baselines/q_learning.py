@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,10 +11,12 @@ from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.distributions import Among, Distribution, Softmax
 from aifgym.agents.parameter import Parameter
 from aifgym.agents.point_mass.base import is_point_mass, sense
-from aifgym.spaces import at_path, integer_range, leaves
+from aifgym.envs.bandit import is_bandit
+from aifgym.spaces import Numbers, Observation, at_path, integer_range, leaves
 from aifgym.task import Task
 
 MAX_TABLE_SIZE = 10_000_000
+_LAST_TRIAL = ("outcomes", "shown")
 # Finer near the target and near rest, where the right force changes fastest.
 ERROR_EDGES = np.array([-6.0, -3.0, -1.0, -0.3, 0.3, 1.0, 3.0, 6.0])
 VELOCITY_EDGES = np.array([-10.0, -5.0, -2.0, -0.5, 0.5, 2.0, 5.0, 10.0])
@@ -42,7 +43,13 @@ class TabularAgent(Agent):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.forces = None
-        self.leaves = [] if task.shows_arms else list(leaves(task.observation_space))
+        # What a bandit shows of the last trial is no state.
+        self.leaves = [
+            (path, leaf)
+            for path, leaf in leaves(task.observation_space)
+            if not is_bandit(task)
+            or (path[0] not in _LAST_TRIAL and "decisions_per_trial" in task.facts)
+        ]
         ranges = [integer_range(space) for _, space in self.leaves]
         actions = integer_range(task.action_space)
         if is_point_mass(task) and (dimensions := task.action_space.shape[0]) <= 3:
@@ -58,11 +65,11 @@ class TabularAgent(Agent):
         if math.prod(self.shape) > MAX_TABLE_SIZE:
             self.refuse_task(f"at most {MAX_TABLE_SIZE:,} pairs of observation and action")
 
-    def start(self, p: Values, observation: Any) -> State:
+    def start(self, p: Values, observation: Observation) -> State:
         q = jnp.full(self.shape, p.initial_value)
         return {"q": q, "prediction_error": 0.0, "_row": self.row(observation), "_episode": 0}
 
-    def resume(self, p: Values, state: State, observation: Any) -> State:
+    def resume(self, p: Values, state: State, observation: Observation) -> State:
         return state | {"_row": self.row(observation), "_episode": state["_episode"] + 1}
 
     def policy(self, p: Values, state: State) -> Distribution:
@@ -70,10 +77,12 @@ class TabularAgent(Agent):
         return choice if self.forces is None else Among(self.forces, choice)
 
     def choice(self, p: Values, state: State) -> Softmax:
+        """Return the epsilon-greedy softmax over the present row's values."""
         values = state["q"][state["_row"]].reshape(self.choices)
         return Softmax(p.tau * values, lapse=p.epsilon / (1 + p.epsilon_decay * state["_episode"]))
 
-    def row(self, observation: Any) -> Array:
+    def row(self, observation: Observation) -> Array:
+        """Return the table's row for an observation."""
         if self.forces is None:
             digits = [n for path, _ in self.leaves for n in at_path(observation, path).ravel()]
         else:
@@ -84,15 +93,16 @@ class TabularAgent(Agent):
         return jnp.asarray(jnp.ravel_multi_index(digits, self.sizes, mode="clip") if digits else 0)
 
     def column(self, action: Array) -> Array:
+        """Return the table's column for an action."""
         if self.forces is None:
             return jnp.ravel_multi_index(tuple(action.ravel()), self.choices, mode="clip")
         return ((self.forces - action) ** 2).sum(1).argmin()
 
-    def was_taken(self, action: Array) -> Any:
+    def was_taken(self, action: Array) -> Numbers:
         """False on a missed trial, which teaches nothing."""
         return True if self.forces is not None else (action.ravel() < np.array(self.choices)).all()
 
-    def moved(self, p: Values, state: State, cell: tuple, target: Array, when: Any) -> State:
+    def moved(self, p: Values, state: State, cell: tuple, target: Array, when: Numbers) -> State:
         """Q(cell) += alpha (target - Q(cell))."""
         error = jnp.where(when, target - state["q"][cell], 0.0)
         return state | {"q": state["q"].at[cell].add(p.alpha * error), "prediction_error": error}
@@ -115,11 +125,11 @@ class Sarsa(TabularAgent):
     the expected one.
     """
 
-    def start(self, p: Values, observation: Any) -> State:
+    def start(self, p: Values, observation: Observation) -> State:
         waiting = {"_waiting": False, "_cell": jnp.zeros(2, int), "_reward": 0.0}
         return super().start(p, observation) | waiting
 
-    def resume(self, p: Values, state: State, observation: Any) -> State:
+    def resume(self, p: Values, state: State, observation: Observation) -> State:
         return super().resume(p, state, observation) | {"_waiting": False}
 
     def update(self, p: Values, state: State, step: Step) -> State:

@@ -1,13 +1,12 @@
 """Uniformly random actions."""
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 
 from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.distributions import Distribution, Softmax, Uniform
-from aifgym.spaces import integer_range
+from aifgym.spaces import Observation, integer_range
 from aifgym.task import Task
 
 MAX_CHOICES = 1_000_000
@@ -25,7 +24,7 @@ class RandomAgent(Agent):
         if math.prod(self.choices or ()) > MAX_CHOICES:
             self.refuse_task(f"at most {MAX_CHOICES:,} distinct actions")
 
-    def start(self, p: Values, observation: Any) -> State:
+    def start(self, p: Values, observation: Observation) -> State:
         return {}
 
     def policy(self, p: Values, state: State) -> Distribution:

@@ -1,7 +1,6 @@
 """What every point-mass agent shares: the physics, the observation's parts and motor noise."""
 
 from abc import abstractmethod
-from typing import Any
 
 import gymnasium as gym
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ from aifgym.agents.distributions import Gaussian
 from aifgym.agents.parameter import Parameter
 from aifgym.envs.physics import Physics
 from aifgym.envs.point_mass import point_mass_spaces
+from aifgym.spaces import Observation
 from aifgym.task import Task
 
 
@@ -29,6 +29,7 @@ def sense(observation: Array) -> list[Array]:
 
 
 def squared(x: Array) -> Array:
+    """Return |x|^2."""
     return (x * x).sum()
 
 
@@ -55,6 +56,7 @@ class PointMassAgent(Agent):
         return Gaussian(state["force"] / self.physics.max_force, p.motor_noise)
 
     def limited(self, force: Array) -> Array:
+        """Return the force, clipped to the world's limit."""
         return jnp.clip(force, -self.physics.max_force, self.physics.max_force)
 
     def why_no_likelihood(self, p: Values) -> str | None:
@@ -75,7 +77,7 @@ class ObservingAgent(PointMassAgent):
     @abstractmethod
     def on_observation(self, p: Values, state: State, observation: Array) -> State: ...
 
-    def start(self, p: Values, observation: Any) -> State:
+    def start(self, p: Values, observation: Observation) -> State:
         return self.on_observation(p, self.before_observing(p), observation)
 
     def update(self, p: Values, state: State, step: Step) -> State:

@@ -22,6 +22,7 @@ class DeterministicAgent(ObservingAgent):
     }
 
     def terms(self, p: Values, mean: Array, force: Array, observation: Array) -> State:
+        """Return the free energy F, and its accuracy and complexity terms."""
         position, _, target = sense(observation)
         accuracy = p.sensory_precision * squared(position - mean) / 2
         complexity = p.prior_precision * squared(target - mean) / 2

@@ -32,6 +32,7 @@ class EfeAgent(ObservingAgent):
     }
 
     def F(self, p: Values, mean: Array, velocity: Array, observation: Array) -> Array:
+        """Return the free energy of the beliefs, given an observation."""
         seen_position, seen_velocity, _ = sense(observation)
         return (
             p.position_precision * squared(seen_position - mean)
@@ -39,6 +40,7 @@ class EfeAgent(ObservingAgent):
         ) / 2
 
     def G(self, p: Values, mean: Array, velocity: Array, force: Array, target: Array) -> Array:
+        """Return the expected free energy one step ahead, under a force."""
         mean, velocity = self.physics.move(mean, velocity, force, p.assumed_friction)
         return (
             p.target_precision * squared(mean - target) + p.rest_precision * squared(velocity)
@@ -50,9 +52,9 @@ class EfeAgent(ObservingAgent):
     def on_observation(self, p: Values, state: State, observation: Array) -> State:
         mean, velocity, force = state["mean"], state["velocity"], state["force"]
         target = sense(observation)[2]
-        mean_slope, velocity_slope = jax.grad(self.F, (1, 2))(p, mean, velocity, observation)
-        mean -= p.belief_rate * mean_slope
-        velocity -= p.belief_rate * velocity_slope
+        mean_gradient, velocity_gradient = jax.grad(self.F, (1, 2))(p, mean, velocity, observation)
+        mean -= p.belief_rate * mean_gradient
+        velocity -= p.belief_rate * velocity_gradient
         force -= p.action_rate * jax.grad(self.G, 3)(p, mean, velocity, force, target)
         force = self.limited(force)
         return {

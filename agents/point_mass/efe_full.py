@@ -1,7 +1,5 @@
 """An active-inference agent that learns friction, plans ahead and values information."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,11 +9,12 @@ from aifgym.agents.agent import State, Step, Values
 from aifgym.agents.parameter import Parameter
 from aifgym.agents.point_mass import friction_filter
 from aifgym.agents.point_mass.base import PointMassAgent, held, sense
-from aifgym.agents.point_mass.friction_filter import Accounts, Belief, Noise
+from aifgym.agents.point_mass.friction_filter import Belief, Modes, Noise
 from aifgym.agents.point_mass.planning import Planner
 from aifgym.agents.point_mass.regulator import riccati_sweep, settled_regulator
 from aifgym.envs.physics import Physics
 from aifgym.errors import whole_number
+from aifgym.spaces import Observation
 from aifgym.task import Task
 
 # The policies' probes, as shares of the force limit. No two mirror each other, because at rest
@@ -51,25 +50,26 @@ class FullEfeAgent(PointMassAgent):
         self.horizon = whole_number("horizon", horizon, most=10_000)
         self.observation_sigma = max(task.facts["observation_noise"], MIN_OBSERVATION_SIGMA)
 
-    def start(self, p: Values, observation: Any) -> State:
+    def start(self, p: Values, observation: Observation) -> State:
         position, velocity, target = sense(observation)
         observed = jnp.append(position, velocity)
-        accounts = friction_filter.begin(
+        modes = friction_filter.begin(
             observed, p.friction_prior, p.friction_prior_sigma, self.noise(p)
         )
         cost_to_go, _ = settled_regulator(self.valued_physics(p), p.friction_prior)
-        return self.planned(p, accounts, cost_to_go, target) | {"F": 0.0}
+        return self.planned(p, modes, cost_to_go, target) | {"F": 0.0}
 
     def update(self, p: Values, state: State, step: Step) -> State:
         position, velocity, target = sense(step.observation)
         observed, applied = jnp.append(position, velocity), self.physics.max_force * step.action
-        accounts, F = friction_filter.perceive(
-            self.physics, _accounts(state), applied, observed, self.noise(p)
+        modes, F = friction_filter.perceive(
+            self.physics, _modes(state), applied, observed, self.noise(p)
         )
-        return self.planned(p, accounts, state["_cost_to_go"], target) | {"F": F}
+        return self.planned(p, modes, state["_cost_to_go"], target) | {"F": F}
 
-    def planned(self, p: Values, accounts: Accounts, cost_to_go: Array, target: Array) -> State:
-        belief = friction_filter.merge(*accounts)
+    def planned(self, p: Values, modes: Modes, cost_to_go: Array, target: Array) -> State:
+        """Return the state with these beliefs, and with the force that planning finds."""
+        belief = friction_filter.merge(*modes)
         position, velocity, friction = friction_filter.parts(belief.mean)
         # One sweep a step keeps the regulator up with the changing belief in friction.
         physics = self.valued_physics(p)
@@ -86,31 +86,33 @@ class FullEfeAgent(PointMassAgent):
             "G": (posterior * G).sum(),
             "expected_cost": (posterior * cost).sum(),
             "information_gain": (posterior * gain).sum(),
-            "_means": accounts.beliefs.mean,
-            "_covariances": accounts.beliefs.covariance,
-            "_weights": accounts.weights,
+            "_means": modes.beliefs.mean,
+            "_covariances": modes.beliefs.covariance,
+            "_weights": modes.weights,
             "_cost_to_go": planner.cost_to_go,
         }
 
     def beliefs(self, p: Values, state: State) -> State:
-        belief = friction_filter.merge(*_accounts(state))
+        belief = friction_filter.merge(*_modes(state))
         position, velocity, friction = friction_filter.parts(belief.mean)
         return super().beliefs(p, state) | {
             "mean": position,
             "velocity": velocity,
             "friction": friction,
             "sigma": jnp.sqrt(jnp.diag(belief.covariance)[: self.dimensions]),
-            "friction_sigma": friction_filter.friction_sigma(_accounts(state)),
+            "friction_sigma": friction_filter.friction_sigma(_modes(state)),
             "covariance": belief.covariance,
         }
 
     def noise(self, p: Values) -> Noise:
+        """Return the uncertainties that the filter assumes."""
         observation = p.noise_scale * self.observation_sigma
         return Noise(observation, p.force_sigma, p.friction_drift, p.jump_sigma, p.jump_hazard)
 
     def valued_physics(self, p: Values) -> Physics:
+        """Return the world's physics, with effort costing what it does to this agent."""
         return self.physics._replace(effort_cost=p.effort_scale * self.physics.effort_cost)
 
 
-def _accounts(state: State) -> Accounts:
-    return Accounts(Belief(state["_means"], state["_covariances"]), state["_weights"])
+def _modes(state: State) -> Modes:
+    return Modes(Belief(state["_means"], state["_covariances"]), state["_weights"])

@@ -20,18 +20,22 @@ LATELY = 20  # steps, on average, until a jump is old news
 
 
 class Belief(NamedTuple):
+    """A Gaussian over the positions, the velocities and the friction."""
+
     mean: Array  # (2 n + 1,): positions, velocities, friction
     covariance: Array
 
 
-class Accounts(NamedTuple):
-    """The steady and the jumped account, along the first axis."""
+class Modes(NamedTuple):
+    """The steady and the jumped mode, along the first axis."""
 
     beliefs: Belief
     weights: Array
 
 
 class Noise(NamedTuple):
+    """The uncertainties that the filter assumes."""
+
     observation: Array  # standard deviations, as are the next three
     force: Array
     drift: Array
@@ -39,46 +43,47 @@ class Noise(NamedTuple):
     hazard: Array  # the probability of a jump in one step
 
 
-def begin(observed: Array, friction: Array, sigma: Array, noise: Noise) -> Accounts:
+def begin(observed: Array, friction: Array, sigma: Array, noise: Noise) -> Modes:
+    """Return the modes at the first observation, with all the weight on the steady one."""
     mean = jnp.append(observed, friction)
     variances = jnp.append(jnp.full(len(observed), noise.observation), sigma) ** 2
     both = Belief(jnp.stack([mean] * 2), jnp.stack([jnp.diag(variances)] * 2))
-    return Accounts(both, jnp.array([1.0, 0.0]))
+    return Modes(both, jnp.array([1.0, 0.0]))
 
 
 def perceive(
-    physics: Physics, old: Accounts, force: Array, observed: Array, noise: Noise
-) -> tuple[Accounts, Array]:
-    """Return the accounts after a step, and the free energy F = -ln p(observed)."""
-    # Only a jump that the data bear out joins the steady account; doubtful ones would blur it.
+    physics: Physics, old: Modes, force: Array, observed: Array, noise: Noise
+) -> tuple[Modes, Array]:
+    """Return the modes after a step, and the free energy F = -ln p(observed)."""
+    # Only a jump that the data bear out joins the steady mode; doubtful ones would blur it.
     to_steady = (1 - noise.hazard) * jnp.array([1.0, old.weights[1] ** 2 / LATELY])
     flows = jnp.stack([to_steady, 1 - to_steady]) * old.weights  # to, from
     prior = flows.sum(1)
     mixed = jax.vmap(merge, (None, 0))(old.beliefs, flows / prior[:, None])
     just_jumped = jnp.array([0.0, 1.0]) * noise.hazard / prior
 
-    def one_account(belief: Belief, just_jumped: Array) -> tuple[Belief, Array]:
+    def one_mode(belief: Belief, just_jumped: Array) -> tuple[Belief, Array]:
         belief = with_friction_variance(belief, noise.drift**2 + just_jumped * noise.jump**2)
         return correct(predict(physics, belief, force, noise.force), observed, noise.observation)
 
-    beliefs, surprises = jax.vmap(one_account)(mixed, just_jumped)
+    beliefs, surprises = jax.vmap(one_mode)(mixed, just_jumped)
     log_joint = jnp.log(prior) - surprises
     F = -jax.nn.logsumexp(log_joint)
-    return Accounts(beliefs, jnp.exp(log_joint + F)), F
+    return Modes(beliefs, jnp.exp(log_joint + F)), F
 
 
-def friction_sigma(accounts: Accounts) -> Array:
+def friction_sigma(modes: Modes) -> Array:
     """The sigma for which the mean +- 1.96 sigma holds 95% of the belief in friction.
 
     The mixture's standard deviation would be wider, because of the small chance of a large jump.
     """
-    means, sigmas = accounts.beliefs.mean[:, -1], jnp.sqrt(accounts.beliefs.covariance[:, -1, -1])
-    offsets = (accounts.weights * means).sum() - means
+    means, sigmas = modes.beliefs.mean[:, -1], jnp.sqrt(modes.beliefs.covariance[:, -1, -1])
+    offsets = (modes.weights * means).sum() - means
 
     def halve(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
         reach = (bracket[0] + bracket[1]) / 2
         inside = ndtr((offsets + reach) / sigmas) - ndtr((offsets - reach) / sigmas)
-        enough = (accounts.weights * inside).sum() > 0.95
+        enough = (modes.weights * inside).sum() > 0.95
         return jnp.where(enough, bracket[0], reach), jnp.where(enough, reach, bracket[1])
 
     widest = (jnp.abs(offsets) + 2 * sigmas).max()
@@ -86,11 +91,13 @@ def friction_sigma(accounts: Accounts) -> Array:
 
 
 def parts(vector: Array) -> tuple[Array, Array, Array]:
+    """Return a belief's positions, velocities and friction."""
     n = len(vector) // 2
     return vector[:n], vector[n:-1], vector[-1]
 
 
 def with_friction_variance(belief: Belief, added: Array) -> Belief:
+    """Return the belief, less sure of the friction by this variance."""
     last = jnp.arange(len(belief.mean)) == len(belief.mean) - 1
     return Belief(belief.mean, belief.covariance + added * (last[:, None] & last))
 

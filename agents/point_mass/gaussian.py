@@ -35,6 +35,7 @@ class GaussianAgent(ObservingAgent):
     def terms(
         self, p: Values, mean: Array, log_sigma: Array, force: Array, observation: Array
     ) -> State:
+        """Return F and two of its terms. Both are costs, so "accuracy" is lower when better."""
         position, _, target = sense(observation)
         n, variance = self.dimensions, jnp.exp(2 * log_sigma)
         S = variance + p.sigma_obs**2
@@ -56,9 +57,9 @@ class GaussianAgent(ObservingAgent):
             return self.terms(p, mean, log_sigma, force, observation)["F"]
 
         mean, log_sigma, force = state["mean"], jnp.log(state["sigma"]), state["force"]
-        mean_slope, sigma_slope = jax.grad(F, (0, 1))(mean, log_sigma, force)
-        mean -= p.belief_rate * mean_slope
-        log_sigma = jnp.clip(log_sigma - p.sigma_rate * sigma_slope, -3.0, 3.0)
+        mean_gradient, sigma_gradient = jax.grad(F, (0, 1))(mean, log_sigma, force)
+        mean -= p.belief_rate * mean_gradient
+        log_sigma = jnp.clip(log_sigma - p.sigma_rate * sigma_gradient, -3.0, 3.0)
         force -= p.action_rate * jax.grad(F, 2)(mean, log_sigma, force)
         terms = self.terms(p, mean, log_sigma, force, observation)
         return {"mean": mean, "sigma": jnp.exp(log_sigma), "force": force} | terms

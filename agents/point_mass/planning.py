@@ -22,6 +22,7 @@ class Planner(NamedTuple):
     horizon: int
 
     def force(self, position: Array, velocity: Array, probe: Array) -> Array:
+        """Return the policy's force in this state."""
         force = feedback(self.physics, self.gain, position, velocity, self.target) + probe
         return jnp.clip(force, -self.physics.max_force, self.physics.max_force)
 
@@ -43,15 +44,15 @@ class Planner(NamedTuple):
         """The cost to the horizon and beyond, and the sum of (d observation / d friction)^2."""
 
         def step(_: Array, carried: Any) -> Any:
-            state, slopes, cost, sensitivity = carried
+            state, tangents, cost, sensitivity = carried
             force = self.force(state[0], state[1], probe)
-            state, slopes = jax.jvp(
+            state, tangents = jax.jvp(
                 lambda state, friction: self.physics.move(state[0], state[1], force, friction),
                 (state, friction),
-                (slopes, jnp.ones_like(friction)),
+                (tangents, jnp.ones_like(friction)),
             )
             cost += self.physics.cost(state[0] - self.target, force)
-            return state, slopes, cost, sensitivity + slopes[0] ** 2 + slopes[1] ** 2
+            return state, tangents, cost, sensitivity + tangents[0] ** 2 + tangents[1] ** 2
 
         zeros = jnp.zeros_like(position)
         first = (position, velocity), (zeros, zeros), zeros, zeros

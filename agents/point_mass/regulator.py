@@ -27,6 +27,7 @@ def riccati_sweep(physics: Physics, cost_to_go: Array, friction: Array) -> tuple
 
 
 def settled_regulator(physics: Physics, friction: Array) -> tuple[Array, Array]:
+    """Return the cost-to-go and the feedback gain for an endless horizon."""
     return jax.lax.fori_loop(
         0,
         _SETTLING_SWEEPS,

@@ -5,8 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-Rows = dict[Hashable, np.ndarray]
-Entry = tuple[np.ndarray, Rows]  # with the run of each row
+NamedArrays = dict[Hashable, np.ndarray]
+Entry = tuple[np.ndarray, NamedArrays]  # with the run of each row
 
 _MOST_LOOSE_ENTRIES = 256  # an array of one row takes far more memory than its numbers
 
@@ -21,9 +21,11 @@ class Columns:
 
     @property
     def is_empty(self) -> bool:
+        """Whether no row has been added."""
         return not self._joined and not self._loose
 
-    def add(self, runs: np.ndarray, rows: Rows) -> None:
+    def add(self, runs: np.ndarray, rows: NamedArrays) -> None:
+        """Add a row of each column for each of these runs."""
         self._loose.append((runs, rows))
         if len(self._loose) == _MOST_LOOSE_ENTRIES:
             self._joined.append(self._join(self._loose))

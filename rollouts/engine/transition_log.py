@@ -8,7 +8,7 @@ import numpy as np
 from aifgym.episodes import Episodes, Steps
 from aifgym.errors import AifgymError
 from aifgym.rollouts.engine.columns import Columns
-from aifgym.spaces import assemble, at_path, leaves
+from aifgym.spaces import Numbers, Observation, assemble, at_path, leaves
 from aifgym.task import Task
 
 _NUMBERS = (int, float, np.generic, np.ndarray)
@@ -26,8 +26,14 @@ class TransitionLog:
         self._seen, self._taken = Columns(), Columns()
 
     def add_observations(
-        self, runs: np.ndarray, slots: Any, observations: Any, info: Mapping, first: bool
+        self,
+        runs: np.ndarray,
+        slots: Numbers,
+        observations: Observation,
+        info: Mapping,
+        first: bool,
     ) -> None:
+        """Add observations with their infos. They begin episodes if they are the `first`."""
         rows = _numeric("infos", info, slots)
         rows["first"] = np.array([first]).repeat(len(runs))
         for path, leaf in self._leaves:
@@ -35,7 +41,7 @@ class TransitionLog:
         self._seen.add(runs, rows)
 
     def add_steps(
-        self, runs: np.ndarray, slots: Any, step: tuple, log_prob: Any, beliefs: Mapping
+        self, runs: np.ndarray, slots: Numbers, step: tuple, log_prob: Numbers, beliefs: Mapping
     ) -> None:
         """`step` is the action, the reward and the two end flags."""
         rows = _numeric("beliefs", beliefs, slots)
@@ -47,6 +53,7 @@ class TransitionLog:
         self._taken.add(runs, rows)
 
     def episodes(self, metadata: dict[str, Any]) -> Episodes:
+        """Return all that has been added."""
         if self._taken.is_empty:
             raise AifgymError("Nothing has been recorded. Step the recorder, not the inner env.")
         run_of_row, seen = self._seen.by_run()
@@ -75,13 +82,13 @@ class TransitionLog:
         )
 
 
-def _rows(value: Any, slots: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
+def _rows(value: Any, slots: Numbers, shape: tuple[int, ...] = ()) -> np.ndarray:
     if slots is None:
         return np.array(value).reshape(1, *shape)
     return np.asarray(value).reshape(len(slots), *shape)[slots]
 
 
-def _numeric(group: str, named: Mapping, slots: Any) -> dict[Any, np.ndarray]:
+def _numeric(group: str, named: Mapping, slots: Numbers) -> dict[Any, np.ndarray]:
     """Keep the numbers. A vector info marks with `_name` the slots that have `name`."""
     kept = {}
     for name, value in named.items():

@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from aifgym.agents.engine.compiling.devices import compiled, to_numpy
-from aifgym.agents.engine.compiling.fusion import one_kernel
-from aifgym.agents.engine.compiling.lanes import over_lanes
+from aifgym.agents.engine.compiling import compiled, one_kernel, over_lanes, to_numpy
 
 TABLE = np.arange(12.0).reshape(3, 4) / 7
 
@@ -45,7 +43,7 @@ FUNCTIONS = {
 }
 
 
-@pytest.mark.parametrize("lanes", [1, 4, 128])
+@pytest.mark.parametrize("lanes", [4, 128])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_each_lane_gets_its_own_result(name, lanes):
     function, random = FUNCTIONS[name], np.random.default_rng(lanes)

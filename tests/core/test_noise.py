@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 from scipy import stats
 
+import aifgym
 from aifgym.noise import SlotNoise, Stream, make_normal, uniform_block
 
 
@@ -35,3 +37,33 @@ def test_slots_advance_at_their_own_pace():
         taken += [noise.take(due)[1, 0]] * int(due[1])
     alone = np.concatenate([uniform_block(Stream.AGENT, [1], block, 1).ravel() for block in (0, 1)])
     np.testing.assert_array_equal(taken, alone[:100])
+
+
+def test_the_stream_is_the_released_one():
+    """Users publish seeds, so these values may never change."""
+    assert uniform_block(Stream.WORLD, [0], 0, 2)[0, 0].tolist() == [
+        0.6806793808937073,
+        0.8815491199493408,
+    ]
+    assert uniform_block(Stream.AGENT, [7], 1, 1)[0, :2, 0].tolist() == [
+        0.46679067611694336,
+        0.4772936701774597,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("world", "agent", "settings", "returns"),
+    [
+        ("CounterfactualBandit-v0", "m4", {}, [151, 145, 156, 154]),
+        (
+            "Waypoints2D-v0",
+            "pd",
+            {"motor_noise": 0.1},
+            [-313.8227, -852.6599, -759.4406, -327.6231],
+        ),
+        ("TMaze-v0", "random", {}, [0, -1, -2, -1]),
+    ],
+)
+def test_a_seed_gives_the_released_episodes(world, agent, settings, returns):
+    played = aifgym.rollout(world, agent, runs=2, episodes=2, seed=5, **settings)
+    assert played.returns == pytest.approx(returns, abs=1e-3)

@@ -2,6 +2,7 @@ import html.parser
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from PIL import Image
 
 import aifgym
@@ -75,3 +76,27 @@ def test_the_report_is_self_contained_and_ids_stay_text(subjects, tmp_path):
     assert name in texts and "script" not in dict(tags) and aifgym.__version__ in texts
     links = [value for _, attributes in tags for key, value in attributes if key in ("src", "href")]
     assert len(links) == 2 and all(link.startswith("data:image/png") for link in links)
+
+
+def test_one_axis_and_any_world_that_renders_can_be_animated(tmp_path):
+    mass = gym.make("aifgym/PointMass1D-v0", max_episode_steps=20)
+    plots.animate(aifgym.rollout(mass, "gaussian"), tmp_path / "mass.gif")
+    maze = gym.make("aifgym/TMaze-v0", moves=9, render_mode="rgb_array")
+    played = aifgym.rollout(maze, "random", runs=2, episodes=2, seed=3)
+    plots.animate(played, tmp_path / "maze.gif", episode=3, world=maze)
+    for name in ("mass.gif", "maze.gif"):
+        with Image.open(tmp_path / name) as image:
+            assert image.n_frames > 4
+    other = gym.make("aifgym/TMaze-v0", moves=9, reward_probability=0.2, render_mode="rgb_array")
+    with pytest.raises(aifgym.AifgymError, match="does not repeat the recording"):
+        plots.animate(played, tmp_path / "maze.gif", episode=3, world=other)
+
+
+def test_friction_is_never_drawn_below_zero_and_no_legend_covers_data():
+    env = gym.make("aifgym/Waypoints1D-v0", max_episode_steps=40)
+    figure = plots.plot_episodes(aifgym.rollout(env, "efe-full"))
+    figure.draw_without_rendering()
+    (shaded,) = figure.axes[-1].collections
+    assert shaded.get_paths()[0].vertices[:, 1].min() == 0
+    for axes in filter(lambda axes: axes.get_legend(), figure.axes):
+        assert not any(axes.get_legend().get_window_extent().overlaps(x.bbox) for x in figure.axes)

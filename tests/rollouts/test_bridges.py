@@ -71,5 +71,5 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, subjects):
         "bayes": lambda: aifgym.fit("m1", subjects, "mcmc"),
     }
     for extra, attempt in attempts.items():
-        with pytest.raises(ImportError, match=rf'pip install "\.\[{extra}\]"'):
+        with pytest.raises(ImportError, match=rf'pip install "aif-gym\[{extra}\]"'):
             attempt()

@@ -91,6 +91,6 @@ def test_a_recordings_settings_replay_it_exactly():
     episodes = recorder.episodes()
     replayed = aifgym.replay("novelty", episodes, **episodes.settings)
     np.testing.assert_allclose(replayed.log_probs, episodes.steps.log_probs, atol=1e-10)
-    assert aifgym.rollout(env, agents[1]).settings == episodes.select([1]).settings | {
-        "forgetting": 0.6
-    }
+    second = episodes.select([1]).settings
+    assert (second["forgetting"], second["novelty"]) == (0.6, "tutorial")
+    assert aifgym.rollout(env, agents[1]).settings == second

@@ -102,7 +102,7 @@ def test_list():
         ("fit trials.csv --out trials.csv/out", "not a writable folder"),
         ("fit absent.csv --out out", "Cannot read absent.csv"),
         ("run PointMas1D-v0 efe", "Cannot make"),
-        ("run PointMass1D-v0 efe --animate a.gif --out r.npz", "Only a 2D"),
+        ("run PointMass1D-v0 efe --animate a.mp4 --out r.npz", "is a GIF"),
         ("run PointMass1D-v0 efe --runs 0", "runs must be"),
         ("simulate trials.csv --data trials.csv --out s.csv", "no column model"),
     ],
@@ -140,9 +140,9 @@ def test_files_from_an_earlier_fit_are_named_and_kept():
 def test_a_world_can_come_from_a_file():
     Path("mine.py").write_text(
         "import gymnasium as gym\n"
-        "def lake(size): return gym.make('FrozenLake-v1', map_name=size, max_episode_steps=2)\n"
+        "def pole(steps): return gym.make('CartPole-v1', max_episode_steps=steps)\n"
     )
-    assert "Mean return 0.0000 over 3" in run(
-        "run mine.py:lake random --runs 3 --world-set size=8x8"
+    assert "Mean return 4.0000 over 3" in run(
+        "run mine.py:pole random --runs 3 --world-set steps=4"
     )
-    assert "Cannot make mine.py:lake" in run("run mine.py:lake random", status=1)
+    assert "Cannot make mine.py:pole" in run("run mine.py:pole random", status=1)
