@@ -4,6 +4,7 @@ from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.bandit.base import BanditAgent, Trial
 from aifgym.agents.bandit.counterfactual import CounterfactualLearner
 from aifgym.agents.bandit.delta_rule import DeltaRule, OneRateLearner
+from aifgym.agents.bandit.hybrid import HybridLearner
 from aifgym.agents.bandit.kalman import KalmanLearner
 from aifgym.agents.bandit.variants import ConfirmationLearner, Decay, Lapse, Perseveration
 from aifgym.agents.catalogue import MODELS, make_agent, model
@@ -29,6 +30,7 @@ __all__ = [
     "DeltaRule",
     "Gaussian",
     "GenerativeModel",
+    "HybridLearner",
     "KalmanLearner",
     "Lapse",
     "Model",

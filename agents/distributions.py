@@ -13,6 +13,9 @@ from jax.scipy.special import log_ndtr
 
 from aifgym.spaces import Numbers
 
+LARGEST_LOGIT = 1e15
+"""Past this, rounding alone changes the probabilities, so the agent counts as diverged."""
+
 
 class Distribution(ABC):
     """A distribution over the next action."""
@@ -65,7 +68,8 @@ class Softmax(Distribution):
         return ~jnp.isnan(self.log_probs).any() & (lapse >= 0) & (lapse <= 1)
 
     def _normalisation(self) -> tuple[Array, Array]:
-        shifted = self.logits - jax.lax.stop_gradient(self.logits).max()
+        largest = jax.lax.stop_gradient(self.logits).max()
+        shifted = self.logits - jnp.where(jnp.abs(largest) < LARGEST_LOGIT, largest, jnp.nan)
         return shifted, jnp.log(jnp.exp(shifted).sum())
 
     def _with_lapse(self, log_prob: Array) -> Array:

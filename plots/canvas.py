@@ -19,7 +19,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 BLUE, RED, GREEN, *_, BLACK, GREY = COLOURS
 MAX_LEGEND_ENTRIES = 12
 DOTS_AN_INCH = 200
-_LEGEND_CHARACTERS = 56  # in a row under one panel
+_LEGEND_CHARACTERS = 64  # in a row under one panel
 
 
 def panels(

@@ -1,22 +1,31 @@
 """Every built-in agent acts, is recorded, is replayed, and runs compiled, with one result."""
 
+from contextlib import suppress
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import aifgym
-from aifgym.agents import MODELS, BanditAgent, PointMassAgent
+from aifgym.agents import MODELS
 from aifgym.rollouts.loop import play_episode
+
+WORLDS = [
+    ("aifgym/TMaze-v0", {"moves": 45}),
+    ("aifgym/CounterfactualBandit-v0", {"blocks": [20, 25]}),
+    ("aifgym/TwoStep-v0", {"trials": 22}),
+    ("aifgym/Waypoints2D-v0", {"max_episode_steps": 45, "waypoint_steps": 20}),
+    ("aifgym/HintTask-v0", {}),
+]
 
 
 def world_for(name):
-    if issubclass(MODELS[name].agent, BanditAgent):
-        return gym.make("aifgym/CounterfactualBandit-v0", blocks=[20, 25]), {}
-    if issubclass(MODELS[name].agent, PointMassAgent):
-        return gym.make("aifgym/Waypoints2D-v0", max_episode_steps=45, waypoint_steps=20), {
-            "motor_noise": 0.3
-        }
-    return gym.make("aifgym/TMaze-v0", moves=45), {}
+    """The first of these that the agent accepts, so that a new agent needs no line here."""
+    for world, options in WORLDS:
+        with suppress(aifgym.AifgymError):
+            agent = aifgym.make_agent(name, env := gym.make(world, **options))
+            return env, {"motor_noise": 0.3} if "motor_noise" in agent.parameters else {}
+    raise AssertionError(f"{name} accepts none of the worlds. Add one that suits it.")
 
 
 @pytest.mark.parametrize("name", MODELS)

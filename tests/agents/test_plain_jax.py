@@ -32,7 +32,7 @@ found = {
     "replay": aifgym.replay("m2a", played, fits=fit).log_likelihood,
 }
 found = {name: list(map(float, values)) for name, values in found.items()}
-insides = [name for name in sys.modules if name.endswith(("fusion", "lanes", "jaxprs")) and "aifgym" in name]
+insides = [name for name in sys.modules if name.endswith(("ing.fusion", "ing.lanes", "ing.jaxprs"))]
 print(json.dumps([found, insides]))
 """
 
