@@ -51,10 +51,21 @@ def trial_starts(data: Episodes) -> np.ndarray:
     columns = data.steps.columns
     if "step" not in columns or "trial" not in columns:
         return data.step_in_episode % data.task.facts.get("decisions_per_trial", 1) == 0
-    starts = data.step_in_episode == 0
-    for key in {"block", "trial"} & columns.keys():
-        starts[1:] |= np.diff(pd.factorize(cells.each(cells.code, columns[key]))[0]) != 0
+    in_time = np.lexsort((data.step_in_run, data.run_of_step))
+    keys = [columns[key] for key in ("session", "block", "trial") if key in columns]
+    codes = [data.run_of_step, *(pd.factorize(cells.each(cells.code, key))[0] for key in keys)]
+    changes = np.diff(np.stack(codes)[:, in_time], prepend=-1).any(axis=0)
+    # Where each context counts its own trials, two of one number may follow each other.
+    step = pd.factorize(cells.each(cells.code, columns["step"])[in_time])[0]
+    first_step = step[changes][np.cumsum(changes) - 1]
+    starts = np.empty_like(changes)
+    starts[in_time] = step == first_step
     return starts
+
+
+def count_trials(starts: np.ndarray, marked: np.ndarray) -> int:
+    """Return how many trials have a `marked` step, given the `trial_starts`."""
+    return int(np.count_nonzero(np.bincount(np.cumsum(starts)[marked])))
 
 
 class _Need(NamedTuple):

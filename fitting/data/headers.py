@@ -1,63 +1,106 @@
 """Finding a sheet's header, and the role of each column."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 
 import numpy as np
 
-from aifgym.errors import AifgymError, listing, refuse_unknown, unknown_name
+from aifgym.errors import AifgymError, listing, option, unknown_name
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.sheets import Sheet
+from aifgym.fitting.data.sheets import MAX_TITLE_ROWS, NotATableError, Sheet
 
-MAX_TITLE_ROWS = 50
-AXIS = r"(\d+|[xyz])"
 ALIASES = {"subjid": "subject", "outcome": "reward"}  # hBayesDM's names
-_ROLES = ("subject", "choice", "reward", "forgone", "trial", "block", "context", "forced")
-_NUMBERED_ROLES = ("outcome", "available", "position", "velocity", "target", "force")
+
+_ROLES = ("subject", "session", "block", "context", "trial", "step")
+_ROLES += ("choice", "reward", "forgone", "forced")
+_NUMBERED = "choice|outcome|available|option|position|velocity|target|force"
+# These only fill in the advice of an error. No column gets a role by its likeness.
+_LIKELY_HEADERS = {
+    "choice": r"(\w+_)?(choice|chosen|resp|response|keys?|key_press(ed)?|deck|pick|action)",
+    "subject": r"(participant|subject|subj|sub|worker|prolific|person|pp?|s)_?"
+    r"(p?id|nr|num|number|no|code)?|id",
+    "session": r"(visit|day|ses|sess|session|wave)(_\w+)?",
+    "block": r"(block|run|game|round)(_\w+)?",
+    "step": r"(stage|level|decision)(_\w+)?",
+    "reward": r"(\w+_)?(points?|pay(off|out)?|feedback|rew|reward(ed)?|outcome|wins?|won|gains?)",
+}
 
 
 def column_key(header: str) -> str:
-    """ "Outcome 1", "outcome1" and "OUTCOME_1" are one name."""
+    """Return a header's plain form, in which "Outcome 1" and "outcome1" are both outcome_1."""
     spaced = re.sub(r"(?<=[a-z])(?=\d)", "_", header.casefold())
     return re.sub(r"[\W_]+", "_", spaced).strip("_") or header
 
 
 def is_role(key: str) -> bool:
-    return key in _ROLES or bool(re.fullmatch(rf"({'|'.join(_NUMBERED_ROLES)})(_{AXIS})?", key))
+    """Return whether the reader gives a meaning to the column with this key."""
+    return key in _ROLES or bool(re.fullmatch(rf"({_NUMBERED})(_(\d+|[xyz]))?", key))
 
 
-def checked_renames(mapping: Mapping[str, str]) -> dict[str, str]:
-    if not isinstance(mapping, Mapping):
-        raise AifgymError(f"columns must be a dict, as in {{'choice': 'key'}}, not {mapping!r}.")
-    renames: dict[str, str] = {}
-    for role, header in mapping.items():
-        key = ALIASES.get(column_key(role), column_key(role))
-        if not is_role(key) and key.partition("_")[0] not in _NUMBERED_ROLES:
-            raise unknown_name("column role", role, [*_ROLES, *(f"{r}_1" for r in _NUMBERED_ROLES)])
-        if renames.setdefault(column_key(str(header)), key) != key:
-            raise AifgymError(f"The column {header} is given two roles. Give it one.")
-    return renames
+def role_key(name: str) -> str:
+    """Return the key of a name in `columns`, which is a role or a name that an agent uses."""
+    key = ALIASES.get(column_key(name), column_key(name))
+    near = get_close_matches(key, _ROLES, cutoff=0.82)
+    if not key or (near and not is_role(key) and not key.startswith(f"{near[0]}_")):
+        raise unknown_name("column role", name, _ROLES)
+    return key
 
 
-class Part(NamedTuple):
-    """One sheet's share of a table."""
-
-    body: Sheet
-    columns: dict[str, np.ndarray]  # text cells by key
-    headers: dict[str, str]  # how the user spells each key
-    is_short: np.ndarray  # the rows that end before the header does
+def likely_header(role: str, headers: Iterable[str]) -> str | None:
+    """Return the first header that is a common name for the role, if any is."""
+    pattern = _LIKELY_HEADERS.get(role, "(?!)")
+    return next((text for text in headers if re.fullmatch(pattern, column_key(text))), None)
 
 
-def split_header(sheet: Sheet, markers: Sequence[str], renames: dict[str, str]) -> Part:
-    index = _header_row(sheet, markers, renames)
+def no_such_column(
+    name: str,
+    role: str,
+    headers: Sequence[str],
+    columns: Mapping[str, str],
+    guess: str | None = None,
+) -> str:
+    """Return the message for a table that lacks a role, with a mapping to paste."""
+    guess = guess or likely_header(role, headers)
+    remedy = f"If it is {guess}, pass" if guess else "Say which it is with"
+    advice = option("columns", {**columns, role: guess or "NAME"})
+    return f"{name} has no column {role}, only {listing(headers, 20)}. {remedy} {advice}."
+
+
+def sum_terms(text: str, headers: Collection[str]) -> list[tuple[int, str]] | None:
+    """Return the sign and header of each term of "gain+loss", or None if it is no such sum."""
+    keys = set(map(column_key, headers))
+    if text.casefold() in map(str.casefold, headers):
+        return None
+    # A hyphen may be part of a header, so it is tried as a minus last.
+    for operator in (r"(\+|(?<=\s)-(?=\s))", r"([+-])"):
+        first, *rest = (part.strip() for part in re.split(operator, text))
+        parts = ["+", first, *rest] if first else rest
+        if rest and all(column_key(term) in keys for term in parts[1::2]):
+            signs = [1 if sign == "+" else -1 for sign in parts[::2]]
+            return list(zip(signs, parts[1::2], strict=True))
+    return None
+
+
+def split_header(
+    sheet: Sheet, markers: Sequence[str], columns: Mapping[str, str]
+) -> tuple[np.ndarray, Sheet]:
+    """Return the header's cells, and the rows below it.
+
+    The header is the first row with a key that one of the patterns in `markers` matches, or with
+    the header that `columns` gives for such a key.
+    """
+    index = _header_row(sheet, markers, columns)
     header, body = sheet.cells[index], sheet.rows(np.s_[index + 1 :])
-    body = body.rows((body.cells != header).any(axis=1))  # files joined end to end repeat it
+    width = np.flatnonzero(header != "")[-1] + 1
+    # Files that were joined end to end repeat their header.
+    again = body.cells[:, width - 1] == header[width - 1]
+    again[again] = (body.cells[again] == header).all(axis=1)
+    body = body.rows(~again) if again.any() else body
     if not len(body.cells):
         raise AifgymError(f"{sheet.name} has a header but no rows.")
-    width = np.flatnonzero(header != "")[-1] + 1
     if _has_row_names(body, width):
-        header, width = np.append("", header[:-1]), width + 1
+        header, width = np.append("", header[:-1]).astype(object), width + 1
     if len(beyond := np.argwhere(body.cells[:, width:] != "")):
         raise body.error(
             beyond[0, 0],
@@ -65,16 +108,26 @@ def split_header(sheet: Sheet, markers: Sequence[str], renames: dict[str, str]) 
             "the row has more cells than the header. Put text or numbers that hold the separator "
             "in quotation marks.",
         )
-    part = Part(body, {}, {}, body.widths < width)
-    keys = _keys(header, renames, sheet.name)
-    for position, (key, text) in enumerate(zip(keys, header, strict=True)):
-        if key in part.columns and is_role(key):
-            raise sheet.error(index, position + 1, f"a second column is named {text}. Rename one.")
-        if key in part.columns:
-            key = text = f"{text}_{position + 1}"
-        if key:
-            part.columns[key], part.headers[key] = body.cells[:, position], text
-    return part
+    return header[:width], body
+
+
+def header_keys(name: str, header: Sequence[str], columns: Mapping[str, str]) -> list[str]:
+    """Return each column's key. One that has lost its role to `columns` becomes other_<role>."""
+    keys, roles = [column_key(text) for text in header], set(map(role_key, columns))
+    changes = {alias: role for alias, role in ALIASES.items() if role not in {*keys, *roles}}
+    for role, text in columns.items():
+        # With no header, as in {"option": ""}, the numbered columns lose their role too.
+        pattern = re.escape(role_key(role)) + ("" if text else r"(_\w+)?")
+        changes |= {key: f"other_{key}" for key in keys if re.fullmatch(pattern, key)}
+    renamed: dict[str, str] = {}
+    for role, text in columns.items():
+        if not text or sum_terms(text, header):
+            continue
+        if column_key(text) not in keys:
+            raise unknown_name(f"column of {name}", text, filter(None, header))
+        if renamed.setdefault(column_key(text), role_key(role)) != role_key(role):
+            raise AifgymError(f"The column {text} is given two roles. Give it one.")
+    return [(changes | renamed).get(key, key) for key in keys]
 
 
 def _has_row_names(body: Sheet, width: int) -> bool:
@@ -84,32 +137,24 @@ def _has_row_names(body: Sheet, width: int) -> bool:
     names = body.cells[:, 0]
     numbered = all(map(str.isdecimal, names)) and len(set(names)) == len(names)
     # Between commas, the extra cell could as well come from a decimal comma.
-    return numbered and bool((body.widths > width).all()) and body.decimal is None
+    return numbered and bool((body.widths > width).all()) and body.decimal != "."
 
 
-def _keys(header: np.ndarray, renames: dict[str, str], sheet_name: str) -> list[str]:
-    keys = [column_key(text) for text in header]
-    refuse_unknown(f"column of {sheet_name}", renames, list(filter(None, keys)))
-    taken = {*keys, *renames.values()}
-    aliases = {alias: role for alias, role in ALIASES.items() if role not in taken}
-    displaced = {role: f"other_{role}" for role in renames.values()}
-    changes = aliases | displaced | renames
-    return [changes.get(key, key) for key in keys]
-
-
-def _header_row(sheet: Sheet, markers: Sequence[str], renames: dict[str, str]) -> int:
-    top = sheet.cells[:MAX_TITLE_ROWS]
+def _header_row(sheet: Sheet, markers: Sequence[str], columns: Mapping[str, str]) -> int:
+    pattern, top = re.compile("|".join(markers)), sheet.cells[:MAX_TITLE_ROWS]
+    mapped = {
+        column_key(text) for role, text in columns.items() if pattern.fullmatch(role_key(role))
+    }
     for index, row in enumerate(top):
-        keys = {renames.get(key, key) for key in map(column_key, row)} - {""}
-        if len(keys) > 1 and keys & set(markers):
+        keys = set(map(column_key, row)) - {""}
+        if len(keys) > 1 and (keys & mapped or any(map(pattern.fullmatch, keys))):
             return index
-    widest = top[(top != "").sum(axis=1).argmax()]
-    if all(cells.is_number(text) for text in widest if text):
-        raise AifgymError(
-            f"{sheet.name} has no header. If it holds one-hot choices, give its outcomes file "
-            "with --outcomes; otherwise add a row that names the columns."
+    widest = list(filter(None, top[(top != "").sum(axis=1).argmax()]))
+    if all(map(cells.is_number, widest)):
+        raise NotATableError(
+            f"{sheet.name} has no header. Add a row that names the columns, or if it holds one-hot "
+            f"choices, give their outcomes with {option('outcomes', 'FILE')}."
         )
-    raise AifgymError(
-        f"{sheet.name} has no column {markers[0]}, only {listing(filter(None, widest), 20)}. "
-        f"Rename one, or map it with --column {markers[0]}=NAME."
-    )
+    if columns.get(markers[0]):
+        raise NotATableError(unknown_name(f"column of {sheet.name}", columns[markers[0]], widest))
+    raise NotATableError(no_such_column(sheet.name, markers[0], widest, columns))

@@ -1,43 +1,82 @@
 """Putting a table's rows into runs and episodes."""
 
 import unicodedata
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from aifgym.episodes import STRUCTURE, index_within
-from aifgym.fitting.data.cells import code, each, is_number
+from aifgym.episodes import Episodes, Steps, index_within
+from aifgym.errors import option
+from aifgym.fitting.data import cells
+from aifgym.fitting.data.columns import STRUCTURE
+from aifgym.fitting.data.headers import is_role, likely_header
 from aifgym.fitting.data.table import Table
+from aifgym.task import Task
 
 
-class Layout(NamedTuple):
+class Arrangement(NamedTuple):
+    """Where a table's rows go. Steps run episode after episode, and those run after run."""
+
     rows: np.ndarray  # the table's row for each step
-    lengths: np.ndarray
-    runs: np.ndarray
+    order: np.ndarray  # each step's place in the time of its subject
+    trials: np.ndarray  # for each of the table's rows, a number that only its trial has
+    lengths: np.ndarray  # of the episodes
+    runs: np.ndarray  # the subject of each episode
     subjects: np.ndarray
-    order: np.ndarray
-    columns: dict[str, np.ndarray]  # the structural columns, in the order of the steps
+    restarts: bool  # whether each episode starts from nothing, whatever the agent
+
+    def episodes(self, task: Task, steps: Steps, **metadata: object) -> Episodes:
+        """Return the Episodes that have these steps."""
+        about = {"restarts": self.restarts, "metadata": metadata}
+        return Episodes.from_steps(task, steps, self.lengths, self.runs, self.subjects, **about)
+
+    def carried(self, table: Table, used: Collection[str]) -> dict[str, np.ndarray]:
+        """Return the text of the columns that a layout has not `used`, a value a step."""
+        names = {key: key for key in STRUCTURE if key in table}
+        others = (key for key in table.columns if key not in {"subject", "resumes", *used, *names})
+        names |= {key: table.carried_name(key) for key in others}
+        return {name: table.text(key)[self.rows] for key, name in names.items()}
 
 
-def lay_out(table: Table, carry_over: bool) -> Layout:
-    """Each block of each context is an episode, since contexts share no values."""
+def with_trials_counted(table: Table) -> Table:
+    """Return the table with a `trial` column if it has only `step`, whose order then counts."""
+    if "step" not in table or "trial" in table:
+        return table
+    run = pd.factorize(table.text("subject"))[0]
+    steps = pd.Series(_ranks(table, "step", run)).groupby(run)
+    trials = (~(steps.diff() > 0)).groupby(run).cumsum()
+    return table.with_column("trial", cells.each(str, trials.to_numpy()))
+
+
+def arrange(table: Table) -> Arrangement:
+    """Order the rows. Each block of each context of each session is an episode."""
     run, subjects = pd.factorize(table.names("subject"))
     _check_subjects(table, run, subjects)
-    block, context = _ranks(table, "block", run), _ranks(table, "context", run)
-    in_time = _time_order(table, run, block, context)
+    session, block, context, step = (
+        _ranks(table, key, run) for key in ("session", "block", "context", "step")
+    )
+    visit = np.unique(run * (session.max() + 1) + session, return_inverse=True)[1]
+    trial = _trial_numbers(table)
+    in_time = _time_order(table, visit, block, context, trial, step)
     if "block" in table:
-        _check_blocks(table, in_time, run, block, carry_over)
-    run, block, context = run[in_time], block[in_time], context[in_time]
-    order = index_within(np.bincount(run))
-    stretch = np.zeros_like(block) if carry_over else block
-    by_episode = np.lexsort((context, stretch, run))
-    keys = np.stack([run, stretch, context])[:, by_episode]
-    starts = np.flatnonzero(np.diff(keys, prepend=-1).any(axis=0))
-    rows = in_time[by_episode]
-    columns = {key: table.text(key)[rows] for key in STRUCTURE if key in table}
-    lengths = np.diff(starts, append=len(rows))
-    return Layout(rows, lengths, keys[0, starts], subjects, order[by_episode], columns)
+        _check_blocks(table, in_time, visit, block)
+    trials = np.empty(len(table), int)
+    same_trial = ~_changes([visit, block, trial], in_time) & (np.diff(step[in_time], prepend=0) > 0)
+    trials[in_time] = np.cumsum(~same_trial)
+
+    stretch = np.zeros_like(block) if table.reading.carry_over else block
+    by_episode = np.lexsort((context[in_time], stretch[in_time], visit[in_time]))
+    rows, order = in_time[by_episode], index_within(np.bincount(run))[by_episode]
+    starts = np.flatnonzero(_changes([visit, stretch, context], rows))
+    lengths, restarts = np.diff(starts, append=len(rows)), not table.flags("resumes", False).all()
+    return Arrangement(rows, order, trials, lengths, run[rows[starts]], subjects, restarts)
+
+
+def _changes(keys: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """For each of `rows`, whether it is the first, or any key differs from the row before."""
+    return np.append(True, np.any([key[rows[1:]] != key[rows[:-1]] for key in keys], axis=0))
 
 
 def _check_subjects(table: Table, run: np.ndarray, subjects: np.ndarray) -> None:
@@ -50,22 +89,21 @@ def _check_subjects(table: Table, run: np.ndarray, subjects: np.ndarray) -> None
             table.refuse("subject", run == index, problem)
 
 
-def _check_blocks(
-    table: Table, in_time: np.ndarray, run: np.ndarray, block: np.ndarray, carry_over: bool
-) -> None:
-    """Refuse the two layouts in which the order of learning could be read in two ways."""
-    begins = in_time[np.diff([run[in_time], block[in_time]], prepend=-1).any(axis=0)]
-    if not carry_over:
-        again = begins[pd.DataFrame({"run": run, "block": block}).iloc[begins].duplicated()]
+def _check_blocks(table: Table, in_time: np.ndarray, visit: np.ndarray, block: np.ndarray) -> None:
+    """Refuse the two forms in which the order of learning could be read in two ways."""
+    is_first = _changes([visit, block], in_time)
+    begins = in_time[is_first]
+    if not table.reading.carry_over:
+        again = begins[pd.DataFrame({"visit": visit, "block": block}).iloc[begins].duplicated()]
         if len(again):
             raise table.error(
                 "block",
                 again[0],
                 "this block comes back after another. Give each block its own number, or if "
-                "learning goes on, map the column with --column context=NAME.",
+                f"learning goes on in it, pass {_as_role(table, 'block', 'context')}.",
             )
-    elif (np.diff(in_time)[~np.isin(in_time[1:], begins)] == 1).all():
-        early = begins[1:][(np.diff(begins) < 0) & (np.diff(run[begins]) == 0)]
+    elif (np.diff(in_time)[~is_first[1:]] == 1).all():
+        early = begins[1:][(np.diff(begins) < 0) & (np.diff(visit[begins]) == 0)]
         if len(early):
             raise table.error(
                 "block",
@@ -75,41 +113,69 @@ def _check_blocks(
             )
 
 
+def _as_role(table: Table, key: str, role: str) -> str:
+    others = {name: text for name, text in table.reading.columns.items() if name != key}
+    return option("columns", others | {role: table.headers[key]})
+
+
 def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:
     """Numbers rank by value, and labels by their first appearance in each subject's rows."""
     if key not in table:
         return np.zeros(len(table), int)
-    labels, distinct = pd.factorize(each(code, table.names(key)))
-    if all(map(is_number, distinct)):
-        return np.unique(table.numbers([key]), return_inverse=True)[1].ravel()
+    labels, distinct = pd.factorize(cells.each(cells.code, table.names(key)))
+    if all(map(cells.is_number, distinct)):
+        return np.unique(table.numbers([key])[:, 0], return_inverse=True)[1]
     return pd.factorize(run * len(distinct) + labels)[0]
 
 
-def _time_order(
-    table: Table, run: np.ndarray, block: np.ndarray, context: np.ndarray
-) -> np.ndarray:
-    """`trial` may count through a subject's session, or within each block, or each context."""
+def _trial_numbers(table: Table) -> np.ndarray:
     if "trial" not in table:
-        return np.argsort(run, kind="stable")
+        return np.arange(len(table))
     trial = table.numbers(["trial"])[:, 0]
     table.refuse("trial", np.isnan(trial), "it is blank. Number the trial, or delete the row.")
-    for keys in ((trial, run), (trial, block, run), (context, trial, block, run)):
-        order = np.lexsort(keys)
-        repeats = ~np.diff(np.stack(keys)[:, order]).any(axis=0)
-        if not repeats.any() and (len(keys) < 4 or _counts_by_context(trial, run, block, context)):
+    return trial
+
+
+def _time_order(
+    table: Table,
+    visit: np.ndarray,
+    block: np.ndarray,
+    context: np.ndarray,
+    trial: np.ndarray,
+    step: np.ndarray,
+) -> np.ndarray:
+    """`trial` may count through a session, or within each block, or within each context."""
+    for within in ([visit], [visit, block], [visit, block, context]):
+        keys = [*within, trial, step]
+        order = np.lexsort(keys[::-1])
+        is_new = _changes(keys, order)
+        if is_new.all() and len(within) < 3:
             return order
-    order = np.lexsort((trial, block, run))
-    repeats = ~np.diff(np.stack((trial, block, run))[:, order]).any(axis=0)
-    first, second = order[repeats.argmax() :][:2]
+    if is_new.all():
+        # Only the order of the rows says how the contexts interleave.
+        place = np.empty_like(order)
+        place[order] = np.lexsort((context, block, visit))
+        return np.lexsort((place, block, visit))
+    first, second = order[is_new.argmin() - 1 :][:2]
+    role = "session" if "block" in table else "block"
     raise table.error(
         "trial",
         second,
         f"trial {table.text('trial')[second]} of subject {table.text('subject')[second]} is a "
-        f"duplicate of {table.place(first)}. Delete one, or if the numbering restarts, say where "
-        "with --column block=NAME.",
+        f"duplicate of {table.place(first)}. {_remedy_for_repeats(table, first, second, role)}",
     )
 
 
-def _counts_by_context(trial: np.ndarray, *groups: np.ndarray) -> bool:
-    """Whether every context starts from the same trial number, so that repeats are no slip."""
-    return pd.Series(trial).groupby(list(groups)).min().nunique() == 1
+def _remedy_for_repeats(table: Table, first: int, second: int, role: str) -> str:
+    """Name the column that tells two rows of one number apart, if a likely one does."""
+    differing = [
+        table.headers[key]
+        for key, column in table.columns.items()
+        if column[first] != column[second] and not is_role(key)
+    ]
+    for likely in ("subject", "session", "block", "step"):
+        if likely not in table.reading.columns and (header := likely_header(likely, differing)):
+            advice = table.reading.advise("columns", {likely: header})
+            return f"If {header} is the {likely}, pass {advice}."
+    advice = table.reading.advise("columns", {role: "NAME"})
+    return f"Delete one, or if the numbering restarts, say where with {advice}."

@@ -1,159 +1,293 @@
-"""A text file, a workbook or a DataFrame as a grid of text cells."""
+"""A file or a DataFrame as grids of text cells."""
 
 import csv
 import io
+import json
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import clevercsv
 import numpy as np
 import pandas as pd
 from bs4 import UnicodeDammit
 
-from aifgym.errors import AifgymError, listing, unknown_name
+from aifgym.errors import AifgymError, listing, option
+from aifgym.files import PathLike
+from aifgym.fitting.data import cells, workbooks
+from aifgym.fitting.data.reading import Reading
+
+TableSource = PathLike | pd.DataFrame
+"""A file's path, or a DataFrame."""
 
 MAX_FILE_BYTES = 2**28
 MAX_CELLS = 50_000_000
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 20_000
+MAX_TITLE_ROWS = 50
+FRAME_NAME = "The DataFrame"
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", *workbooks.SUFFIXES)
+
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 40_000
+_OTHER_FORMATS = {
+    ".mat": "a MATLAB file. Save its table there with writetable(T, 'trials.csv')",
+    ".rds .rdata .rda": "an R file. Save its table there with write.csv(x, 'trials.csv')",
+    ".sav": "an SPSS file. Export it there as CSV",
+    ".dta": "a Stata file. Save it there with: export delimited trials.csv",
+    ".sas7bdat": "a SAS file. Export it there as CSV",
+    ".pkl .pickle": "a pickle, which can run code. If you trust it, load it and save a CSV",
+    ".psydat": "a PsychoPy pickle. Use the CSV that PsychoPy saved beside it",
+    ".edat .edat2 .edat3": "an E-Prime file. Export it from E-DataAid as tab-delimited text",
+    ".h5 .hdf5": "an HDF5 file. Save it with pandas.read_hdf(file).to_csv('trials.csv')",
+    ".feather .arrow": "an Arrow file. Save it with pandas.read_feather(file).to_csv('trials.csv')",
+    ".npy": "a NumPy array. Put it in a DataFrame with named columns, and save a CSV",
+    ".db .sqlite": "a database. Export its table of trials as CSV",
+    ".numbers": "a Numbers document. Export it there as CSV",
+    ".zip .gz .bz2 .xz .7z .tar": "an archive. Unpack it, and give the files inside",
+}
+
+
+class NotATableError(AifgymError):
+    """A file holds something other than the table that is wanted, such as notes."""
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Cells are stripped, and empty rows are left out."""
+    """A grid of stripped text cells, without its empty rows."""
 
     name: str
     cells: np.ndarray
     row_numbers: np.ndarray  # as the user's editor or spreadsheet shows them
     widths: np.ndarray  # how many cells each row had, before it was padded with blanks
     decimal: str | None  # the decimal mark, where the format or the user settles it
+    title: str | None = None  # its tab, if it is one of several that are read from a workbook
 
-    def rows(self, which: Any) -> "Sheet":
-        parts = self.cells[which], self.row_numbers[which], self.widths[which]
-        return Sheet(self.name, *parts, self.decimal)
+    def rows(self, which: np.ndarray | slice) -> "Sheet":
+        """Return the given rows, by mask or slice."""
+        kept = {name: getattr(self, name)[which] for name in ("cells", "row_numbers", "widths")}
+        return replace(self, **kept)
 
-    def error(self, row: Any, column: object, problem: str) -> AifgymError:
+    def error(self, row: int, column: object, problem: str) -> AifgymError:
+        """Return the error for a cell, by its row's index and its column's name or number."""
         return AifgymError(f"{self.name}, row {self.row_numbers[row]}, column {column}: {problem}")
 
 
-def read_sheet(source: Any, sheet: str | None = None, decimal: str | None = None) -> Sheet:
-    if decimal not in (None, ".", ","):
-        raise AifgymError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
+def read_sheet(source: TableSource, reading: Reading | None = None) -> Sheet:
+    """Return the one sheet of a file or a DataFrame, and ask which if a workbook has several."""
+    first, *others = read_sheets(source, reading or Reading())
+    if others:
+        raise which_sheet(source, [first, *others], [str(first.title)])
+    return first
+
+
+def which_sheet(source: TableSource, sheets: Sequence[Sheet], likely: list[str]) -> AifgymError:
+    """Return the error that asks which of a workbook's sheets to read."""
+    return AifgymError(
+        f"{source} has the sheets {listing(sheet.title for sheet in sheets)}. Name those to read, "
+        f"as with {option('sheet', likely)}."
+    )
+
+
+def read_sheets(source: TableSource, reading: Reading) -> list[Sheet]:
+    """Return the sheets of a file or a DataFrame. Only a workbook has more than one."""
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, decimal)
-    if not isinstance(source, str | os.PathLike):
+        sheets = [_from_frame(FRAME_NAME, source, first_row=0)]
+    elif isinstance(source, str | os.PathLike):
+        sheets = _from_file(Path(source), reading)
+    else:
         raise AifgymError(f"Expected a file's path or a DataFrame, not {type(source).__name__}.")
-    path = Path(source)
+    return [replace(sheet, decimal=reading.decimal or sheet.decimal) for sheet in sheets]
+
+
+def _from_file(path: Path, reading: Reading) -> list[Sheet]:
+    name, suffix = str(path), path.suffix.lower()
+    for suffixes, advice in _OTHER_FORMATS.items():
+        if suffix in suffixes.split():
+            raise AifgymError(f"{name} is {advice}.")
+    content = _content(path)
+    if suffix in workbooks.SUFFIXES:
+        return _from_workbook(name, content, reading.sheet)
+    if suffix == ".parquet":
+        return [_from_parquet(name, content)]
+    text = _decoded(name, content, reading.encoding)
+    # JATOS and others keep JSON in files named .txt.
+    if suffix in (".json", ".jsonl") or text.startswith(('[{"', '{"')):
+        return [_from_json(name, text)]
+    return [_from_delimited(name, text)]
+
+
+def _content(path: Path) -> bytes:
     try:
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
             raise AifgymError(
                 f"{path} has {size / 2**20:,.0f} MiB, past the limit of {MAX_FILE_BYTES // 2**20} "
                 "MiB. Split it by subject, or drop the columns that are not needed."
             )
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise AifgymError(f"Cannot read {path}: {error.strerror}.") from error
-    if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        return _from_workbook(str(path), content, sheet, decimal)
-    return _from_text(str(path), content, decimal)
 
 
-def _from_text(name: str, content: bytes, decimal: str | None) -> Sheet:
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+def _decoded(name: str, content: bytes, encoding: str | None) -> str:
+    try:
+        if encoding:
+            text = content.decode(encoding).removeprefix("\ufeff")
+        else:
+            text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    except (LookupError, UnicodeError) as error:
+        raise AifgymError(f"{name} cannot be read as {encoding} ({error}).") from error
     if text is None or "\0" in text:
-        raise AifgymError(f"{name} is not text that can be read. Save it as CSV in UTF-8.")
-    lines = io.StringIO(text, newline=None)
-    sample = "".join(islice(lines.readlines(_SAMPLE_CHARACTERS), _SAMPLE_LINES))
-    lines.seek(0)
+        raise AifgymError(
+            f"{name} is not a CSV, Excel, JSON or Parquet table. Save it as CSV, or if it is text, "
+            f"name its encoding, as with {option('encoding', 'utf-16-le')}."
+        )
+    return text
+
+
+def _from_delimited(name: str, text: str) -> Sheet:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    sample = "\n".join(text[:_SAMPLE_CHARACTERS].split("\n")[:_SAMPLE_LINES])
+    content = text.encode(errors="replace")
+    csv.field_size_limit(MAX_FILE_BYTES)
     try:
-        dialect = clevercsv.Detector().detect(sample[: 2 * _SAMPLE_CHARACTERS], list(",;\t| "))
-        delimiter = (dialect and dialect.delimiter) or ","
-        cells, widths = _flattened(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        dialect = clevercsv.Detector().detect(sample, list(",;\t| "))
+        separator = (dialect and dialect.delimiter) or ","
+        # pandas must be told the widest row, and does not say which rows it has padded.
+        lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        widths = np.fromiter(map(len, rows), int)
+        refuse_large(name, len(widths), width := int(widths.max(initial=1)))
+        frame = pd.read_csv(
+            io.BytesIO(content),
+            sep=separator,
+            names=range(width),
+            index_col=False,
+            dtype=object,
+            na_filter=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+    except pd.errors.ParserError as error:
+        problem = "a quotation mark is never closed. Delete it, or pair the quotation marks."
+        raise AifgymError(f"{name}, row {len(widths)}: {problem}") from error
     except (csv.Error, clevercsv.Error) as error:
-        raise AifgymError(f"{name} is no table ({error}). Check its quotation marks.") from error
-    # An unclosed quotation mark swallows all the rows after it.
-    if cells and "\n" in cells[-1].strip() and text.count('"') % 2:
-        raise AifgymError(f"{name}, row {len(widths)}: the quotation marks are never closed.")
-    return _sheet(name, cells, widths, decimal or ("." if delimiter == "," else None))
+        raise AifgymError(f"{name} is no table ({error}). Save it as CSV again.") from error
+    grid = frame.to_numpy()
+    if rows.line_num > len(grid):
+        _refuse_swallowed_rows(name, grid, widths, separator)
+    grid = np.stack([cells.each(str.strip, column) for column in grid.T]).T
+    decimal = "." if separator == "," else None
+    return _filled(Sheet(name, grid, np.arange(len(grid)) + 1, widths, decimal))
 
 
-def _from_workbook(name: str, content: bytes, wanted: str | None, decimal: str | None) -> Sheet:
-    import python_calamine
+def _refuse_swallowed_rows(name: str, grid: np.ndarray, widths: np.ndarray, separator: str) -> None:
+    """A quoted cell may hold line breaks, but if its lines are whole rows, a mark is astray."""
+    usual = np.median(widths[widths > 1]) if (widths > 1).any() else 1
+    broken = [cells.each(lambda text: "\n" in text, column, bool) for column in grid.T]
+    for row in np.flatnonzero(np.any(broken, axis=0)):
+        lines = separator.join(grid[row, : widths[row]]).split("\n")
+        if sum(line.count(separator) + 1 >= usual for line in lines) > 1:
+            raise AifgymError(
+                f"{name}, row {row + 1}: a quotation mark opens here and takes in the next "
+                f"{len(lines) - 1} rows. Delete the stray quotation marks."
+            )
+
+
+def _from_workbook(name: str, content: bytes, wanted: Sequence[str]) -> list[Sheet]:
+    grids, sheets = workbooks.read_grids(name, content, wanted, refuse_large), []
+    for title, grid in grids.items():
+        sheet = Sheet(name, grid, np.arange(len(grid)) + 1, np.full(len(grid), grid.shape[1]), ".")
+        if len(grids) > 1:
+            sheet = replace(sheet, name=f"{name}, sheet {title}", title=title)
+        sheets.append(_filled(sheet))
+    return sheets
+
+
+def _from_json(name: str, text: str) -> Sheet:
+    """One list of records, or a record or a list of them on each line."""
+    try:
+        try:
+            parts = [json.loads(text)]
+        except ValueError:
+            parts = [json.loads(line) for line in text.split("\n") if line.strip()]
+    except (ValueError, RecursionError) as error:
+        raise AifgymError(f"{name} is not valid JSON. Export it again.") from error
+    records = [one for part in parts for one in (part if isinstance(part, list) else [part])]
+    if len(records) < 2 or not all(isinstance(record, dict) for record in records):
+        raise NotATableError(
+            f'{name} is not a list of records such as [{{"choice": 1, "reward": 0}}, ...]. '
+            "Save it with a record for each trial."
+        )
+    refuse_large(name, len(records), len(set().union(*records)))
+    return _from_frame(name, pd.DataFrame(records, dtype=object), first_row=1)
+
+
+def _from_parquet(name: str, content: bytes) -> Sheet:
+    import pyarrow
+    import pyarrow.parquet
 
     try:
-        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-        pages = {
-            title: book.get_sheet_by_name(title, load_merged_cells=False)
-            for title in book.sheet_names
-        }
-    except (python_calamine.CalamineError, OSError) as error:
-        raise AifgymError(f"{name} is not a workbook that can be read ({error}).") from error
-    if wanted is None:
-        filled = [title for title, page in pages.items() if page.height > 1 and page.width > 1]
-        if len(filled) > 1:
-            raise AifgymError(f"{name} has the sheets {listing(filled)}. Name one with --sheet.")
-        wanted = next(iter(filled or pages), None)
-    if wanted not in pages:
-        raise unknown_name(f"sheet of {name}", wanted, pages)
-    _refuse_large(name, *(n + 1 for n in pages[wanted].end or (0, 0)))
-    rows = pages[wanted].to_python(skip_empty_area=False)
-    return _sheet(name, *_flattened([*map(_text, row)] for row in rows), decimal or ".")
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        refuse_large(name, file.metadata.num_rows, file.metadata.num_columns)
+        frame = file.read(use_pandas_metadata=True).to_pandas(integer_object_nulls=True)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise AifgymError(f"{name} is not a Parquet file that can be read ({error}).") from error
+    return _from_frame(name, frame, first_row=0)
 
 
-def _from_frame(frame: pd.DataFrame, decimal: str | None) -> Sheet:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
+def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Sheet:
+    if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    _refuse_large("The DataFrame", *frame.shape)
-    cells = np.empty((len(frame) + 1, frame.shape[1]), object)
-    cells[0] = [_text(name) for name in frame.columns]
-    for index in range(frame.shape[1]):
-        column = frame.iloc[:, index]
-        nested = column.dtype == object and not column.map(pd.api.types.is_hashable).all()
-        codes, distinct = pd.factorize(column.astype(str) if nested else column)
-        cells[1:, index] = np.array([*map(_text, distinct), ""], object)[codes]
-    positions, widths = np.arange(-1, len(frame)), np.full(len(cells), frame.shape[1])
-    return _without_empty_rows(Sheet("The DataFrame", cells, positions, widths, decimal or "."))
+    refuse_large(name, *frame.shape)
+    grid = np.empty((len(frame) + 1, frame.shape[1]), object, order="F")
+    grid[0] = [cells.as_text(header) for header in frame.columns]
+    for index, (_, column) in enumerate(frame.items()):
+        try:
+            indices, distinct = pd.factorize(column)
+        except TypeError:  # cells that hold lists or dicts
+            indices, distinct = pd.factorize(column.map(str, na_action="ignore"))
+        grid[1:, index] = np.array([*map(cells.as_text, distinct.tolist()), ""], object)[indices]
+    row_numbers = np.arange(len(grid)) + first_row - 1
+    return _filled(Sheet(name, grid, row_numbers, np.full(len(grid), grid.shape[1]), "."))
 
 
-def _flattened(rows: Iterable[list[str]]) -> tuple[list[str], np.ndarray]:
-    """All cells, and each row's width. A list a row would keep the garbage collector busy."""
-    cells, widths = [], []
-    for row in rows:
-        cells += row
-        widths.append(len(row))
-    return cells, np.array(widths, int)
-
-
-def _sheet(name: str, cells: list[str], widths: np.ndarray, decimal: str | None) -> Sheet:
-    _refuse_large(name, len(widths), width := int(widths.max(initial=0)))
-    codes, distinct = pd.factorize(np.array(cells, object))
-    grid = np.full((len(widths), width), -1)
-    grid[np.arange(width) < widths[:, None]] = codes
-    texts = np.array([*map(str.strip, distinct), ""], object)
-    rows = np.arange(1, len(widths) + 1)
-    return _without_empty_rows(Sheet(name, texts[grid], rows, widths, decimal))
-
-
-def _without_empty_rows(sheet: Sheet) -> Sheet:
-    filled = (sheet.cells != "").any(axis=1)
+def _filled(sheet: Sheet) -> Sheet:
+    filled = sheet.cells.astype(bool).any(axis=1)
     if not filled.any():
-        raise AifgymError(f"{sheet.name} is empty.")
-    return sheet.rows(filled)
+        raise NotATableError(f"{sheet.name} is empty.")
+    return sheet if filled.all() else sheet.rows(filled)
 
 
-def _text(value: Any) -> str:
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if whole else value).strip()
-
-
-def _refuse_large(name: str, rows: int, columns: int) -> None:
+def refuse_large(name: str, rows: int, columns: int) -> None:
+    """Raise if a table of this shape has more cells than the limit."""
     if rows * columns > MAX_CELLS:
         raise AifgymError(
             f"{name} has {rows:,} rows by {columns:,} columns, past the limit of {MAX_CELLS:,} "
             "cells. Split it by subject, or drop the columns that are not needed."
         )
+
+
+def read_matrix(sheet: Sheet, blanks: bool = False) -> tuple[np.ndarray, Sheet]:
+    """Return a sheet's numbers, and their rows, below any title or header.
+
+    A blank cell is refused, or with `blanks` is NaN.
+    """
+    body = sheet.rows(np.s_[_first_row_of_numbers(sheet.cells[:MAX_TITLE_ROWS]) :])
+    used = np.flatnonzero((body.cells != "").any(axis=0))
+    grid = body.cells[:, used[0] : used[-1] + 1]
+
+    def blame(index: int, problem: str) -> AifgymError:
+        return body.error(index // grid.shape[1], used[0] + index % grid.shape[1] + 1, problem)
+
+    matrix = cells.numbers(grid, sheet.decimal, blame)
+    if not blanks and np.isnan(matrix).any():
+        raise blame(int(np.isnan(matrix).argmax()), "it is blank, or the row is cut short.")
+    return matrix, body
+
+
+def _first_row_of_numbers(top: np.ndarray) -> int:
+    # A row of data with a slip in it is still mostly numbers, and must not pass for a title.
+    filled = (top != "").sum(axis=1)
+    for index, row in enumerate(top):
+        if sum(map(cells.is_number, row)) >= min(filled.max() / 2, filled[index]):
+            return index
+    return 0

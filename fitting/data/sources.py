@@ -1,101 +1,137 @@
 """Reading behaviour, whichever form it comes in."""
 
-import os
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import gymnasium as gym
 
 from aifgym.episode_file import load_episodes
 from aifgym.episodes import Episodes
-from aifgym.errors import AifgymError
-from aifgym.fitting.data.choices import natural_order
-from aifgym.fitting.data.sheets import TEXT_SUFFIXES, WORKBOOK_SUFFIXES, read_sheet
-from aifgym.fitting.data.study import read_study
-from aifgym.fitting.data.table import Table
-from aifgym.fitting.data.trajectories import FORCE_COLUMNS, read_trajectories
-from aifgym.fitting.data.trials import read_trials
+from aifgym.errors import AifgymError, option
+from aifgym.fitting.data.cells import is_blank
+from aifgym.fitting.data.editing import edited
+from aifgym.fitting.data.folders import Found, find_files, read_tables
+from aifgym.fitting.data.layouts import MARKERS, layout_of_table
+from aifgym.fitting.data.layouts.study import read_study
+from aifgym.fitting.data.participants import refuse_unlisted, with_participants
+from aifgym.fitting.data.reading import Code, Codes, Reading
+from aifgym.fitting.data.sheets import Sheet, TableSource, read_sheet
+from aifgym.rollouts.loop import single_env
+from aifgym.task import Task
+
+DataSource = Episodes | TableSource | Sequence[TableSource]
+"""Episodes, or what they can be read from: a file, a folder, a DataFrame, or a list of these."""
 
 
 def read_data(
-    source: Any,
-    outcomes: Any = None,
+    source: DataSource,
+    outcomes: TableSource | None = None,
     *,
-    subjects: Any = None,
-    columns: Mapping[str, str] | None = None,
-    missing: Sequence[Any] = (),
-    arms: Sequence[Any] | None = None,
+    subjects: TableSource | None = None,
+    columns: Mapping[str, str | None] | None = None,
+    keep: Mapping[str, Codes] | None = None,
+    recode: Mapping[str, Mapping[Code, Code]] | None = None,
+    missing: Codes = (),
+    arms: Codes = None,
     carry_over: bool = False,
     decimal: str | None = None,
-    sheet: str | None = None,
-    world: Any = None,
+    sheet: str | Sequence[str] | None = None,
+    encoding: str | None = None,
+    world: gym.Env | str | None = None,
 ) -> Episodes:
-    """Read a table of trials or trajectories, the original study's files, or an episode file.
+    """Read a table of trials or steps, the original study's files, or an episode file.
 
     Args:
-        source: a file, a folder or list of files, or a DataFrame. With `outcomes`, the matrix of
-            one-hot choices, and then `subjects` may be a file of ids.
-        columns: the header that has each role, as in {"choice": "response"}.
+        source: a CSV, TSV, Excel, JSON, Parquet or .npz file, a folder, a pattern such as
+            "data/*.csv", a DataFrame, or a list. With `outcomes`, the matrix of one-hot choices.
+        outcomes: the matrix of outcomes that goes with one-hot choices.
+        subjects: a table with a row a subject, whose columns join the trials. With `outcomes`,
+            a list of ids.
+        columns: the header for each role or agent's column, as in {"choice": "response"}. It may
+            be a sum, as in "gain+loss", or "" if no column has that role.
+        keep: the rows that are trials, as in {"screen": "pick"}. A value may be a list, or "*"
+            for anything but a blank.
+        recode: values to replace, as in {"reward": {"win": 1, "lose": 0}}.
         missing: choice codes, besides a blank, that mean a missed trial.
-        arms: every arm's code, in the order of the outcome columns.
+        arms: every arm's code, in the order of the numbered columns.
         carry_over: let learning go on from block to block.
         decimal: "." or ",", where a number such as 1,250 could be read either way.
-        sheet: which sheet of a workbook.
-        world: the point-mass environment that trajectories come from, if not the default.
+        sheet: which sheet or sheets of a workbook.
+        encoding: that of text files, if it is not UTF-8, UTF-16 or Windows-1252.
+        world: the environment, or its id, whose steps or trajectories the table holds.
+
+    Returns:
+        Episodes with a run for each subject. Where a file could be read in two ways, an
+        AifgymError names the row, and the keyword that settles it.
     """
-    files, missing = source_files(source), _listed(missing)
-    arms = None if arms is None else _listed(arms)
-    given = {"outcomes": outcomes is not None, "subjects": subjects is not None}
-    given |= {"columns": bool(columns), "missing": bool(missing), "carry_over": carry_over}
-    given |= {"arms": bool(arms), "several files": len(files) > 1}
-    if isinstance(source, Episodes) or any(map(_is_episode_file, files)):
-        _refuse_all_but([], given, "episodes")
-        return source if isinstance(source, Episodes) else load_episodes(files[0])
-    if outcomes is not None:
-        _refuse_all_but(["outcomes", "subjects", "arms"], given, "one-hot choices")
-        picks, shown = (read_sheet(file, sheet, decimal) for file in (files[0], outcomes))
-        return read_study(picks, shown, None if subjects is None else read_sheet(subjects), arms)
-    _refuse_all_but(given.keys() - {"subjects"}, given, "a trial table")
-    sheets = [read_sheet(file, sheet, decimal) for file in files]
-    table = Table.of(sheets, ("choice", *FORCE_COLUMNS), columns or {})
-    if "choice" in table:
-        return read_trials(table, missing, arms, carry_over)
-    _refuse_all_but(["columns", "several files"], given, "trajectories")
-    return read_trajectories(table, world)
+    data = as_episodes(**locals())
+    if data.metadata.get("has_likely_reward") and data is not source:
+        reading = Reading(**data.metadata["reading"])
+        if "reward" not in reading.columns:
+            none = reading.advise("columns", {"reward": ""})
+            raise AifgymError(f"{data.metadata['no_reward']} If there is none, pass {none}.")
+    return data if world is None else _in_world(data, Task.of(single_env(world)))
 
 
-def source_files(source: Any) -> list[Any]:
-    """The files, or DataFrames, that `source` stands for."""
-    files = []
-    for one in source if isinstance(source, list | tuple) else [source]:
-        if isinstance(one, str | os.PathLike) and Path(one).is_dir():
-            # Editors leave lock and hidden files beside the ones that they have open.
-            listed = sorted(Path(one).iterdir(), key=lambda file: natural_order(file.name))
-            inside = (file for file in listed if file.name[0] not in ".~")
-            files += [f for f in inside if f.suffix.lower() in TEXT_SUFFIXES + WORKBOOK_SUFFIXES]
-        else:
-            files.append(one)
-    if not files:
-        raise AifgymError(f"There is no CSV, TSV, text or Excel file in {source}.")
-    paths = [Path(file).resolve() for file in files if isinstance(file, str | os.PathLike)]
-    if len(set(paths)) < len(paths):
-        raise AifgymError("A file is given twice, which would count its trials twice.")
-    return files
+def _in_world(data: Episodes, task: Task) -> Episodes:
+    """Let agents know what the world tells them, if the data are in its very spaces and codes."""
+    fits = replace(data.task, facts=task.facts) == task
+    if fits and "arms" in data.metadata:
+        fits = data.arm_labels == replace(data, metadata={}).arm_labels
+    return replace(data, task=task) if fits else data
 
 
-def _is_episode_file(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz"
+def as_episodes(source: DataSource, **keywords: object) -> Episodes:
+    """Do as `read_data` does, but take a table with no reward without a question.
+
+    This is for callers that know their agents, as `with_agent_columns` then asks if they need one.
+    Their `world` may be one to simulate in, so it is used only by a table that needs one.
+    """
+    given = inspect.signature(read_data).bind(source, **keywords).arguments
+    outcomes, subjects = given.get("outcomes"), given.get("subjects")
+    reading = Reading.of(given)
+    files = [] if isinstance(source, Episodes) else find_files(source)
+    if not files or any(file.path.suffix.lower() == ".npz" for file in files):
+        reading.refuse_for("episodes", "columns", "keep", "recode", "missing", "arms", "carry_over")
+        if len(files) > 1 or outcomes is not None or subjects is not None:
+            raise AifgymError("Episodes are read alone. Leave out the other files.")
+        return source if isinstance(source, Episodes) else load_episodes(files[0].path)
+    people = None if subjects is None else read_sheet(subjects, replace(reading, sheet=[]))
+    if outcomes is None:
+        world = given.get("world")
+        data = _from_tables(files, people, reading, None if world is None else single_env(world))
+    else:
+        reading.refuse_for("one-hot choices", "columns", "keep", "recode", "missing", "carry_over")
+        if len(files) > 1:
+            raise AifgymError(f"{option('outcomes')} goes with one file of choices, not several.")
+        picks, shown = (read_sheet(file, reading) for file in (files[0].source, outcomes))
+        data = read_study(picks, shown, people, reading.arms)
+    return replace(data, metadata=data.metadata | {"reading": reading.given()})
 
 
-def _listed(codes: Any) -> list[Any]:
-    if isinstance(codes, str):
-        return codes.split(",")
-    return list(codes) if hasattr(codes, "__iter__") else [codes]
+def _from_tables(
+    files: Sequence[Found], people: Sheet | None, reading: Reading, world: gym.Env | None
+) -> Episodes:
+    table, beside = read_tables(files, MARKERS, reading)
+    people, unlisted, rows = people or beside, [], len(table)
+    if people:
+        table, unlisted = with_participants(table, people)
+    table = edited(table)
+    if people:
+        refuse_unlisted(table, unlisted, people)
+    # Programs such as PsychoPy write a session column whether or not it is used.
+    unused = [
+        key for key in ("session", "step") if key in table and is_blank(table.text(key)).all()
+    ]
+    data = layout_of_table(table).read(table.without(unused), world)
+    notes: dict[str, object] = {"rows_not_kept": rows - len(table)} if reading.keep else {}
+    marks = {decimal for _, decimal in table.sheets} | ({people.decimal} if people else set())
+    if marks != {"."}:  # carried columns are text, and become numbers only when they are needed
+        notes["decimal"] = reading.decimal
+    return replace(data, metadata=data.metadata | notes)
 
 
-def _refuse_all_but(usable: Collection[str], given: Mapping[str, bool], kind: str) -> None:
-    for name, is_given in given.items():
-        if is_given and name not in usable:
-            raise AifgymError(f"{name} cannot be used with {kind}. Leave that out.")
-
-
-as_episodes = read_data
+def source_files(source: TableSource | Sequence[TableSource]) -> list[TableSource]:
+    """Return the files, or DataFrames, that `source` stands for."""
+    return [file.source for file in find_files(source)]

@@ -1,49 +1,45 @@
 """What a dataset holds, in words, so that a misreading is seen before it is fitted."""
 
 import numpy as np
+import pandas as pd
 
-from aifgym.episodes import MISSED, Episodes
+from aifgym.episodes import Episodes
 from aifgym.errors import listing
+from aifgym.fitting.data.columns import STRUCTURE, count_trials, trial_starts
+from aifgym.fitting.data.layouts import layouts_of
+from aifgym.fitting.data.layouts.bandit import feedback_kind as feedback_kind
+from aifgym.fitting.data.layouts.bandit import trial_outcomes as trial_outcomes
 
 
 def summarise(data: Episodes) -> dict[str, str]:
-    steps, lengths = data.steps, data.run_lengths
-    each = str(lengths[0]) if np.ptp(lengths) == 0 else f"{lengths.min()} to {lengths.max()}"
-    facts = {"subjects": f"{len(data.subjects)} ({listing(data.subjects, 5)})"}
-    facts["trials"] = f"{lengths.sum():,}, {each} a subject; {steps.scored.sum():,} scored"
+    """Return short lines by name: the subjects, trials and episodes, and what the layout adds.
+
+    A trial of several decisions counts once.
+    """
+    steps, first = data.steps, trial_starts(data)
+    trials = data.sum_by_run(first).astype(int)
+    lines = {"subjects": f"{len(data.subjects)} ({listing(data.subjects, 5)})"}
+    if "session" in steps.columns:
+        sessions = pd.Series(steps.columns["session"]).groupby(data.run_of_step).nunique()
+        lines["sessions"] = _counts(sessions.to_numpy())
+    lines["trials"] = f"{_counts(trials)}; {count_trials(first, steps.scored):,} scored"
+    if not first.all():
+        lines["decisions"] = f"{len(first):,}; {steps.scored.sum():,} scored"
     if len(data) > len(data.subjects):
-        causes = [key for key in ("block", "context") if key in steps.columns]
-        restart = f"; learning starts afresh in each ({', '.join(causes)})" if causes else ""
-        facts["episodes"] = f"{len(data):,}{restart}"
-    if not data.task.shows_arms:
-        return facts | {"actions": str(data.task.action_space), "rewards": _span(steps.rewards)}
-    outcomes, shown = trial_outcomes(data)
-    made, labels = steps.actions != MISSED, data.arm_labels
-    shares = np.bincount(steps.actions[made], minlength=len(labels)) / max(made.sum(), 1)
-    by_arm = (f"{label}: {share:.0%}" for label, share in zip(labels, shares, strict=True))
-    return facts | {
-        "arms": f"{len(labels)}, chosen {listing(by_arm)}",
-        "misses": f"{(~made).sum():,}",
-        "forced trials": f"{(made & ~steps.scored).sum():,}",
-        "feedback": feedback_kind(data),
-        "rewards": _span(outcomes[shown]),
-    }
+        restarting = {"session", "block", "context"}
+        restarting -= {"block"} if data.metadata.get("reading", {}).get("carry_over") else set()
+        causes = listing(key for key in STRUCTURE if key in restarting & steps.columns.keys())
+        afresh = data.restarts and restarting & steps.columns.keys()
+        lines["episodes"] = f"{len(data):,}"
+        lines["episodes"] += f"; learning starts afresh in each ({causes})" if afresh else ""
+    if dropped := data.metadata.get("rows_not_kept"):
+        lines["rows not kept"] = f"{dropped:,}"
+    lines |= layouts_of(data)[0].describe(data)
+    if others := [name for name in steps.columns if name not in STRUCTURE]:
+        lines["other columns"] = listing(others, 8)
+    return lines
 
 
-def trial_outcomes(data: Episodes) -> tuple[np.ndarray, np.ndarray]:
-    """Each trial's (trials, arms) outcomes, and which were shown."""
-    after, observations = data.observation_rows + 1, data.steps.observations
-    return observations["outcomes"][after], observations["shown"][after] > 0
-
-
-def feedback_kind(data: Episodes) -> str:
-    steps, shown = data.steps, trial_outcomes(data)[1]
-    made = steps.actions != MISSED
-    offered = True if steps.available is None else steps.available
-    if (shown | ~np.asarray(offered))[made].all():
-        return "full"
-    return "mixed" if (shown.sum(axis=1) > 1)[made].any() else "partial"
-
-
-def _span(values: np.ndarray) -> str:
-    return f"{values.min():g} to {values.max():g}" if values.size else "none shown"
+def _counts(by_subject: np.ndarray) -> str:
+    least, most = by_subject.min(), by_subject.max()
+    return f"{by_subject.sum():,}, {least if least == most else f'{least} to {most}'} a subject"

@@ -1,57 +1,86 @@
 """Named columns from one or more sheets, with errors that name the file, row and column."""
 
-import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from aifgym.episodes import index_within
-from aifgym.errors import AifgymError, listing
-from aifgym.files import from_spreadsheet_text
+from aifgym.errors import AifgymError, listing, unknown_name
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.headers import Part, checked_renames, is_role, split_header
+from aifgym.fitting.data.headers import (
+    column_key,
+    header_keys,
+    is_role,
+    no_such_column,
+    split_header,
+)
+from aifgym.fitting.data.reading import Reading
 from aifgym.fitting.data.sheets import Sheet
 
 
 @dataclass(frozen=True)
 class Table:
-    columns: dict[str, np.ndarray]  # text cells by key
+    """Columns of text by key: a header's plain form, or the role that the user gave it."""
+
+    columns: dict[str, np.ndarray]
     headers: dict[str, str]  # how the user spells each key
-    sheets: list[Sheet]
-    sheet_of_row: np.ndarray
-    row_in_sheet: np.ndarray
+    sheets: list[tuple[str, str | None]]  # each one's name and decimal mark
+    sheet_of_row: np.ndarray  # in increasing order
+    row_numbers: np.ndarray
     is_short: np.ndarray  # the rows that end before the header does
+    reading: Reading
 
     @classmethod
     def of(
-        cls, sheets: Sequence[Sheet], markers: Sequence[str], mapping: Mapping[str, str]
+        cls, sheets: Sequence[Sheet], markers: Sequence[str], columns: Mapping[str, str]
     ) -> "Table":
-        """The header is the first row with one of `markers`. `mapping` gives roles to headers."""
-        renames = checked_renames(mapping)
-        parts = [split_header(sheet, markers, renames) for sheet in sheets]
-        if len(parts) > 1:
-            _name_subjects_after_files([part for part in parts if "subject" not in part.columns])
-        headers = {key: text for part in reversed(parts) for key, text in part.headers.items()}
-        keys = dict.fromkeys(key for part in parts for key in part.columns)
-        sizes = np.array([len(part.body.cells) for part in parts])
+        """Return the sheets' rows. `markers` and `columns` are as for `split_header`."""
+        return cls.joined([cls._of_sheet(sheet, markers, columns) for sheet in sheets])
+
+    @classmethod
+    def _of_sheet(cls, sheet: Sheet, markers: Sequence[str], roles: Mapping[str, str]) -> "Table":
+        header, body = split_header(sheet, markers, roles)
+        columns, headers = {}, {}
+        for position, key in enumerate(header_keys(sheet.name, list(header), roles)):
+            text = header[position]
+            if key in columns and is_role(key):
+                raise AifgymError(f"{sheet.name}: a second column is named {text}. Rename one.")
+            if key in columns:
+                key, text = f"{key}_column_{position + 1}", f"{text}_column_{position + 1}"
+            if key:
+                columns[key], headers[key] = body.cells[:, position], text
+        origin = [(sheet.name, sheet.decimal)], np.zeros(len(body.cells), int), body.row_numbers
+        return cls(columns, headers, *origin, body.widths < len(header), Reading(dict(roles)))
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        """Return tables of one sheet each, end to end. A column that one lacks is blank there."""
+        if len(tables) == 1:
+            return tables[0]
+        headers: dict[str, str] = {}
+        for table in tables:
+            headers |= {key: text for key, text in table.headers.items() if key not in headers}
+        columns = {}
+        for key, text in headers.items():
+            if (lacking := [table for table in tables if key not in table]) and is_role(key):
+                raise AifgymError(f"{lacking[0].name} has no column {text}, which others have.")
+            parts = (table.columns.get(key, np.full(len(table), "", object)) for table in tables)
+            columns[key] = np.concatenate(list(parts))
         return cls(
-            columns={
-                key: np.concatenate([_column(p, key, headers) for p in parts]) for key in keys
-            },
-            headers={"subject": "subject"} | headers,
-            sheets=[part.body for part in parts],
-            sheet_of_row=np.repeat(np.arange(len(parts)), sizes),
-            row_in_sheet=index_within(sizes),
-            is_short=np.concatenate([part.is_short for part in parts]),
+            columns,
+            headers,
+            [table.sheets[0] for table in tables],
+            np.repeat(np.arange(len(tables)), [len(table) for table in tables]),
+            np.concatenate([table.row_numbers for table in tables]),
+            np.concatenate([table.is_short for table in tables]),
+            tables[0].reading,
         )
 
     @property
     def name(self) -> str:
-        return listing([sheet.name for sheet in self.sheets], 2)
+        """The names of its first few sheets, for a message."""
+        return listing([name for name, _ in self.sheets], 2)
 
     def __contains__(self, key: str) -> bool:
         return key in self.columns
@@ -59,11 +88,48 @@ class Table:
     def __len__(self) -> int:
         return len(self.sheet_of_row)
 
+    def take(self, rows: np.ndarray) -> "Table":
+        """Return the given rows, by mask or by increasing index."""
+        return replace(
+            self,
+            columns={key: column[rows] for key, column in self.columns.items()},
+            sheet_of_row=self.sheet_of_row[rows],
+            row_numbers=self.row_numbers[rows],
+            is_short=self.is_short[rows],
+        )
+
+    def with_column(self, key: str, column: np.ndarray | str, header: str | None = None) -> "Table":
+        """Return the table with a column added or replaced. One text fills the whole column."""
+        column = np.full(len(self), column, object) if isinstance(column, str) else column
+        headers = self.headers | {key: header or self.headers.get(key, key)}
+        return replace(self, columns=self.columns | {key: column}, headers=headers)
+
+    def without(self, keys: Collection[str]) -> "Table":
+        """Return the table without these columns."""
+        columns = {key: column for key, column in self.columns.items() if key not in keys}
+        return replace(self, columns=columns, headers={key: self.headers[key] for key in columns})
+
+    def find(self, name: str) -> str:
+        """Return the key of the column that the user calls `name`, by its role or its header."""
+        keys = {column_key(text): key for key, text in self.headers.items()}
+        if (wanted := column_key(name)) not in self and wanted not in keys:
+            raise unknown_name(f"column of {self.name}", name, self.headers.values())
+        return wanted if wanted in self else keys[wanted]
+
+    def carried_name(self, key: str) -> str:
+        """Return what a column is called once read: its header, unless it was given a role."""
+        return self.headers[key] if column_key(self.headers[key]) == key else key
+
+    def suffixes(self, prefix: str) -> list[str]:
+        """Return what follows `prefix` and an underscore in the keys that start so."""
+        return [key[len(prefix) + 1 :] for key in self.columns if key.startswith(f"{prefix}_")]
+
     def place(self, row: int) -> str:
-        sheet = self.sheets[self.sheet_of_row[row]]
-        return f"{sheet.name}, row {sheet.row_numbers[self.row_in_sheet[row]]}"
+        """Return a row's file and number, for a message."""
+        return f"{self.sheets[self.sheet_of_row[row]][0]}, row {self.row_numbers[row]}"
 
     def error(self, key: str, row: int, problem: str) -> AifgymError:
+        """Return the error for one cell."""
         return AifgymError(f"{self.place(row)}, column {self.headers[key]}: {problem}")
 
     def refuse(self, key: str, rows: np.ndarray, problem: str) -> None:
@@ -72,65 +138,43 @@ class Table:
             raise self.error(key, int(rows.argmax()), problem)
 
     def text(self, key: str) -> np.ndarray:
+        """Return a column's cells, or raise if the table has no such column."""
         if key not in self:
-            raise AifgymError(
-                f"{self.name} has no column {key}, only "
-                f"{listing(self.headers[k] for k in self.columns)}. Rename one, or map it with "
-                f"--column {key}=NAME."
-            )
+            headers = list(self.headers.values())
+            raise AifgymError(no_such_column(self.name, key, headers, self.reading.columns))
         return self.columns[key]
 
     def names(self, key: str) -> np.ndarray:
-        """Text that must not be blank, such as ids."""
+        """Return a column of text that must not be blank, such as ids."""
         self.refuse(key, self.text(key) == "", "it is blank. Fill it in, or delete the row.")
-        return self.names_or_blanks(key)
+        cells.refuse_spreadsheet_errors(self.text(key), partial(self.error, key))
+        return cells.each(cells.name, self.text(key))
 
-    def names_or_blanks(self, key: str) -> np.ndarray:
-        indices, distinct = pd.factorize(self.text(key))
-        # A Mac may spell an accented letter in two characters.
-        names = [unicodedata.normalize("NFC", from_spreadsheet_text(name)) for name in distinct]
-        return np.array(names, object)[indices]
+    def labels(self, key: str) -> np.ndarray:
+        """Return a column of codes, each in one spelling, with "" for blanks."""
+        cells.refuse_spreadsheet_errors(self.text(key), partial(self.error, key))
+        return cells.labels_of(self.text(key))
 
     def numbers(self, keys: Sequence[str], skip: np.ndarray | None = None) -> np.ndarray:
-        """Return (rows, keys), with NaN for blanks and for the masked rows in `skip`."""
+        """Return (rows, keys) floats, with NaN for blanks and for the masked rows in `skip`."""
         grid = np.stack([self.text(key) for key in keys], axis=1)
         if skip is not None:
             grid[skip] = ""
-        parts, first = [], 0
-        for sheet in self.sheets:  # each file has its own decimal mark
+        values = np.empty(grid.shape)
+        edges = np.searchsorted(self.sheet_of_row, range(len(self.sheets) + 1))
+        for (_, decimal), first, last in zip(self.sheets, edges, edges[1:], strict=False):
 
             def blame(index: int, problem: str, first: int = first) -> AifgymError:
                 return self.error(keys[index % len(keys)], first + index // len(keys), problem)
 
-            own = grid[first : first + len(sheet.cells)]
-            parts.append(cells.numbers(own, sheet.decimal, blame))
-            first += len(sheet.cells)
-        return np.concatenate(parts)
+            values[first:last] = cells.numbers(grid[first:last], decimal, blame)
+        return values
 
     def flags(self, key: str, blank: bool | None) -> np.ndarray:
+        """Return a column of 1 and 0 as booleans. A blank means `blank`, or is an error for None.
+
+        If there is no such column, every row is a blank.
+        """
+        if key not in self and blank is not None:
+            return np.full(len(self), blank)
         return cells.flags(self.text(key), blank, partial(self.error, key))
-
-    def suffixes(self, prefix: str) -> list[str]:
-        return [
-            key.removeprefix(f"{prefix}_") for key in self.columns if key.startswith(f"{prefix}_")
-        ]
-
-
-def _column(part: Part, key: str, headers: dict[str, str]) -> np.ndarray:
-    if key in part.columns:
-        return part.columns[key]
-    if is_role(key):
-        raise AifgymError(f"{part.body.name} has no column {headers[key]}, which other files have.")
-    return np.full(len(part.body.cells), "", object)
-
-
-def _name_subjects_after_files(parts: list[Part]) -> None:
-    owners: dict[str, str] = {}
-    for body, columns, *_ in parts:
-        name = Path(body.name).stem
-        if name in owners:
-            raise AifgymError(
-                f"{owners[name]} and {body.name} have no subject column, and the same name. "
-                "Add that column, or give each subject's file its own name."
-            )
-        owners[name], columns["subject"] = body.name, np.full(len(body.cells), name, object)

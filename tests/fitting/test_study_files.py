@@ -47,7 +47,7 @@ def test_the_files_as_people_save_them(tmp_path, save):
         ({"choices": CHOICES.replace("1.0", "x")}, "row 1, column 4: 'x' is not a number"),
         ({"choices": CHOICES[:-5]}, "row 2, column 7: .*cut short"),
         ({"outcomes": OUTCOMES * 2}, "2 rows by 8 columns, but .* has 4 by 8"),
-        ({"outcomes": None}, "--outcomes"),
+        ({"outcomes": None}, "outcomes="),
         ({"subjects": "a\nb\nc"}, "lists 3 subject ids, but .* has 2"),
         ({"subjects": "a\na"}, "more than once"),
     ],

@@ -100,7 +100,7 @@ def test_mapped_and_carried_columns(tmp_path):
         ("0.75", "0,75", r"row 5, column 7: the row has more cells"),
         ("0.75", "1e999", "past the limit"),
         ("Zoë,2", ",2", "row 6, column subject: it is blank"),
-        ("choice", "response", "no column choice.*--column choice=NAME"),
+        ("choice", "response", "no column choice.*columns={'choice': 'response'}"),
         ("subject", "who", "no column subject"),
         ("rt", "Choice", "a second column is named"),
         ("410", '"410', "quotation marks"),
@@ -359,7 +359,7 @@ def test_forgone_completes_the_outcome_columns_and_must_agree_with_them():
 
 def test_nines_far_beyond_the_other_outcomes_are_never_learned_from():
     table = frame(choice=[1, 2, None, 1], outcome_1=[1, 0, -99, -99], outcome_2=[0, 1, -99, 1])
-    with pytest.raises(AifgymError, match=r"row 2: the outcome -99 looks like a code.*=-99"):
+    with pytest.raises(AifgymError, match=r"row 2: the outcome -99 looks like a code.*=\[-99"):
         read_data(table)
     shown = read_data(table, missing=[-99]).steps.observations["shown"][1:]
     assert shown.tolist() == [[1, 1], [1, 1], [0, 0], [0, 1]]

@@ -1,0 +1,240 @@
+"""Tables of choices among arms: a bandit's trials, and any task that a lab saves in that way."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+
+from aifgym.envs.bandit import bandit_spaces, is_bandit, reward_facts
+from aifgym.episodes import MISSED, Episodes, Steps, last_steps, spans, starts_of
+from aifgym.errors import AifgymError, listing, option
+from aifgym.fitting.data import cells
+from aifgym.fitting.data.columns import column_values, count_trials, has_column, trial_starts
+from aifgym.fitting.data.headers import column_key
+from aifgym.fitting.data.layouts import stimuli
+from aifgym.fitting.data.layouts.arms import Choices, arm_keys, have_an_order
+from aifgym.fitting.data.layouts.decisions import a_row_a_decision, choice_keys
+from aifgym.fitting.data.layouts.outcomes import (
+    read_outcomes,
+    refuse_worded_rewards,
+    reward_question,
+)
+from aifgym.fitting.data.ordering import arrange, with_trials_counted
+from aifgym.fitting.data.reading import typed
+from aifgym.fitting.data.screens import refuse_other_rows
+from aifgym.fitting.data.sheets import refuse_large
+from aifgym.fitting.data.table import Table
+from aifgym.task import Task
+
+MARKER = r"choice(_\d+)?"
+ACTION, EPISODE = "choice", "block"
+
+
+def read(table: Table, world: gym.Env | None) -> Episodes:
+    """Return a step for each decision, whose observation is what each arm was seen to pay."""
+    refuse_other_rows(table, choice_keys(table))
+    table = with_trials_counted(a_row_a_decision(table))
+    table = stimuli.with_choices_as_positions(table)
+    arrangement, choices = arrange(table), Choices(table)
+    refuse_worded_rewards(table, choices.codes != "")
+    labels = choices.arms()
+    refuse_large(table.name, len(table), len(labels))
+    actions = choices.indices(labels)
+    chosen = actions[:, None] == np.arange(len(labels))
+    outcome_keys, available_keys, option_keys = (
+        arm_keys(table.name, kind, table.suffixes(kind), labels)
+        for kind in ("outcome", "available", "option")
+    )
+    outcomes = read_outcomes(table, outcome_keys, chosen)
+    available = _availability(table, available_keys, chosen)
+    used = {"choice", "reward", "forgone", "forced", *outcome_keys, *available_keys, *option_keys}
+    rows, carried = arrangement.rows, arrangement.carried(table, used)
+    metadata: dict[str, object] = {"arms": labels}
+    if option_keys:
+        carried |= {key: table.text(key)[rows] for key in option_keys}
+        shown = stimuli.stimuli_of(table, option_keys)
+        metadata = {"arms": shown, "positions": labels, "option_columns": option_keys}
+        actions, outcomes, available = _by_stimulus(
+            table, option_keys, shown, actions, outcomes, available
+        )
+    if not outcome_keys and "reward" not in table:
+        metadata["no_reward"], metadata["has_likely_reward"] = reward_question(table)
+
+    # A trial with a miss at any of its decisions is a missed trial.
+    missed = np.isin(arrangement.trials, arrangement.trials[actions == MISSED])
+    outcomes[missed & (actions != MISSED)] = np.nan
+    free = ~table.flags("forced", blank=False) & ~missed
+    if available is not None:
+        free &= available.sum(axis=1) > 1
+        # A missed trial may offer nothing, but its probabilities still have to be defined.
+        available = (available | ~available.any(axis=1, keepdims=True))[rows]
+    actions = np.where(missed, MISSED, actions)
+    task, steps = bandit_steps(actions[rows], outcomes[rows], arrangement.lengths, free[rows])
+    steps = replace(steps, available=available, order=arrangement.order, columns=carried)
+    return arrangement.episodes(task, steps, **metadata)
+
+
+def bandit_steps(
+    actions: np.ndarray, outcomes: np.ndarray, lengths: np.ndarray, scored: np.ndarray
+) -> tuple[Task, Steps]:
+    """Return the task and steps of these choices. `outcomes` is (steps, arms), NaN if hidden."""
+    shown, outcomes = ~np.isnan(outcomes), np.nan_to_num(outcomes)
+    spaces = bandit_spaces(outcomes.shape[1], min(outcomes.min(), 0), max(outcomes.max(), 1))
+    # An episode's first observation shows nothing.
+    shape = (len(actions) + len(lengths), outcomes.shape[1])
+    after = spans(starts_of(lengths + 1) + 1, lengths)
+    observations = {"outcomes": np.zeros(shape), "shown": np.zeros(shape, np.int8)}
+    observations["outcomes"][after], observations["shown"][after] = outcomes, shown
+    rewards = np.where(actions == MISSED, 0.0, outcomes[np.arange(len(actions)), actions])
+    ends = last_steps(lengths)
+    steps = Steps(observations, actions, rewards, ends, np.zeros_like(ends), scored)
+    return Task(*spaces, reward_facts(outcomes)), steps
+
+
+def _availability(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray | None:
+    if not keys:
+        return None
+    available = np.stack([table.flags(key, blank=None) for key in keys], axis=1)
+    for arm, key in enumerate(keys):
+        problem = f"{table.headers[key]} calls the chosen arm unavailable. Correct one of the two."
+        table.refuse("choice", chosen[:, arm] & ~available[:, arm], problem)
+    return available
+
+
+def _by_stimulus(
+    table: Table,
+    keys: list[str],
+    labels: list[str],
+    actions: np.ndarray,
+    outcomes: np.ndarray,
+    available: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The actions, outcomes and availability by position, as those of the stimuli."""
+    refuse_large(table.name, len(table), len(labels))
+    offered = stimuli.arms_at_positions([table.text(key) for key in keys], labels)
+    made = np.flatnonzero(actions != MISSED)
+    arms = np.full(len(table), MISSED)
+    arms[made] = offered[made, actions[made]]
+    table.refuse(
+        "choice", (actions != MISSED) & (arms < 0), "the option at this position is blank."
+    )
+    seen = stimuli.by_arm(outcomes, offered, len(labels))
+    seen[made, arms[made]] = outcomes[made, actions[made]]  # if one stimulus stood at both places
+    is_open = np.ones(offered.shape) if available is None else np.where(available, 1.0, np.nan)
+    available = stimuli.by_arm(is_open, offered, len(labels)) == 1
+    return arms, seen, None if available.all() else available
+
+
+def suits(data: Episodes) -> bool:
+    """Return whether the observations are those of a bandit, perhaps with more beside."""
+    return is_bandit(data.task)
+
+
+def columns(data: Episodes) -> dict[str, np.ndarray] | None:
+    """Return `choice`, each arm's outcome and availability, and `forced`."""
+    steps, outcomes = data.steps, shown_outcomes(data)
+    made = steps.actions != MISSED
+    extras = data.task.observation_space.keys() - {"outcomes", "shown"}
+    if data.task.action_space.start != 0 or not all(has_column(data, key) for key in extras):
+        return None
+    paid = np.nan_to_num(outcomes[made, steps.actions[made]])
+    if not np.array_equal(paid, steps.rewards[made]):
+        return None
+    actions, available = steps.actions, steps.available
+    labels, suffixes = data.metadata.get("arms"), None
+    if (offered := _offered(data)) is not None:
+        labels = suffixes = [key.removeprefix("option_") for key in data.metadata["option_columns"]]
+        actions = np.where(made, (offered == actions[:, None]).argmax(axis=1), MISSED)
+        outcomes = stimuli.by_position(outcomes, offered, np.nan)
+        available = None if available is None else stimuli.by_position(available, offered, 0)
+        available = None if available is None or available.all() else available
+    elif labels and len(set(map(column_key, labels))) == len(labels) and not have_an_order(labels):
+        # Such labels would not say which numbered column is whose.
+        suffixes = labels if not any(map(cells.is_number, labels)) else None
+    found = {"choice": actions if labels is None else np.array([*labels, ""], object)[actions]}
+    if (forced := made & ~steps.scored).any():
+        found["forced"] = forced.astype(int)
+    arrays = (
+        {} if "no_reward" in data.metadata and np.isnan(outcomes).all() else {"outcome": outcomes}
+    )
+    arrays |= {} if available is None else {"available": available.astype(int)}
+    for kind, array in arrays.items():
+        names = suffixes or range(1, array.shape[1] + 1)
+        found |= {f"{kind}_{name}": column for name, column in zip(names, array.T, strict=True)}
+    return found
+
+
+def describe(data: Episodes) -> dict[str, str]:
+    """Return the arms' shares, the missed and forced trials, the feedback and the rewards."""
+    steps, labels, first = data.steps, data.arm_labels, trial_starts(data)
+    made, (outcomes, shown) = steps.actions != MISSED, trial_outcomes(data)
+    shares = np.bincount(steps.actions[made], minlength=len(labels)) / max(made.sum(), 1)
+    by_arm = (f"{label}: {share:.0%}" for label, share in zip(labels, shares, strict=True))
+    rewards = outcomes[shown]
+    return {
+        "arms": f"{len(labels)}, chosen {listing(by_arm)}",
+        "misses": f"{(first & ~made).sum():,}",
+        "forced trials": f"{count_trials(first, made & ~steps.scored):,}",
+        "feedback": feedback_kind(data) if rewards.size else "none",
+        "rewards": f"{rewards.min():g} to {rewards.max():g}" if rewards.size else "none shown",
+    }
+
+
+def trial_outcomes(data: Episodes) -> tuple[np.ndarray, np.ndarray]:
+    """Return each step's (steps, arms) outcomes, and which of them were shown."""
+    after, observations = data.observation_rows + 1, data.steps.observations
+    return observations["outcomes"][after], observations["shown"][after] > 0
+
+
+def shown_outcomes(data: Episodes) -> np.ndarray:
+    """Return each step's (steps, arms) outcomes, with NaN where one was not shown."""
+    outcomes, shown = trial_outcomes(data)
+    if shown.all() and (outcomes == outcomes.round()).all():
+        return outcomes.astype(int)
+    return np.where(shown, outcomes, np.nan)
+
+
+def feedback_kind(data: Episodes) -> str:
+    """Return "full" if choices show every arm on offer, "partial" if only one, or "mixed"."""
+    steps, shown = data.steps, trial_outcomes(data)[1]
+    made = steps.actions != MISSED
+    offered = True if steps.available is None else steps.available
+    if (shown | ~np.asarray(offered))[made].all():
+        return "full"
+    return "mixed" if (shown.sum(axis=1) > 1)[made].any() else "partial"
+
+
+def arm_values(data: Episodes, prefix: str) -> np.ndarray | None:
+    """Return the carried columns `prefix`_1 to _K as (steps, arms), or None if there are none.
+
+    They may also be named after the arms. With options they go by position. A blank is NaN, and
+    so is the value of a stimulus that is not on offer.
+    """
+    prefix, arms, offered = column_key(prefix), data.arm_labels, _offered(data)
+    keys = [column_key(name) for name in data.steps.columns]
+    suffixes = [key.removeprefix(f"{prefix}_") for key in keys if key.startswith(f"{prefix}_")]
+    labels = data.metadata.get("positions", arms)
+    if len(suffixes) != len(labels) or not any(map(str.isdecimal, suffixes)):
+        named_after_arms = set(map(column_key, arms)) <= set(suffixes)
+        labels, offered = (arms, None) if named_after_arms else (labels, offered)
+    if not (keys := arm_keys("The table", prefix, suffixes, labels)):
+        return None
+    is_ordered = have_an_order(labels) or "arms" in data.metadata.get("reading", {})
+    if keys[0][-1].isdecimal() and offered is None and not is_ordered:
+        raise AifgymError(
+            f"The arms {listing(labels)} do not say whose column {keys[0]} is. List them in order, "
+            f"as with {option('arms', typed(labels))}."
+        )
+    values = [column_values(data, key) for key in keys]
+    for key in (key for key, one in zip(keys, values, strict=True) if one.dtype == object):
+        raise AifgymError(f"The column {key} must hold numbers.")
+    stacked = np.stack(values, axis=1)
+    return stacked if offered is None else stimuli.by_arm(stacked, offered, len(arms))
+
+
+def _offered(data: Episodes) -> np.ndarray | None:
+    """The arm at each position at each step, if the data have options."""
+    keys = data.metadata.get("option_columns")
+    if not keys or not set(keys) <= set(data.steps.columns):
+        return None
+    return stimuli.arms_at_positions([data.steps.columns[key] for key in keys], data.arm_labels)

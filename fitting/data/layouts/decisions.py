@@ -1,0 +1,95 @@
+"""Trials whose decisions stand side by side, as choice_1, state_2, choice_2 and reward."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from aifgym.errors import AifgymError, listing
+from aifgym.fitting.data import cells
+from aifgym.fitting.data.editing import missed_rows
+from aifgym.fitting.data.sheets import refuse_large
+from aifgym.fitting.data.table import Table
+
+# The numbers of these columns count arms, and not decisions.
+_BY_ARM = ("outcome", "available", "option")
+_SCHEDULE = ("probability", "mean", "sd")
+
+
+def choice_keys(table: Table) -> list[str]:
+    """Return the keys of the table's choices: one, or one for each decision of a trial."""
+    numbers = sorted(filter(str.isdecimal, table.suffixes("choice")), key=cells.natural_order)
+    if "choice" in table or len(numbers) < 2:
+        table.text("choice")
+        return ["choice"]
+    return [f"choice_{number}" for number in numbers]
+
+
+def a_row_a_decision(table: Table) -> Table:
+    """Return the table with `step` and a row for each decision, if they were side by side.
+
+    A numbered column belongs to that step, and is 0 at a step that has none. The reward belongs to
+    the last step, and every other column to all of them.
+    """
+    choices = choice_keys(table)
+    if len(choices) == 1:
+        return table
+    _check(table, choices)
+    steps = [key.removeprefix("choice_") for key in choices]
+    long = table.take(np.arange(len(table)).repeat(len(steps)))
+    missed = np.stack([missed_rows(table, key) for key in choices], axis=1).any(axis=1)
+    for kind, keys in _columns_by_step(table, steps).items():
+        grid = np.full(
+            (len(table), len(steps)), "" if kind in ("reward", "forgone") else "0", object
+        )
+        for step, key in keys.items():
+            # On a missed trial, the code for a miss stands for whatever did not happen.
+            grid[:, steps.index(step)] = np.where(
+                missed & missed_rows(table, key), "", table.text(key)
+            )
+        header = " or ".join(table.headers[key] for key in keys.values())
+        long = long.without(keys.values()).with_column(kind, grid.ravel(), header)
+    long = long.with_column("step", np.tile(np.array(steps, object), len(table)))
+    return replace(long, is_short=np.zeros(len(long), bool))
+
+
+def _columns_by_step(table: Table, steps: list[str]) -> dict[str, dict[str, str]]:
+    """For each kind of column, the key that each step has it under."""
+    numbered: dict[str, dict[str, str]] = {}
+    for key in table.columns:
+        if parts := re.fullmatch(r"(.+)_(\d+)", key):
+            numbered.setdefault(parts[1], {})[parts[2]] = key
+    by_step = {
+        kind: keys
+        for kind, keys in numbered.items()
+        if set(keys) <= set(steps) and kind not in table and kind not in _SCHEDULE
+    }
+    return by_step | {kind: {steps[-1]: kind} for kind in ("reward", "forgone") if kind in table}
+
+
+def _check(table: Table, choices: list[str]) -> None:
+    refuse_large(table.name, len(table) * len(choices), len(table.columns))
+    headers = listing(table.headers[key] for key in choices)
+    for key in table.columns:
+        if key == "step" or re.fullmatch(rf"({'|'.join(_BY_ARM)})_\d+", key):
+            raise AifgymError(
+                f"{table.name} has the decisions {headers} side by side, and it is not clear which "
+                f"{table.headers[key]} belongs to. Give each decision a row, with a column step."
+            )
+    codes = np.stack([table.labels(key) for key in choices], axis=1)
+    if np.isin(codes, ["0", "1", ""]).all() and ((codes == "1").sum(axis=1) < 2).all():
+        raise AifgymError(
+            f"In {table.name}, {headers} look like one choice that is coded one-hot. Put the "
+            "chosen arm's code in one column, named choice."
+        )
+    if "reward" in table and "" not in table.reading.missing:
+        as_miss = table.reading.advise("missing", [""])
+        paid = cells.each(
+            lambda text: cells.code(text) not in ("", "0"), table.text("reward"), bool
+        )
+        table.refuse(
+            choices[-1],
+            paid & (codes[:, -1] == "") & (codes[:, 0] != "") & ~missed_rows(table, "reward"),
+            "it is blank, yet the trial has a reward. If trials can end early, give each decision "
+            f"a row, with a column step. If it is a miss, pass {as_miss}.",
+        )
