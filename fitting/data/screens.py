@@ -19,6 +19,7 @@ from aifgym.fitting.data.table import Table
 _MOST_SCREENS = 12  # a column with more labels on trials names stimuli, and not kinds of row
 _MOST_MISSES = 0.4  # as a share of the rows
 _COUNTER = re.compile(r"trial|block|context|.*this_?(trial_?|rep_?)?n")  # the last is PsychoPy's
+_REMARKS = re.compile("note|comment|remark")
 _PRACTICE = re.compile(r"practi[cs]e|warm|demo|example|instruct|welcome|consent", re.I)
 
 
@@ -29,6 +30,7 @@ def refuse_other_rows(table: Table, choice_keys: Sequence[str]) -> None:
         return
     settled = set(map(table.find, table.reading.keep))
     others = [key for key in table.columns if not is_role(key) and key not in settled]
+    others = [key for key in others if not (cells.MISS_WORDS.search(key) or _REMARKS.search(key))]
     # The column that accounts for the most rows is the one that names the screens.
     marked = {key: rows for key in others if (rows := _other_screens(table, key, empty)).any()}
     if marked:
@@ -62,8 +64,6 @@ def _other_screens(table: Table, key: str, empty: np.ndarray) -> np.ndarray:
 def _is_of_another_screen(table: Table, key: str, empty: np.ndarray) -> bool:
     """Whether a column is filled only where there is no choice, as an instruction's time is."""
     column = table.text(key)
-    if cells.MISS_WORDS.search(key) or re.search("note|comment", key):
-        return False
     if cells.code(column[empty.argmin()]) or not cells.is_blank(column[~empty]).all():
         return False
     return any(cells.is_number(text) or _could_name_a_screen(text) for text in set(column))
