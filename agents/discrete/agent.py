@@ -1,38 +1,52 @@
 """The discrete active-inference agent."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from aifgym.agents.agent import Agent, State, Step, Values
-from aifgym.agents.discrete import inference
-from aifgym.agents.discrete.actions import controls_of_actions, policies_by_action
-from aifgym.agents.discrete.dirichlet import gain_function, learn, normalised
+from aifgym.agents.discrete import reporting
+from aifgym.agents.discrete.arrays import ModelArrays, as_distribution, is_traced
+from aifgym.agents.discrete.assembly import Assembly, Options
+from aifgym.agents.discrete.dirichlet import learn
 from aifgym.agents.discrete.generative_model import GenerativeModel
-from aifgym.agents.discrete.inference import Arrays
-from aifgym.agents.discrete.policies import PolicyTree, checked_policies, enumerate_policies
-from aifgym.agents.discrete.tmaze_model import tmaze_model
-from aifgym.agents.discrete.validation import as_distribution
+from aifgym.agents.discrete.inference.base import Terms
+from aifgym.agents.discrete.perception import believed, initial_counts, reported_beliefs
+from aifgym.agents.discrete.planners.base import Outlook, Plan, Situation
+from aifgym.agents.discrete.selection import log_of, updated_precision
+from aifgym.agents.discrete.tmaze_model import misreads_tmaze, tmaze_model
 from aifgym.agents.distributions import Softmax
+from aifgym.agents.engine.diagnostics import explained
 from aifgym.agents.parameter import Parameter
+from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
-from aifgym.spaces import at_path, integer_range, leaves
+from aifgym.spaces import Numbers, Observation, at_path, integer_range, leaves
 from aifgym.task import Task
 
 _WEIGHT = Parameter(1.0, 0.0, 100.0, log=True, resolution=0.05, free=False)
 
 
 class DiscreteAgent(Agent):
-    """Exact inference in a `GenerativeModel`, and Q(policy) = softmax(ln prior - precision G).
+    """Inference in a `GenerativeModel`, and Q(policy) = softmax(ln E - precision G).
 
     G = -(utility + state_gain + novelty_a + novelty_b), each term with a weight that 0 switches
-    off. The counts a, b and d are kept across episodes.
+    off. Counts are kept across episodes. To fit entries of the model, declare parameters in a
+    subclass, and use them in its `generative_model`.
 
-    Options: `model`; `depth` (2) or a list of `policies`; `policy_prior`; and `novelty`, which is
-    "exact" or "tutorial".
+    Args:
+        model: a `GenerativeModel`, or a function that returns one. The T-maze has a default.
+        depth: how many steps to plan: 2, or 500 for the backward planner.
+        policies: the only sequences of controls to consider, [policy][step][factor].
+        policy_prior: the model's E, if it has none.
+        novelty: "exact" or "tutorial".
+        planner: "policies", "sophisticated" or "backward".
+        inference: "exact" or "mean-field".
+        clock: whether the plan spans the episode, so that only its remaining steps count.
+        update_precision: whether the actions so far change gamma, which starts at `precision`.
+        prune: the probability below which the sophisticated planner drops a branch.
     """
 
     parameters = {
@@ -43,174 +57,244 @@ class DiscreteAgent(Agent):
         "novelty_b_weight": _WEIGHT,
         "learning_rate": _WEIGHT,
         "forgetting": Parameter(0.0, 0.0, 1.0, log=True, free=False),
+        "action_precision": Parameter(1.0, 0.0, 1000.0, log=True, resolution=0.1, free=False),
     }
 
     def __init__(
         self,
         task: Task,
-        model: GenerativeModel | None = None,
+        model: GenerativeModel | Callable[[], GenerativeModel] | None = None,
         depth: int | None = None,
-        policies: Any = None,
-        policy_prior: Any = None,
+        policies: Numbers | None = None,
+        policy_prior: Numbers | None = None,
         novelty: str = "exact",
+        planner: str = "policies",
+        inference: str = "exact",
+        clock: bool = False,
+        update_precision: bool = False,
+        prune: float = 0.0,
     ) -> None:
         super().__init__(task)
-        self.leaves = list(leaves(task.observation_space))
-        ranges = [integer_range(space) for _, space in [*self.leaves, ((), task.action_space)]]
+        self._leaves = list(leaves(task.observation_space))
+        ranges = [integer_range(space) for _, space in [*self._leaves, ((), task.action_space)]]
         if any(found is None for found in ranges):
             self.refuse_task("Discrete or MultiDiscrete observations and actions")
-        *observed, self.choices = (tuple(found[1].ravel().tolist()) for found in ranges if found)
-        self.model = self._checked_model(model, sum(observed, ()))
-        self.gains = gain_function(novelty)
-        controls, size = [axis.size for axis in self.model.controls], self.model.numbers_per_belief
-        self.controls = controls_of_actions(self.choices, controls)
-        if policies is None:
-            self.policies = enumerate_policies(self.controls, 2 if depth is None else depth, size)
-        elif depth is None:
-            self.policies = checked_policies(policies, controls)
-        else:
-            raise AifgymError("Give a depth or a list of policies, but not both.")
-        self.tree = PolicyTree.of(self.policies, max(size, len(self.controls)))
-        self.log_prior = self._log_prior(policy_prior)
-        self.by_action = policies_by_action(self.policies, self.controls)
-        self.counted = (self.by_action >= 0) & np.isfinite(self.log_prior[self.by_action])
+        *observed, self._choices = (tuple(x[1].ravel().tolist()) for x in ranges if x)
+        self._is_fitted = type(self).generative_model is not DiscreteAgent.generative_model
+        if self._is_fitted and model is not None:
+            raise AifgymError(f"{type(self).__name__} makes its own model, so it takes no other.")
+        self._assumes_tmaze = model is None and not self._is_fitted and "tmaze" in task.facts
+        if self._assumes_tmaze:
+            model = tmaze_model(**task.facts["tmaze"])
+        self._given = model() if callable(model) else model
+        self._policy_prior = policy_prior
+        self.options = Options(
+            depth, policies, novelty, planner, inference, clock, update_precision, prune
+        )
+        self.model, self.parts = self._assembled(sum(observed, ()))
+        self._fixed_arrays = None if self._is_fitted else self._arrays_of(self.model)
 
-    def learns_across_episodes(self) -> bool:
-        return bool(self._initial_counts())
+    def generative_model(self, p: Values) -> GenerativeModel:
+        """Return the model. Override this to make any of its entries functions of parameters."""
+        if not isinstance(self._given, GenerativeModel):
+            raise AifgymError("In this world the discrete agent needs model=GenerativeModel(...).")
+        return self._given
 
-    def start(self, p: Values, observation: Any) -> State:
-        return self.resume(p, self._initial_counts(), observation)
+    def start(self, p: Values, observation: Observation) -> State:
+        """Begin with the model's own counts."""
+        counts = initial_counts(self._initial(p))
+        return self.resume(p, counts | self.parts.endings.start(), observation)
 
-    def resume(self, p: Values, state: State, observation: Any) -> State:
-        model, initial = self._believed(state), self._initial_counts()
-        prior = inference.joint_prior(model.D)
-        counts = {name: state[name] for name in initial}
-        for f in _learned(model.d):
-            counts[f"_d_{f}"] = learn(state[f"d_{f}"], initial[f"d_{f}"], 0.0, p.forgetting)
-            # The joint of this factor's first state and the present, for later outcomes to inform.
-            first = jnp.eye(prior.shape[f])[:, np.indices(prior.shape)[f]]
-            counts[f"_first_{f}"] = first * prior
-        return self._conditioned(p, model, counts | {"belief": prior}, observation)
+    def resume(self, p: Values, state: State, observation: Observation) -> State:
+        """Keep the counts, and condition the prior on the episode's first observation."""
+        initial, outcomes = self._initial(p), self._outcomes(observation)
+        current = believed(initial, state)
+        kept = {name: state[name] for name in initial_counts(initial)}
+        kept |= self.parts.endings.resume(state) | {"_time": 0}
+        if self.parts.schedule.clock:
+            kept["_agrees"] = np.ones(len(self.parts.planner.policies), bool)
+        changes = [one.begin(p, initial, current, outcomes) for one in self.parts.perceptions]
+        state = _merged(kept, changes, self._is_proper(initial))
+        outlooks = partial(self._outlooks, p, state, self.parts.steered)
+        return state | self.parts.planner.prepare(outlooks)
 
     def update(self, p: Values, state: State, step: Step) -> State:
-        model = self._believed(state)
-        controls = self._controls(step.action)
-        transitions = inference.under(model.B, controls)
-        likelihood = inference.likelihood(model.A, self._outcomes(step.observation))
-
-        def log_evidence(transitions: list[Array]) -> Array:
-            return jnp.log((likelihood * inference.move(transitions, state["belief"])).sum())
-
-        moved = {}
-        for f in _learned(model.b):
-            # B dlnP(o)/dB is the posterior over (next, previous): the two-step joint's marginal.
-            joint = transitions[f] * jax.grad(log_evidence)(transitions)[f]
-            used = jnp.arange(model.b[f].shape[2]) == controls[f]
-            evidence = p.learning_rate * joint[:, :, None] * used
-            moved[f"b_{f}"] = learn(model.b[f], self.model.b[f], evidence, p.forgetting)
-        for name in ("belief", *(f"_first_{f}" for f in _learned(model.d))):
-            moved[name] = inference.move(transitions, state[name])
-        return self._conditioned(p, model, state | moved, step.observation)
+        """Follow the action and the observation, and learn from them."""
+        parts, initial = self.parts, self._initial(p)
+        action, outcomes = self._action(step.action), self._outcomes(step.observation)
+        current, controls = believed(initial, state), jnp.asarray(parts.actions)[action]
+        changes = [
+            one.advance(
+                p,
+                initial,
+                current,
+                state,
+                controls,
+                outcomes,
+                parts.endings.evidence(g, step.terminated),
+            )
+            for g, one in enumerate(parts.perceptions)
+        ]
+        time, is_valid = state["_time"], self._is_proper(initial)
+        if self.options.clock:
+            is_valid &= time < parts.planner.depth
+        if parts.schedule.clock:
+            agrees = state["_agrees"] & parts.schedule.taking(action, time)
+            followed = agrees * (1.0 if current.E is None else current.E)
+            state, is_valid = state | {"_agrees": agrees}, is_valid & (followed.sum() > 0)
+            if initial.e is not None:
+                # No step remains at an episode's end, so G is 0 and only E and F are left in Q.
+                habit = p.learning_rate * followed / followed.sum()
+                learned = learn(state["e"], initial.e, habit, p.forgetting)
+                state["e"] = jnp.where(step.terminated | step.truncated, learned, state["e"])
+        state = _merged(state | {"_time": time + 1}, changes, is_valid)
+        beliefs = {g: parts.perceptions[g].belief(state) for g in parts.steered}
+        return state | parts.endings.update(state, beliefs, time + 1, step.terminated)
 
     def policy(self, p: Values, state: State) -> Softmax:
-        scores = self._scores(p, self._terms(p, state))[self.by_action]
-        possible = self.counted.any(1)
-        # An action that no policy starts with would have a NaN gradient inside the sum.
-        scores = jnp.where(self.counted, scores, np.where(possible, -np.inf, 0.0)[:, None])
-        logits = jnp.where(possible, jax.nn.logsumexp(scores, axis=1), -jnp.inf)
-        return Softmax(logits.reshape(self.choices))
+        """Return each action's probability. Groups that no action steers cannot change it."""
+        G = self._plan(p, state, self.parts.steered).G(_weights(p))
+        scores, _ = self._scores(p, state, G)
+        logits = self.parts.schedule.action_logits(scores, state["_time"], p.action_precision)
+        if self._is_fitted:
+            logits = jnp.where(jnp.isnan(state["F"]), jnp.nan, logits)
+        return Softmax(logits.reshape(self._choices))
 
     def beliefs(self, p: Values, state: State) -> State:
-        terms = self._terms(p, state)
-        posterior = jax.nn.softmax(self._scores(p, terms))
-        planning = terms._asdict() | {"G": self._G(p, terms), "policy_posterior": posterior}
-        return super().beliefs(p, state) | planning
+        """Add the beliefs in the states, each policy's terms, G and posterior, and gamma."""
+        parts, blank = self.parts, jnp.zeros(len(self.parts.planner.policies))
+        passive = [[g] for g in range(len(parts.inferences)) if g not in parts.steered]
+        plans = [self._plan(p, state, groups) for groups in (parts.steered, *passive)]
+        plan = jax.tree.map(lambda *shares: sum(shares, blank), *plans)
+        G = plan.G(_weights(p))
+        scores, gamma = self._scores(p, state, G)
+        found = super().beliefs(p, state) | reported_beliefs(parts.inferences, state)
+        found |= plan.terms._asdict() | {"G": G, "policy_posterior": jax.nn.softmax(scores)}
+        if self.options.planner == "backward":
+            found["G_later"] = plan.later
+        return found | {"gamma": gamma} | reporting.fitted_arrays(self._initial(p))
 
-    def labels(self) -> dict[str, Any]:
-        return {
-            kind: [axis.described() for axis in getattr(self.model, kind)]
-            for kind in ("states", "outcomes")
-        }
+    def labels(self) -> dict[str, object]:
+        """Return the names of the states, outcomes, actions and policies, and a small model."""
+        return reporting.labels(self.model, self.parts, self.options.inference)
 
-    def why_invalid(self, p: Values, state: State | None, observation: Any, action: Any) -> str:
-        model = self._believed(self._initial_counts() if state is None else state)
-        if state is None or action is None:
-            prior = inference.joint_prior(model.D)
-        else:
-            transitions = inference.under(model.B, self._controls(action))
-            prior = inference.move(transitions, state["belief"])
-        impossible = self.model.why_impossible(model.A, prior, self._outcomes(observation))
-        return impossible or super().why_invalid(p, state, observation, action)
+    def learns_across_episodes(self) -> bool:
+        """Return whether there are counts, or ends to find."""
+        return bool(initial_counts(self.model.believed_arrays())) or self.parts.endings.is_learned
 
-    def _conditioned(self, p: Values, model: Arrays, state: State, observation: Any) -> State:
-        """Weigh the predicted belief by an observation, and learn a and d from the result."""
-        outcomes = self._outcomes(observation)
-        likelihood = inference.likelihood(model.A, outcomes)
-        evidence = (likelihood * state["belief"]).sum()
-        belief = likelihood * state["belief"] / evidence
-        state = state | {"belief": belief, "F": -jnp.log(evidence)}
-        for m in _learned(model.a):
-            seen = jnp.arange(len(model.a[m])) == outcomes[m]
-            weight = p.learning_rate * jnp.expand_dims(seen, range(1, belief.ndim + 1)) * belief
-            state[f"a_{m}"] = learn(model.a[m], self.model.a[m], weight, p.forgetting)
-        for f in _learned(model.d):
-            first = state[f"_first_{f}"] = likelihood * state[f"_first_{f}"] / evidence
-            posterior = first.reshape(len(first), -1).sum(1)
-            state[f"d_{f}"] = state[f"_d_{f}"] + p.learning_rate * posterior
-        return state
+    def misreads(self, step: Step) -> Numbers:
+        """Return whether the world is not the T-maze that the default model describes."""
+        return misreads_tmaze(step) if self._assumes_tmaze else False
 
-    def _terms(self, p: Values, state: State) -> inference.Terms:
-        return inference.evaluate(self._believed(state), state["belief"], self.tree, self.gains)
+    def why_misread(self) -> str:
+        """Return what a built-in model assumes, and the remedy."""
+        return (
+            "Its built-in model assumes that an action leads to the place of that number, and that "
+            "the reward follows the outcome that is shown. Remove the wrapper that changes them, "
+            "or give the discrete agent a model=GenerativeModel(...) of the changed world."
+        )
 
-    def _G(self, p: Values, terms: inference.Terms) -> Array:
-        weighted = (getattr(p, f"{name}_weight") * term for name, term in terms._asdict().items())
-        return inference.Terms(*weighted).G
+    def check_data(self, episodes: Episodes, free: Sequence[str]) -> None:
+        """Refuse an action that no policy allows, or an episode that outlasts the clock."""
+        reporting.refuse_unexplained(
+            self.model, self.parts, self._arrays_of(self.model).E, episodes
+        )
 
-    def _scores(self, p: Values, terms: inference.Terms) -> Array:
-        return self.log_prior - p.precision * self._G(p, terms)
+    def why_invalid(
+        self, p: Values, state: State | None, observation: Observation, action: Numbers
+    ) -> str:
+        """Name the bad array, the action that no policy allows, or the impossible outcome."""
+        try:
+            initial = self._initial(p)
+        except AifgymError as error:
+            return f"At these parameters, {error}"
+        current = initial if state is None else believed(initial, state)
+        action = None if state is None or action is None else int(self._action(action))
+        outcomes = np.asarray(self._outcomes(observation))
+        reason = reporting.why_undefined(self.model, self.parts, current, state, action, outcomes)
+        return reason or super().why_invalid(p, state, observation, action)
 
-    def _initial_counts(self) -> State:
-        groups = {letter: getattr(self.model, letter) for letter in "abd"}
-        return {f"{x}_{i}": group[i] for x, group in groups.items() for i in _learned(group)}
+    def _outlooks(self, p: Values, state: State, groups: Sequence[int]) -> list[Outlook]:
+        current, parts, outlooks = believed(self._initial(p), state), self.parts, []
+        for g in groups:
+            inference = parts.inferences[g]
+            forecast = inference.forecast(inference.group.select(current), parts.novelty)
+            belief = parts.perceptions[g].belief(state)
+            outlooks.append(Outlook(g, forecast, belief, parts.endings.chances(state, g)))
+        return outlooks
 
-    def _believed(self, state: State) -> Arrays:
-        """The model's arrays, with the present counts in place of the initial ones."""
-        arrays = self.model.arrays._asdict()
-        for letter in "abd":
-            arrays[letter] = [state.get(f"{letter}_{i}") for i in range(len(arrays[letter]))]
-            pairs = zip(arrays[letter.upper()], arrays[letter], strict=True)
-            arrays[letter.upper()] = [given if n is None else normalised(n) for given, n in pairs]
-        return Arrays(**arrays)
+    def _plan(self, p: Values, state: State, groups: Sequence[int]) -> Plan:
+        situation = Situation(state["_time"], _weights(p), p.precision, state)
+        return self.parts.planner.plan(self._outlooks(p, state, groups), situation)
 
-    def _outcomes(self, observation: Any) -> Array:
-        return jnp.concatenate([at_path(observation, path).ravel() for path, _ in self.leaves])
+    def _scores(self, p: Values, state: State, G: Numbers) -> tuple[Numbers, Numbers]:
+        """Return ln Q(policy), up to a constant, and gamma."""
+        E, gamma = believed(self._initial(p), state).E, p.precision
+        G = jnp.broadcast_to(G, (len(self.parts.planner.policies),))
+        log_prior = 0.0 if E is None else log_of(E)
+        F = jnp.where(state["_agrees"], 0.0, jnp.inf) if self.parts.schedule.clock else 0.0
+        if self.options.update_precision:
+            gamma = updated_precision(log_prior, G, F, p.precision)
+        return log_prior - gamma * G - F, gamma
 
-    def _controls(self, action: Array) -> Array:
-        index = jnp.ravel_multi_index(tuple(action.ravel()), self.choices, mode="clip")
-        return jnp.asarray(self.controls)[index]
+    def _initial(self, p: Values) -> ModelArrays:
+        return self._fixed_arrays or self._arrays_of(self._checked_model(p))
 
-    def _checked_model(self, model: Any, observed: tuple[int, ...]) -> GenerativeModel:
-        if model is None and "tmaze" in self.task.facts:
-            model = tmaze_model(**self.task.facts["tmaze"])
+    def _checked_model(self, p: Values) -> GenerativeModel:
+        model = self.generative_model(p)
         if not isinstance(model, GenerativeModel):
-            raise AifgymError("In this world the discrete agent needs model=GenerativeModel(...).")
-        if (outcomes := tuple(axis.size for axis in model.outcomes)) != observed:
-            raise AifgymError(
-                f"The first axes of A have sizes {outcomes}, but the world's observations have "
-                f"{observed}. Give each component of the observation a modality of its size."
+            raise AifgymError(f"generative_model must return a GenerativeModel, not {model!r}.")
+        return model.checked()
+
+    def _arrays_of(self, model: GenerativeModel) -> ModelArrays:
+        arrays = model.believed_arrays()
+        if self._policy_prior is None:
+            return arrays
+        if arrays.E is not None:
+            raise AifgymError("Give policy_prior, or the model's E or e, but not both.")
+        return arrays._replace(E=as_distribution("policy_prior", self._policy_prior))
+
+    def _assembled(self, observed: tuple[int, ...]) -> tuple[GenerativeModel, Assembly]:
+        """Check the model at the default parameters, and find which of its arrays they change."""
+        defaults = {name: x.default for name, x in self.declared_parameters().items()}
+        found: list[Assembly] = []
+
+        def assemble(values: dict[str, Numbers]) -> None:
+            own = self._checked_model(Values(values)) if self._is_fitted else model
+            found.append(
+                Assembly(model, self._arrays_of(own), self.task, self._choices, self.options)
             )
-        return model
 
-    def _log_prior(self, prior: Any) -> np.ndarray:
-        if prior is None:
-            return np.zeros(len(self.policies))
-        prior = as_distribution("policy_prior", prior)
-        if prior.shape != (len(self.policies),):
-            raise AifgymError(
-                f"policy_prior has shape {prior.shape}, for {len(self.policies)} policies."
-            )
-        return np.log(prior, out=np.full(len(prior), -np.inf), where=prior > 0)
+        with jax.enable_x64(True), explained(self):
+            model = self._checked_model(Values({k: np.float64(x) for k, x in defaults.items()}))
+            if (outcomes := tuple(axis.size for axis in model.outcomes)) != observed:
+                raise AifgymError(
+                    f"The first axes of A have sizes {outcomes}, but the world's observations have "
+                    f"{observed}. Give each component of the observation a modality of its size."
+                )
+            jax.eval_shape(assemble, {name: float(x) for name, x in defaults.items()})
+        return model, found[0]
+
+    def _is_proper(self, arrays: ModelArrays) -> Numbers:
+        """Return whether the arrays that depend on parameters have passed their checks."""
+        checks = [jnp.isfinite(x).all() for x in jax.tree.leaves(arrays) if is_traced(x)]
+        return jnp.stack(checks).all() if checks else True
+
+    def _outcomes(self, observation: Observation) -> Numbers:
+        return jnp.concatenate([at_path(observation, path).ravel() for path, _ in self._leaves])
+
+    def _action(self, action: Numbers) -> Numbers:
+        return jnp.ravel_multi_index(tuple(action.ravel()), self._choices, mode="clip")
 
 
-def _learned(counts: Any) -> list[int]:
-    return [index for index, array in enumerate(counts) if array is not None]
+def _weights(p: Values) -> Terms:
+    return Terms(*(getattr(p, f"{name}_weight") for name in Terms._fields))
+
+
+def _merged(state: State, changes: Sequence[State], is_valid: Numbers) -> State:
+    """Return the state with each group's changes, and their summed F, which is NaN if invalid."""
+    state = state | {name: value for own in changes for name, value in own.items()}
+    free_energy = sum(own["F"] for own in changes)
+    return state | {
+        "F": free_energy if is_valid is True else jnp.where(is_valid, free_energy, jnp.nan)
+    }

@@ -1,141 +1,166 @@
 """A validated discrete generative model."""
 
-import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping
 
-import jax
+import gymnasium as gym
 import numpy as np
 
-from aifgym.agents.discrete import inference
-from aifgym.agents.discrete.dirichlet import gain_function
-from aifgym.agents.discrete.given import believed_and_counts, preferences, priors, shapes_of
-from aifgym.agents.discrete.inference import Arrays, Terms
-from aifgym.agents.discrete.names import Names, array_name, labeller, named_axes
-from aifgym.agents.discrete.policies import PolicyTree, checked_policies, refuse_large
-from aifgym.agents.discrete.validation import as_distribution, as_numbers
-from aifgym.agents.engine.compiling.devices import to_numpy
-from aifgym.errors import AifgymError
-
-MAX_STATES = 2**20
+from aifgym.agents.discrete import queries
+from aifgym.agents.discrete.arrays import (
+    ArrayList,
+    ModelArrays,
+    as_dirichlet,
+    as_distribution,
+    preferences,
+    probabilities_and_counts,
+    shapes_of,
+)
+from aifgym.agents.discrete.axes import (
+    Dependencies,
+    Names,
+    Terminal,
+    array_name,
+    checked_dependencies,
+    checked_terminal,
+    named_axes,
+)
+from aifgym.agents.discrete.inference.base import Terms
+from aifgym.agents.discrete.model_world import model_env
+from aifgym.agents.discrete.policies import checked_policies, policy_labels
+from aifgym.spaces import Numbers
 
 
 class GenerativeModel:
-    """Each array argument is a list, with an entry for each modality or factor.
+    """What an agent believes of its world. Each of A to d is a list, by modality or by factor.
+
+    The attributes have the names of the arguments. They may be changed: every use checks them anew.
 
     Args:
-        A: likelihoods, [outcome][state of each factor...].
-        B: transitions, [next][previous][control]. Two axes mean that there is one control.
-        C: log-preferences over outcomes, used as given. By default 0.
+        A: likelihoods, [outcome][state of each factor that it depends on...].
+        B: transitions, [next][previous state of each factor that it depends on...][control].
+            The last axis may be left out if there is one control.
+        C: log-preferences, [outcome] or [outcome][time], used as given. By default 0. Time 0 is
+            the first observation.
         D: priors over the first state. By default uniform.
         a, b, d: Dirichlet counts, shaped as A, B and D, with None where nothing is learned.
-            Where counts are given, the model believes them, normalised, in place of A, B or D.
+            Where counts are given, an agent believes them, normalised, in place of A, B or D.
+        E: a prior over the agent's policies. By default uniform.
+        e: counts in place of E, to which each episode adds the policy that was followed.
+        A_dependencies: for each modality, its factors. By default all of them.
+        B_dependencies: for each factor, the factors that move it. By default itself.
+        terminal: for each factor, the states that end an episode. By default an agent learns them.
         states, controls: for each factor's name, its labels.
         outcomes: for each modality's name, its labels.
     """
 
     def __init__(
         self,
-        A: Any = None,
-        B: Any = None,
-        C: Any = None,
-        D: Any = None,
-        a: Any = None,
-        b: Any = None,
-        d: Any = None,
+        A: ArrayList | None = None,
+        B: ArrayList | None = None,
+        C: ArrayList | None = None,
+        D: ArrayList | None = None,
+        a: ArrayList | None = None,
+        b: ArrayList | None = None,
+        d: ArrayList | None = None,
         *,
+        E: Numbers | None = None,
+        e: Numbers | None = None,
+        A_dependencies: Dependencies | None = None,
+        B_dependencies: Dependencies | None = None,
+        terminal: Terminal | None = None,
         states: Names | None = None,
         controls: Names | None = None,
         outcomes: Names | None = None,
     ) -> None:
         transitions, likelihoods = shapes_of("B", B, b), shapes_of("A", A, a)
         self.shape = tuple(shape[0] for shape in transitions)
-        if (count := math.prod(self.shape)) > MAX_STATES:
-            raise AifgymError(
-                f"The factors {self.shape} make {count:,} joint states, past the limit of "
-                f"{MAX_STATES:,}. Inference is exact, so use fewer or smaller factors."
-            )
-        refuse_large("A", sum(shape[0] for shape in likelihoods), count)
         self.states = named_axes("states", self.shape, states)
         self.outcomes = named_axes("outcomes", [shape[0] for shape in likelihoods], outcomes)
-        if controls is not None and states is not None and set(controls) <= set(states):
-            controls = {name: controls.get(name) for name in states}
-        sizes = [shape[2] if len(shape) > 2 else 1 for shape in transitions]
+        factors = list(range(len(self.shape)))
+        self.A_dependencies = checked_dependencies(
+            "A_dependencies", A_dependencies, [list(factors) for _ in likelihoods], self.states
+        )
+        self.B_dependencies = checked_dependencies(
+            "B_dependencies", B_dependencies, [[f] for f in factors], self.states
+        )
+        names = [axis.name for axis in self.states]
+        if isinstance(controls, Mapping) and set(controls) <= set(names):
+            controls = {str(name): controls.get(str(name)) for name in names}
+        pairs = zip(transitions, self.B_dependencies, strict=True)
+        sizes = [shape[-1] if len(shape) > 1 + len(parents) else 1 for shape, parents in pairs]
         self.controls = named_axes("controls", sizes, controls)
 
-        axes_of_A = [[axis, *self.states] for axis in self.outcomes]
-        axes_of_B = [[s, s, u] for s, u in zip(self.states, self.controls, strict=True)]
-        self.A, self.a = believed_and_counts("A", A, a, axes_of_A)
-        self.B, self.b = believed_and_counts("B", B, b, axes_of_B)
+        parents_of_A = [[self.states[f] for f in own] for own in self.A_dependencies]
+        parents_of_B = [[self.states[f] for f in own] for own in self.B_dependencies]
+        axes_of_A = [[axis, *parents_of_A[m]] for m, axis in enumerate(self.outcomes)]
+        axes_of_B = [[self.states[f], *parents_of_B[f], self.controls[f]] for f in factors]
+        self.A, self.a = probabilities_and_counts("A", A, a, axes_of_A)
+        self.B, self.b = probabilities_and_counts("B", B, b, axes_of_B)
         self.C = preferences(C, self.outcomes)
-        D = priors(D, self.shape)
-        self.D, self.d = believed_and_counts("D", D, d, [[s] for s in self.states])
-        self._joint_outcomes = inference.possible_outcomes(self.A)
-        self.numbers_per_belief = max(count, self._joint_outcomes.shape[1])
+        self.D, self.d = probabilities_and_counts("D", D, d, [[axis] for axis in self.states])
+        self.E = None if E is None else as_distribution("E", E)
+        self.e = None if e is None else as_dirichlet("e", e)
+        self.terminal = checked_terminal(terminal, self.states)
 
-    @property
-    def arrays(self) -> Arrays:
-        return Arrays(self.A, self.B, self.C, self.D, self.a, self.b, self.d, self._joint_outcomes)
+    def checked(self) -> "GenerativeModel":
+        """Return a copy of the model as it is now, or raise an error that names a bad array."""
+        return GenerativeModel(**{k: x for k, x in vars(self).items() if k != "shape"})
 
-    def infer(self, observation: Any, prior: Any = None) -> np.ndarray:
-        """The exact joint posterior after one outcome a modality, from `prior` or else from D."""
-        outcomes = self._outcomes(observation)
-        belief = inference.joint_prior(self.D) if prior is None else self._belief(prior)
-        if reason := self.why_impossible(self.A, belief, outcomes):
-            raise AifgymError(reason)
-        return np.asarray(_posterior(self.A, belief, outcomes))
+    def infer(self, observation: Numbers, prior: Numbers | None = None) -> np.ndarray:
+        """Return the exact joint posterior after an outcome for each modality.
 
-    def evaluate(self, belief: Any, policies: Any, novelty: str = "exact") -> Terms:
-        """The terms of G for each of policies[policy][step][factor], from a joint belief."""
-        policies = checked_policies(policies, [axis.size for axis in self.controls])
-        tree = PolicyTree.of(policies, self.numbers_per_belief)
-        return to_numpy(_evaluate(self.arrays, self._belief(belief), tree, gain_function(novelty)))
+        `prior` is a joint belief or a list of independent marginals. By default it is D.
+        """
+        return queries.posterior(self.checked(), observation, prior, joint=True)
 
-    def why_impossible(self, A: Sequence[Any], belief: Any, outcomes: Any) -> str | None:
-        """Name the first modality whose outcome leaves no state possible, if any does."""
-        possible = np.asarray(belief) > 0
-        for m, (axis, outcome) in enumerate(zip(self.outcomes, map(int, outcomes), strict=True)):
-            possible = possible & (np.asarray(A[m])[outcome] > 0)
-            if not possible.any():
-                return (
-                    f"The model calls this observation impossible: {array_name('A', m, axis)} "
-                    f"gives outcome {labeller([axis])(0, outcome)} probability 0 in every state "
-                    "that the belief and the other outcomes allow. "
-                    "Check A, B and D for wrong zeros."
-                )
-        return None
+    def marginals(self, observation: Numbers, prior: Numbers | None = None) -> list[np.ndarray]:
+        """Return each factor's share of what `infer` returns, however large the joint would be."""
+        return queries.posterior(self.checked(), observation, prior, joint=False)
+
+    def predict(self, belief: Numbers, controls: Numbers) -> np.ndarray:
+        """Return the joint belief after one control for each factor."""
+        return queries.prediction(self.checked(), belief, controls)
+
+    def evaluate(self, belief: Numbers, policies: Numbers, novelty: str = "exact") -> Terms:
+        """Return the terms of G for each of policies[policy][step][factor], from time 0.
+
+        `belief` is a joint belief or a list of independent marginals.
+        """
+        return queries.terms(self.checked(), belief, policies, novelty)
+
+    def policy_labels(self, policies: Numbers) -> list[str]:
+        """Return a label for each policy, as in "cue, left"."""
+        sizes = [axis.size for axis in self.controls]
+        return policy_labels(checked_policies(policies, sizes), self.controls)
+
+    def as_env(self, steps: int, render_mode: str | None = None) -> gym.Env:
+        """Return a world that follows A, B and D, whose episodes end after `steps` moves.
+
+        They end sooner in a `terminal` state. The observation has an outcome for each modality,
+        the reward is the sum of their preferences, and `info` has each factor's true state.
+        """
+        return model_env(self.checked(), steps, render_mode)
+
+    def believed_arrays(self) -> ModelArrays:
+        """Return the arrays as an agent first believes them, with counts in place of the others."""
+
+        def believed(known: Numbers, counts: Numbers | None) -> Numbers:
+            return known if counts is None else counts / counts.sum(0)
+
+        pairs = ((self.A, self.a), (self.B, self.b), (self.D, self.d))
+        A, B, D = (list(map(believed, *pair)) for pair in pairs)
+        C = [preferences.reshape(len(preferences), -1) for preferences in self.C]
+        return ModelArrays(A, B, C, D, self.a, self.b, self.d, believed(self.E, self.e), self.e)
+
+    def impossible(self, modality: int, outcome: int) -> str:
+        """Return the message for an outcome that no state allows."""
+        axis = self.outcomes[modality]
+        return (
+            f"The model calls this observation impossible: {array_name('A', modality, axis)} gives "
+            f"outcome {axis.numbered(outcome)} probability 0 in every state that the belief and "
+            "the other outcomes allow. Check A, B and D for wrong zeros."
+        )
 
     def __repr__(self) -> str:
-        return f"<GenerativeModel: states {self.shape}, outcomes {tuple(map(len, self.A))}>"
-
-    def _belief(self, belief: Any) -> np.ndarray:
-        if isinstance(belief, list) and len({np.shape(part) for part in belief}) > 1:
-            raise AifgymError(f"Give the joint belief, of shape {self.shape}, not marginals.")
-        array = as_distribution("belief", belief, joint=True)
-        if array.shape not in (self.shape, (math.prod(self.shape),)):
-            raise AifgymError(f"belief has shape {array.shape}, but the joint has {self.shape}.")
-        return array.reshape(self.shape)
-
-    def _outcomes(self, observation: Any) -> np.ndarray:
-        outcomes = np.atleast_1d(as_numbers("observation", observation))
-        if outcomes.shape != (len(self.A),):
-            raise AifgymError(
-                f"Give one outcome for each of {len(self.A)} modalities, not {observation}."
-            )
-        for m, (axis, outcome) in enumerate(zip(self.outcomes, outcomes, strict=True)):
-            if outcome not in range(axis.size):
-                raise AifgymError(
-                    f"observation[{m}] is {outcome:g}, but {array_name('A', m, axis)} has outcomes "
-                    f"0 to {axis.size - 1}."
-                )
-        return outcomes.astype(int)
-
-
-@jax.enable_x64(True)
-@jax.jit
-def _posterior(A: Sequence[Any], prior: Any, outcomes: Any) -> Any:
-    joint = prior * inference.likelihood(A, outcomes)
-    return joint / joint.sum()
-
-
-_evaluate = jax.enable_x64(True)(jax.jit(inference.evaluate, static_argnums=3))
+        outcomes = tuple(axis.size for axis in self.outcomes)
+        return f"<GenerativeModel: states {self.shape}, outcomes {outcomes}>"

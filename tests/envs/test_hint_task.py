@@ -27,3 +27,12 @@ def test_the_hint_is_true_and_a_late_win_pays_half():
 def test_only_the_first_machine_of_a_trial_pays(second):
     first, later = play(gym.make_vec(TASK, 200, better="left"), 2, second)
     assert set(first[1]) == {0, 4} and not later[1].any() and not later[0][:, 1].any()
+
+
+def test_the_better_machine_lasts_until_a_reversal():
+    env = gym.make(TASK, better="right", reversals=[2, 5])
+    expected = [1, 1, 0, 0, 0, 1, 1]
+    assert [env.reset(seed=None if trial else 0)[1]["context"] for trial in range(7)] == expected
+    assert (
+        aifgym.rollout(env, "random", episodes=7).steps.infos["context"][::3].tolist() == expected
+    )
