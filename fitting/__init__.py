@@ -1,9 +1,10 @@
 """Reading behaviour, replaying it, and estimating, comparing and recovering models."""
 
 from aifgym.fitting.compare import Selection, select_models
+from aifgym.fitting.data.frames import trial_table
+from aifgym.fitting.data.layouts.study import write_study
 from aifgym.fitting.data.sources import read_data
 from aifgym.fitting.data.summary import summarise
-from aifgym.fitting.data.writing import trial_table, write_study
 from aifgym.fitting.fit import fit
 from aifgym.fitting.held_out import held_out
 from aifgym.fitting.predictive import PredictiveCheck, predictive_check
