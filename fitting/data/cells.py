@@ -165,6 +165,7 @@ def flags(cells: np.ndarray, blank: bool | None, blame: Blame) -> np.ndarray:
     meanings = _FLAGS | ({} if blank is None else {"": blank})
     values = each(lambda text: meanings.get(folded(text), -1), cells, int)
     if (values < 0).any():
+        refuse_spreadsheet_errors(cells, blame)
         row = int(values.argmin())
         raise blame(row, f"{cells[row]!r} is not 1 or 0, or true or false.")
     return values > 0

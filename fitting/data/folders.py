@@ -30,6 +30,7 @@ logger = logging.getLogger("aifgym")
 
 _NOTES = re.compile(r"(read.?me|changes|licen[cs]e|notes|.*_(scans|sessions))", re.I)
 _MAY_BE_NOTES = (".txt", ".json")
+_NO_ID = re.compile("screen|phase|cond|task|type|stage|block|run|round|game|stim")
 _PARTICIPANTS = "participants"
 _SESSION = re.compile(r"(?<![a-z])(?:ses-([a-z0-9]+)|(?:ses|session|visit)[-_ ]?(\d+))", re.I)
 
@@ -118,8 +119,9 @@ def read_tables(
                 raise
             others[file.path] = error
     _check_folders([piece.file for piece in pieces], others)
-    table = Table.joined(_named(pieces, reading))
-    return replace(table, reading=reading), participants
+    tables = _named(pieces, reading)
+    _refuse_visits_by_folder(pieces, tables, reading)
+    return replace(Table.joined(tables), reading=reading), participants
 
 
 def _pieces_of(
@@ -199,6 +201,25 @@ def _named(pieces: Sequence[_Piece], reading: Reading) -> list[Table]:
     return tables
 
 
+def _refuse_visits_by_folder(
+    pieces: Sequence[_Piece], tables: Sequence[Table], reading: Reading
+) -> None:
+    """Folders such as before/ and after/ must not become one history, in the alphabet's order."""
+    homes: dict[str, Found] = {}
+    for (file, *_), table in zip(pieces, tables, strict=True):
+        if len(file.below) < 2 or {"session", "block", "trial"} & {
+            *table.columns,
+            *reading.columns,
+        }:
+            continue
+        for subject in set(table.text("subject")):
+            if (home := homes.setdefault(subject, file)).path.parent != file.path.parent:
+                raise AifgymError(
+                    f"Subject {subject} is in both {home.path} and {file.path}. If these are "
+                    "visits, add a column session, or name the folders ses-1, ses-2 and so on."
+                )
+
+
 def _session(piece: _Piece) -> str | None:
     found = _SESSION.search(
         "/".join([*piece.file.below[:-1], piece.file.path.stem, piece.title or ""])
@@ -226,8 +247,9 @@ def _refuse_several_people(table: Table, reading: Reading) -> None:
         if is_role(key) or not (named_so or (position == 0 and not is_counted)):
             continue
         ids = pd.factorize(column[~is_blank(column)])[0]
-        count, in_stretches = ids.max(initial=0) + 1, (np.diff(ids) >= 0).all()
-        if 1 < count <= len(ids) / 2 and (named_so or in_stretches):
+        sizes = np.bincount(ids, minlength=1)
+        shaped_so = (np.diff(ids) >= 0).all() and sizes.min() > 1 and not _NO_ID.search(key)
+        if 1 < len(sizes) <= len(ids) / 2 and (named_so or shaped_so):
             raise AifgymError(
                 f"{table.name} has no column subject. If it is {header}, pass "
                 f"{reading.advise('columns', {'subject': header})}. If the file is one person's, "

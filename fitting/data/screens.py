@@ -17,7 +17,6 @@ from aifgym.fitting.data.headers import is_role
 from aifgym.fitting.data.table import Table
 
 _MOST_SCREENS = 12  # a column with more labels on trials names stimuli, and not kinds of row
-_MOST_MISSES = 0.4  # as a share of the rows
 _COUNTER = re.compile(r"trial|block|context|.*this_?(trial_?|rep_?)?n")  # the last is PsychoPy's
 _REMARKS = re.compile("note|comment|remark")
 _PRACTICE = re.compile(r"practi[cs]e|warm|demo|example|instruct|welcome|consent", re.I)
@@ -42,8 +41,9 @@ def refuse_other_rows(table: Table, choice_keys: Sequence[str]) -> None:
     for key in filter(_COUNTER.fullmatch, table.columns):
         if (blank := cells.is_blank(table.text(key))).any() and empty[blank].all():
             _ask(table, blank, key, ANYTHING)
-    too_many = empty.sum() > 3 and empty.mean() > _MOST_MISSES
-    if too_many or any(_is_of_another_screen(table, key, empty) for key in others):
+    # People miss now and then, but a screen comes with nearly every choice.
+    is_regular = (np.diff(empty.astype(int)) != 0).sum() > max(1.6 * (~empty).sum(), 6)
+    if is_regular or any(_is_of_another_screen(table, key, empty) for key in others):
         _ask(table, empty, choice_keys[0], ANYTHING, " No column tells them from misses.")
 
 
@@ -53,7 +53,7 @@ def _other_screens(table: Table, key: str, empty: np.ndarray) -> np.ndarray:
     on_trials = np.bincount(indices[~empty], minlength=len(texts)) > 0
     usual = texts[on_trials]
     names_screens = (
-        len(usual) <= _MOST_SCREENS
+        len(usual) <= min(_MOST_SCREENS, (~empty).sum() / 2)
         and not cells.is_blank(usual).all()
         and not any(map(cells.is_number, usual))
         and any(map(_could_name_a_screen, texts[~on_trials]))
