@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,7 +28,7 @@ MAX_TITLE_ROWS = 50
 FRAME_NAME = "The DataFrame"
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", *workbooks.SUFFIXES)
 
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 40_000
+_SAMPLE_LINES, _SAMPLE_BYTES = 60, 500_000
 _OTHER_FORMATS = {
     ".mat": "a MATLAB file. Save its table there with writetable(T, 'trials.csv')",
     ".rds .rdata .rda": "an R file. Save its table there with write.csv(x, 'trials.csv')",
@@ -103,16 +104,15 @@ def _from_file(path: Path, reading: Reading) -> list[Sheet]:
     for suffixes, advice in _OTHER_FORMATS.items():
         if suffix in suffixes.split():
             raise AifgymError(f"{name} is {advice}.")
-    content = _content(path)
     if suffix in workbooks.SUFFIXES:
-        return _from_workbook(name, content, reading.sheet)
+        return _from_workbook(name, _content(path), reading.sheet)
     if suffix == ".parquet":
-        return [_from_parquet(name, content)]
-    text = _decoded(name, content, reading.encoding)
+        return [_from_parquet(name, _content(path))]
+    content = _as_utf8(name, _content(path), reading.encoding)
     # JATOS and others keep JSON in files named .txt.
-    if suffix in (".json", ".jsonl") or text.startswith(('[{"', '{"')):
-        return [_from_json(name, text)]
-    return [_from_delimited(name, text)]
+    if suffix in (".json", ".jsonl") or content.startswith((b'[{"', b'{"')):
+        return [_from_json(name, content)]
+    return [_from_delimited(name, content)]
 
 
 def _content(path: Path) -> bytes:
@@ -127,7 +127,8 @@ def _content(path: Path) -> bytes:
         raise AifgymError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _decoded(name: str, content: bytes, encoding: str | None) -> str:
+def _as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
+    """A text file's content in UTF-8, with one kind of line end."""
     try:
         if encoding:
             text = content.decode(encoding).removeprefix("\ufeff")
@@ -140,21 +141,25 @@ def _decoded(name: str, content: bytes, encoding: str | None) -> str:
             f"{name} is not a CSV, Excel, JSON or Parquet table. Save it as CSV, or if it is text, "
             f"name its encoding, as with {option('encoding', 'utf-16-le')}."
         )
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="replace")
 
 
-def _from_delimited(name: str, text: str) -> Sheet:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    sample = "\n".join(text[:_SAMPLE_CHARACTERS].split("\n")[:_SAMPLE_LINES])
-    content = text.encode(errors="replace")
+def _separator(content: bytes) -> str:
+    # Long or quoted cells say nothing of the separator, and slow its detection a hundredfold.
+    sample = content[:_SAMPLE_BYTES].decode(errors="ignore")
+    lines = re.sub(r'"[^"]*"|[^,;\t| \n]{30,}', "x", sample).split("\n")[:_SAMPLE_LINES]
+    dialect = clevercsv.Detector().detect("\n".join(lines)[:40_000], list(",;\t| "))
+    return (dialect and dialect.delimiter) or ","
+
+
+def _from_delimited(name: str, content: bytes) -> Sheet:
     csv.field_size_limit(MAX_FILE_BYTES)
     try:
-        dialect = clevercsv.Detector().detect(sample, list(",;\t| "))
-        separator = (dialect and dialect.delimiter) or ","
+        separator = _separator(content)
         # pandas must be told the widest row, and does not say which rows it has padded.
-        lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        widths = np.fromiter(map(len, rows), int)
+        widths = np.fromiter(map(len, _rows(content, separator)), int)
+        if content.count(b"\n", 0, -1) >= len(widths):
+            _refuse_swallowed_rows(name, content, separator, widths)
         refuse_large(name, len(widths), width := int(widths.max(initial=1)))
         frame = pd.read_csv(
             io.BytesIO(content),
@@ -171,23 +176,26 @@ def _from_delimited(name: str, text: str) -> Sheet:
         raise AifgymError(f"{name}, row {len(widths)}: {problem}") from error
     except (csv.Error, clevercsv.Error) as error:
         raise AifgymError(f"{name} is no table ({error}). Save it as CSV again.") from error
-    grid = frame.to_numpy()
-    if rows.line_num > len(grid):
-        _refuse_swallowed_rows(name, grid, widths, separator)
-    grid = np.stack([cells.each(str.strip, column) for column in grid.T]).T
+    grid = np.empty(frame.shape, object, order="F")
+    for index in range(width):
+        grid[:, index] = cells.each(str.strip, frame.pop(index).to_numpy())
     decimal = "." if separator == "," else None
     return _filled(Sheet(name, grid, np.arange(len(grid)) + 1, widths, decimal))
 
 
-def _refuse_swallowed_rows(name: str, grid: np.ndarray, widths: np.ndarray, separator: str) -> None:
+def _rows(content: bytes, separator: str) -> Iterator[list[str]]:
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _refuse_swallowed_rows(name: str, content: bytes, separator: str, widths: np.ndarray) -> None:
     """A quoted cell may hold line breaks, but if its lines are whole rows, a mark is astray."""
     usual = np.median(widths[widths > 1]) if (widths > 1).any() else 1
-    broken = [cells.each(lambda text: "\n" in text, column, bool) for column in grid.T]
-    for row in np.flatnonzero(np.any(broken, axis=0)):
-        lines = separator.join(grid[row, : widths[row]]).split("\n")
-        if sum(line.count(separator) + 1 >= usual for line in lines) > 1:
+    for number, row in enumerate(_rows(content, separator), 1):
+        lines = separator.join(row).split("\n")
+        if len(lines) > 1 and sum(line.count(separator) + 1 >= usual for line in lines) > 1:
             raise AifgymError(
-                f"{name}, row {row + 1}: a quotation mark opens here and takes in the next "
+                f"{name}, row {number}: a quotation mark opens here and takes in the next "
                 f"{len(lines) - 1} rows. Delete the stray quotation marks."
             )
 
@@ -202,13 +210,13 @@ def _from_workbook(name: str, content: bytes, wanted: Sequence[str]) -> list[She
     return sheets
 
 
-def _from_json(name: str, text: str) -> Sheet:
+def _from_json(name: str, content: bytes) -> Sheet:
     """One list of records, or a record or a list of them on each line."""
     try:
         try:
-            parts = [json.loads(text)]
+            parts = [json.loads(content)]
         except ValueError:
-            parts = [json.loads(line) for line in text.split("\n") if line.strip()]
+            parts = [json.loads(line) for line in content.split(b"\n") if line.strip()]
     except (ValueError, RecursionError) as error:
         raise AifgymError(f"{name} is not valid JSON. Export it again.") from error
     records = [one for part in parts for one in (part if isinstance(part, list) else [part])]
