@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
     from aifgym.episodes import Episodes
 
-_KEYWORDS = ("outcomes", "subjects", "columns", "keep", "recode", "missing", "arms")
-_KEYWORDS += ("carry_over", "decimal", "sheet", "encoding")
+_KEYWORDS = ["outcomes", "subjects", "columns", "keep", "recode", "missing", "arms"]
+_KEYWORDS += ["carry_over", "decimal", "sheet", "encoding"]
 
 
 def _codes(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[str]:

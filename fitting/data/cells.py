@@ -77,8 +77,9 @@ def code(value: object) -> str:
 
 
 def folded(value: object) -> str:
-    """Return the form in which two codes are compared, which ignores case too."""
-    return code(value).casefold()
+    """Return the form in which two codes are compared, which ignores case and a full stop."""
+    text = code(unicodedata.normalize("NFKC", as_text(value))).casefold()
+    return text.rstrip(".") or text
 
 
 def labels_of(cells: np.ndarray) -> np.ndarray:

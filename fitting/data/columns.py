@@ -39,8 +39,9 @@ def column_values(data: Episodes, name: str) -> np.ndarray:
         return column.astype(float)
     blame = partial(_error, data, name)
     filled = [text for text in pd.unique(column)[:1000] if cells.code(text)]
-    numeric = [cells.is_number(text) or text.lower() in ("true", "false") for text in filled]
-    if not filled or np.mean(numeric) > 0.5:
+    # A 0 says nothing, as it stands in for labels too at a step that has none.
+    numeric = [cells.is_number(x) or x.lower() in ("true", "false") for x in filled if x != "0"]
+    if 2 * sum(numeric) >= len(numeric):
         return cells.numbers(column, data.metadata.get("decimal", "."), blame)
     cells.refuse_spreadsheet_errors(column, blame)
     return cells.labels_of(column)
@@ -232,7 +233,7 @@ def _carried_name(data: Episodes, name: str) -> str | None:
     for role, header in data.metadata.get("reading", {}).get("columns", {}).items():
         if header and role in carried:
             carried.setdefault(column_key(header), carried[role])
-    return carried.get(column_key(name))
+    return carried.get(column_key(name), carried.get(f"other_{column_key(name)}"))
 
 
 def _column(data: Episodes, name: str) -> np.ndarray:

@@ -28,9 +28,10 @@ from aifgym.fitting.data.table import Table
 
 logger = logging.getLogger("aifgym")
 
-_NOTES = re.compile(r"(read.?me|changes|licen[cs]e|notes|.*_(scans|sessions))", re.I)
+_NOTES = re.compile(r"(read.?me|changes|licen[cs]e|notes|sub-.*_(scans|sessions))", re.I)
 _MAY_BE_NOTES = (".txt", ".json")
 _NO_ID = re.compile("screen|phase|cond|task|type|stage|block|run|round|game|stim")
+_BESIDE_BIDS = ("code", "derivatives", "phenotype", "sourcedata", "stimuli")
 _PARTICIPANTS = "participants"
 _SESSION = re.compile(r"(?<![a-z])(?:ses-([a-z0-9]+)|(?:ses|session|visit)[-_ ]?(\d+))", re.I)
 
@@ -78,16 +79,18 @@ def _in_folder(folder: Path, below: tuple[str, ...]) -> list[Found]:
     inside = [path for path in folder.iterdir() if path.name[0] not in ".~"]
     inside.sort(key=lambda path: natural_order(path.name))
     tables = [path for path in inside if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()]
-    own = [
-        Found(path, (*below, path.name), False)
-        for path in tables
-        if not _NOTES.fullmatch(path.stem)
-    ]
-    # A fit's results are no data, and in BIDS only the subjects' folders are.
-    folders = [path for path in inside if path.is_dir() and not (path / "fits.csv").exists()]
-    folders = [path for path in folders if path.name.startswith("sub-")] or folders
-    folders = [path for path in folders if not folder.resolve().is_relative_to(path.resolve())]
+    tables = [path for path in tables if not _NOTES.fullmatch(path.stem)]
+    folders = [path for path in inside if path.is_dir() and not _is_aside(path, inside)]
+    own = [Found(path, (*below, path.name), is_named=False) for path in tables]
     return own + [file for path in folders for file in _in_folder(path, (*below, path.name))]
+
+
+def _is_aside(folder: Path, neighbours: Sequence[Path]) -> bool:
+    """Whether a folder holds a fit's results, or what BIDS keeps beside the subjects, or loops."""
+    if folder.name in _BESIDE_BIDS and any(path.name.startswith("sub-") for path in neighbours):
+        return True
+    is_results = (folder / "fits.csv").exists() and (folder / "report.html").exists()
+    return is_results or folder.parent.resolve().is_relative_to(folder.resolve())
 
 
 class _Piece(NamedTuple):
@@ -114,7 +117,7 @@ def read_tables(
             for title in [title for title in sheets if str(title).casefold() == _PARTICIPANTS]:
                 participants = sheets.pop(title)
             pieces += _pieces_of(file, list(sheets.values()), markers, reading)
-        except NotATableError as error:
+        except AifgymError as error:
             if file.is_named:
                 raise
             others[file.path] = error
@@ -146,12 +149,14 @@ def _pieces_of(
     return pieces
 
 
-def _check_folders(read: Sequence[Found], others: dict[Path, NotATableError]) -> None:
+def _check_folders(read: Sequence[Found], others: dict[Path, AifgymError]) -> None:
     """Pass over notes that lie beside the data, and refuse whatever might be lost or doubled."""
     suffixes = {file.path.suffix.lower() for file in read}
     folders = {file.path.parent for file in read if not file.is_named}
     for path, error in others.items():
         is_note = path.suffix.lower() in _MAY_BE_NOTES and path.suffix.lower() not in suffixes
+        if not isinstance(error, NotATableError) and folders.isdisjoint(path.parent.parents):
+            raise error
         if not is_note and folders.isdisjoint(path.parent.parents):
             hint = " To read only some files, give a pattern such as 'data/**/*task*.csv'."
             raise AifgymError(f"{error}{hint if read else ''}")
@@ -183,7 +188,7 @@ def _named(pieces: Sequence[_Piece], reading: Reading) -> list[Table]:
     owners: dict[tuple[str, ...], str] = {}
     tables = []
     for (file, title, table), session, run in zip(pieces, sessions, runs, strict=True):
-        if any(sessions) and "session" not in {*table.columns, *reading.columns}:
+        if len(set(sessions)) > 1 and "session" not in {*table.columns, *reading.columns}:
             table = table.with_column("session", session or "1")
         if "subject" not in table:
             _refuse_several_people(table, reading)

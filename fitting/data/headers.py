@@ -12,8 +12,8 @@ from aifgym.fitting.data.sheets import MAX_TITLE_ROWS, NotATableError, Sheet
 
 ALIASES = {"subjid": "subject", "outcome": "reward"}  # hBayesDM's names
 
-_ROLES = ("subject", "session", "block", "context", "trial", "step")
-_ROLES += ("choice", "reward", "forgone", "forced")
+_ROLES = ["subject", "session", "block", "context", "trial", "step"]
+_ROLES += ["choice", "reward", "forgone", "forced"]
 _NUMBERED = "choice|outcome|available|option|position|velocity|target|force"
 # These only fill in the advice of an error. No column gets a role by its likeness.
 _LIKELY_HEADERS = {
@@ -116,8 +116,9 @@ def header_keys(name: str, header: Sequence[str], columns: Mapping[str, str]) ->
     keys, roles = [column_key(text) for text in header], set(map(role_key, columns))
     changes = {alias: role for alias, role in ALIASES.items() if role not in {*keys, *roles}}
     for role, text in columns.items():
-        # With no header, as in {"option": ""}, the numbered columns lose their role too.
-        pattern = re.escape(role_key(role)) + ("" if text else r"(_\w+)?")
+        pattern = re.escape(role_key(role))
+        if not text and re.fullmatch(_NUMBERED, column_key(role)):
+            pattern = rf"{column_key(role)}(_\w+)?"  # {"option": ""} is for every option_k
         changes |= {key: f"other_{key}" for key in keys if re.fullmatch(pattern, key)}
     renamed: dict[str, str] = {}
     for role, text in columns.items():

@@ -1,5 +1,6 @@
 """Putting a table's rows into runs and episodes."""
 
+import re
 import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple
@@ -29,8 +30,8 @@ class Arrangement(NamedTuple):
 
     def episodes(self, task: Task, steps: Steps, **metadata: object) -> Episodes:
         """Return the Episodes that have these steps."""
-        about = {"restarts": self.restarts, "metadata": metadata}
-        return Episodes.from_steps(task, steps, self.lengths, self.runs, self.subjects, **about)
+        runs = self.lengths, self.runs, self.subjects
+        return Episodes.from_steps(task, steps, *runs, restarts=self.restarts, metadata=metadata)
 
     def carried(self, table: Table, used: Collection[str]) -> dict[str, np.ndarray]:
         """Return the text of the columns that a layout has not `used`, a value a step."""
@@ -38,16 +39,6 @@ class Arrangement(NamedTuple):
         others = (key for key in table.columns if key not in {"subject", "resumes", *used, *names})
         names |= {key: table.carried_name(key) for key in others}
         return {name: table.text(key)[self.rows] for key, name in names.items()}
-
-
-def with_trials_counted(table: Table) -> Table:
-    """Return the table with a `trial` column if it has only `step`, whose order then counts."""
-    if "step" not in table or "trial" in table:
-        return table
-    run = pd.factorize(table.text("subject"))[0]
-    steps = pd.Series(_ranks(table, "step", run)).groupby(run)
-    trials = (~(steps.diff() > 0)).groupby(run).cumsum()
-    return table.with_column("trial", cells.each(str, trials.to_numpy()))
 
 
 def arrange(table: Table) -> Arrangement:
@@ -83,7 +74,7 @@ def _check_subjects(table: Table, run: np.ndarray, subjects: np.ndarray) -> None
     """A slip in an id would split one learner's history in two."""
     first_spelling: dict[str, str] = {}
     for index, name in enumerate(subjects):
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        plain = re.sub(r"\.+0?$", "", unicodedata.normalize("NFKC", name).casefold())
         if (earlier := first_spelling.setdefault(plain, name)) != name:
             problem = f"{name} is very like {earlier}. Spell them alike, or more differently."
             table.refuse("subject", run == index, problem)
@@ -122,6 +113,9 @@ def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:
     """Numbers rank by value, and labels by their first appearance in each subject's rows."""
     if key not in table:
         return np.zeros(len(table), int)
+    advice = table.reading.advise("columns", {key: ""})
+    problem = f"it is blank. Fill it in, or if this column is no {key}, pass {advice}."
+    table.refuse(key, table.text(key) == "", problem)
     labels, distinct = pd.factorize(cells.each(cells.code, table.names(key)))
     if all(map(cells.is_number, distinct)):
         return np.unique(table.numbers([key])[:, 0], return_inverse=True)[1]

@@ -18,6 +18,7 @@ from aifgym.fitting.data.table import Table
 
 _MOST_SCREENS = 12  # a column with more labels on trials names stimuli, and not kinds of row
 _COUNTER = re.compile(r"trial|block|context|.*this_?(trial_?|rep_?)?n")  # the last is PsychoPy's
+_SCREEN = re.compile("screen|task|phase|event|routine|part$|trial_type")
 _REMARKS = re.compile("note|comment|remark")
 _PRACTICE = re.compile(r"practi[cs]e|warm|demo|example|instruct|welcome|consent", re.I)
 
@@ -33,7 +34,7 @@ def refuse_other_rows(table: Table, choice_keys: Sequence[str]) -> None:
     # The column that accounts for the most rows is the one that names the screens.
     marked = {key: rows for key in others if (rows := _other_screens(table, key, empty)).any()}
     if marked:
-        key = max(marked, key=lambda key: marked[key].sum())
+        key = max(marked, key=lambda key: (marked[key].sum(), bool(_SCREEN.search(key))))
         labels = list(pd.unique(table.text(key)[~empty]))
         wanted = [label for label in labels if not _PRACTICE.search(label)] or labels
         hint = f" Those with one have {listing(map(repr, labels))} in {table.headers[key]}."
@@ -56,7 +57,10 @@ def _other_screens(table: Table, key: str, empty: np.ndarray) -> np.ndarray:
         len(usual) <= min(_MOST_SCREENS, (~empty).sum() / 2)
         and not cells.is_blank(usual).all()
         and not any(map(cells.is_number, usual))
-        and any(map(_could_name_a_screen, texts[~on_trials]))
+        and any(
+            _could_name_a_screen(text) or (_SCREEN.search(key) and not cells.code(text))
+            for text in texts[~on_trials]
+        )
     )
     return ~on_trials[indices] & names_screens
 

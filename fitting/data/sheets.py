@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import clevercsv
 import numpy as np
@@ -19,7 +20,7 @@ from aifgym.files import PathLike
 from aifgym.fitting.data import cells, workbooks
 from aifgym.fitting.data.reading import Reading
 
-TableSource = PathLike | pd.DataFrame
+TableSource: TypeAlias = PathLike | pd.DataFrame
 """A file's path, or a DataFrame."""
 
 MAX_FILE_BYTES = 2**28
@@ -122,13 +123,16 @@ def _content(path: Path) -> bytes:
                 f"{path} has {size / 2**20:,.0f} MiB, past the limit of {MAX_FILE_BYTES // 2**20} "
                 "MiB. Split it by subject, or drop the columns that are not needed."
             )
-        return path.read_bytes()
+        if not (content := path.read_bytes()):
+            raise NotATableError(f"{path} is empty.")
+        return content
     except OSError as error:
         raise AifgymError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
     """A text file's content in UTF-8, with one kind of line end."""
+    text: str | None
     try:
         if encoding:
             text = content.decode(encoding).removeprefix("\ufeff")
@@ -259,7 +263,7 @@ def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Sheet:
 
 
 def _filled(sheet: Sheet) -> Sheet:
-    filled = sheet.cells.astype(bool).any(axis=1)
+    filled = np.asarray(sheet.cells.astype(bool).any(axis=1))
     if not filled.any():
         raise NotATableError(f"{sheet.name} is empty.")
     return sheet if filled.all() else sheet.rows(filled)

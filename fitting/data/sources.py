@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import gymnasium as gym
 
@@ -20,7 +21,7 @@ from aifgym.fitting.data.sheets import Sheet, TableSource, read_sheet
 from aifgym.rollouts.loop import single_env
 from aifgym.task import Task
 
-DataSource = Episodes | TableSource | Sequence[TableSource]
+DataSource: TypeAlias = Episodes | TableSource | Sequence[TableSource]
 """Episodes, or what they can be read from: a file, a folder, a DataFrame, or a list of these."""
 
 
@@ -114,7 +115,7 @@ def _from_tables(
     files: Sequence[Found], people: Sheet | None, reading: Reading, world: gym.Env | None
 ) -> Episodes:
     table, beside = read_tables(files, MARKERS, reading)
-    people, unlisted, rows = people or beside, [], len(table)
+    people, rows = people or beside, len(table)
     if people:
         table, unlisted = with_participants(table, people)
     table = edited(table)

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 import python_calamine as calamine
 
 from aifgym.errors import AifgymError, refuse_unknown
@@ -48,12 +49,12 @@ def read_grids(
         for index, row in enumerate(rows):
             values[index, : len(row)] = row
         stored = values[tuple(places.T)]
-        lacking = np.equal(stored, None) | (stale and not any(stored))
+        lacking = pd.isna(stored) | (stale and not any(stored))
         values[tuple(places[lacking].T)] = UNCALCULATED
         for (top, left), (bottom, right) in [] if is_ods else page.merged_cell_ranges:
             merged = values[top : bottom + 1, left : right + 1]
             merged[...] = merged[:1, :1].copy()
-        grids[page.name] = np.frompyfunc(_text, 1, 1)(values)
+        grids[page.name] = np.vectorize(_text, [object])(values)
     return grids
 
 

@@ -75,6 +75,10 @@ ASKED = {
     "two rows a trial": rows("screen,choice,reward", "pick,{c},\nresult,,{w}\n"),
     "two rows, with a placeholder": rows("screen,choice,reward", "pick,{c},0\nresult,,{w}\n"),
     "two rows and no screen": rows("choice,reward", "{c},\n,{w}\n"),
+    "two rows, with the choice twice": rows("choice,reward", "{c},\n{c},{w}\n"),
+    "jsPsych, with a miss": rows(
+        "stimulus,task,choice,reward", "+,,null,\ncards,bandit,{c},{w}\n", "cards,bandit,null,\n"
+    ),
     "PsychoPy": rows(PSYCHOPY, ",{n},{c},{w},0.4\n", "3.2,,,,\n"),
     "a break": rows("choice,reward,break_time", "{c},{w},\n", after=",,31.5\n"),
     "two words for a miss": rows("choice,reward", "{c},{w}\n", after="too slow,0\n"),
@@ -121,6 +125,8 @@ def test_keep_is_matched_and_a_slip_in_it_is_named(tmp_path):
     assert "Did you mean 'pick'" in error_of(read_data, path, keep={"screen": ["pik", "warmup"]})
     assert "Unknown value" in error_of(read_data, path, keep={"screen": "p.*"})
     assert "Did you mean 'screen'" in error_of(read_data, path, keep={"scren": "pick"})
+    slips = ASKED["screens"].replace("pick", "Pick.", 1).replace("pick", "\uff50ick", 1)
+    assert_is_person(read_data(saved(tmp_path, {"b.csv": slips}), keep={"screen": "pick"}))
     assert summarise(read_data(path, keep={"block": 1}))["rows not kept"] == "13"
 
 
@@ -267,7 +273,7 @@ FOLDERS = {
     "a folder each": ({"p1/task.csv": PERSON, "p2/task.csv": PERSON}, "p1 p2"),
     "sites": ({"x/a.csv": PERSON, "y/b.csv": PERSON}, "a b"),
     "materials": ({"a.csv": PERSON, "b.csv": PERSON, "lists/1.csv": "x,y\n1,2"}, "a b"),
-    "results": ({"a.csv": PERSON, "b.csv": PERSON, "r/fits.csv": "", "r/c.csv": PERSON}, "a b"),
+    "results": ({"a.csv": PERSON, "b.csv": PERSON, "r/fits.csv": "", "r/report.html": ""}, "a b"),
 }
 
 

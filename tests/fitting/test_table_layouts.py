@@ -76,6 +76,21 @@ def test_decisions_side_by_side_or_a_row_each():
         assert trial_starts(data).tolist() == [True, False] * 4
 
 
+def test_a_step_that_only_counts_rows_loses_none_to_a_miss():
+    table = frame(step=range(6), choice=[1, 2, None, 1, 2, 1], reward=1)
+    assert read_data(table).steps.scored.sum() == 5
+    with pytest.raises(AifgymError, match="would drop up to 5 other choices"):
+        read_data(table.assign(trial=1))
+    alone = read_data(table.assign(trial=1), columns={"step": "", "trial": ""})
+    assert alone.steps.scored.sum() == 5 and column_values(alone, "step").tolist() == [*range(6)]
+
+
+@pytest.mark.parametrize("arms", [[2, 1], [1, 0], ["arm2", "arm1"], ["far left", "right"]])
+def test_a_written_table_keeps_each_arms_outcomes_in_any_order(arms):
+    data = read_data(frame(choice=arms, outcome_1=5, outcome_2=7), arms=arms)
+    assert read_data(trial_table(data)).steps.rewards.tolist() == [5, 7]
+
+
 def test_a_miss_takes_only_its_own_trial_where_contexts_count_their_own():
     table = frame(context=list("XXYY"), trial=1, step=[1, 2] * 2, choice=[1, None, 1, 2], reward=1)
     data = read_data(table)
@@ -97,7 +112,6 @@ def test_doubtful_decisions_are_asked_about(table, message):
 
 
 PAIRS = {"option_1": ["star", "sun", "moon"], "option_2": ["moon", "star", "sun"]}
-NAMED_PAIRS = {"option_left": PAIRS["option_1"], "option_right": PAIRS["option_2"]}
 
 
 @pytest.mark.parametrize(
@@ -106,7 +120,7 @@ NAMED_PAIRS = {"option_left": PAIRS["option_1"], "option_right": PAIRS["option_2
         {"choice": [1, 2, 2], **PAIRS},
         {"choice": [0, 1, 1], **PAIRS},
         {"choice": ["star", "star", "sun"], **PAIRS},
-        {"choice": ["left", "right", "right"], **NAMED_PAIRS},
+        {"choice": ["A", "B", "B"], **PAIRS},
     ],
 )
 def test_the_arms_are_the_stimuli(columns):

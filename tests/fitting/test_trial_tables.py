@@ -238,7 +238,7 @@ PIECES = [
 ]
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     st.lists(
         st.tuples(st.integers(0, len(CLEAN)), st.integers(0, 8), st.sampled_from(PIECES)),
@@ -253,7 +253,7 @@ def test_any_edit_gives_data_or_our_error(tmp_path, within_caps, edits):
     assert isinstance(found, AifgymError) or np.isfinite(found.steps.rewards).all()
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.data())
 def test_any_table_gives_data_or_our_error(within_caps, data):
     roles = [

@@ -25,7 +25,7 @@ _WHOLE_NUMBER = re.compile(r"-?\d{1,15}")
 def given_arms(arms: Sequence[str]) -> list[str]:
     """Return the codes that the user listed as the arms, which must be two or more, and differ."""
     labels = [cells.code(arm) for arm in arms]
-    if len({label.casefold() for label in labels} - {""}) != len(labels) or len(labels) < 2:
+    if len({cells.folded(label) for label in labels} - {""}) != len(labels) or len(labels) < 2:
         example = option("arms", [1, 2, 3])
         raise AifgymError(f"List each arm's code once, as in {example}, not {listing(arms)}.")
     return labels
@@ -70,10 +70,10 @@ class Choices:
 
     def indices(self, arms: Sequence[str]) -> np.ndarray:
         """Return each row's arm, from 0, or MISSED."""
-        index_of = {arm.casefold(): index for index, arm in enumerate(arms)}
-        for text in [text for text in self.seen if text.casefold() not in index_of]:
+        index_of = {cells.folded(arm): index for index, arm in enumerate(arms)}
+        for text in [text for text in self.seen if cells.folded(text) not in index_of]:
             self._ask(text, f"is not one of the arms ({listing(arms)})", [*arms, text])
-        return cells.each(lambda text: index_of.get(text.casefold(), MISSED), self.codes, int)
+        return cells.each(lambda text: index_of.get(cells.folded(text), MISSED), self.codes, int)
 
     def arms(self) -> list[str]:
         """Return the arms' codes, in the order of any columns that there are for each arm."""
@@ -89,7 +89,8 @@ class Choices:
                         f"column, or pass {table.reading.advise('columns', {kind: ''})}."
                     )
                 return self._for_numbered([table.headers[f"{kind}_{n}"] for n in numbered])
-            if not self.numbered and any(column_key(text) in suffixes for text in self.seen):
+            named = kind != "option" and any(column_key(text) in suffixes for text in self.seen)
+            if named and not self.numbered:
                 return self._for_named(suffixes)
         return self._from_codes_alone()
 

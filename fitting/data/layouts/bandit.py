@@ -1,5 +1,6 @@
 """Tables of choices among arms: a bandit's trials, and any task that a lab saves in that way."""
 
+import re
 from dataclasses import replace
 
 import gymnasium as gym
@@ -8,18 +9,17 @@ import numpy as np
 from aifgym.envs.bandit import bandit_spaces, is_bandit, reward_facts
 from aifgym.episodes import MISSED, Episodes, Steps, last_steps, spans, starts_of
 from aifgym.errors import AifgymError, listing, option
-from aifgym.fitting.data import cells
 from aifgym.fitting.data.columns import column_values, count_trials, has_column, trial_starts
 from aifgym.fitting.data.headers import column_key
 from aifgym.fitting.data.layouts import stimuli
 from aifgym.fitting.data.layouts.arms import Choices, arm_keys, have_an_order
-from aifgym.fitting.data.layouts.decisions import a_row_a_decision, choice_keys
+from aifgym.fitting.data.layouts.decisions import a_row_a_decision, choice_keys, missed_trials
 from aifgym.fitting.data.layouts.outcomes import (
     read_outcomes,
     refuse_worded_rewards,
     reward_question,
 )
-from aifgym.fitting.data.ordering import arrange, with_trials_counted
+from aifgym.fitting.data.ordering import arrange
 from aifgym.fitting.data.reading import typed
 from aifgym.fitting.data.screens import refuse_other_rows
 from aifgym.fitting.data.sheets import refuse_large
@@ -33,7 +33,7 @@ ACTION, EPISODE = "choice", "block"
 def read(table: Table, world: gym.Env | None) -> Episodes:
     """Return a step for each decision, whose observation is what each arm was seen to pay."""
     refuse_other_rows(table, choice_keys(table))
-    table = with_trials_counted(a_row_a_decision(table))
+    table = a_row_a_decision(table)
     table = stimuli.with_choices_as_positions(table)
     arrangement, choices = arrange(table), Choices(table)
     refuse_worded_rewards(table, choices.codes != "")
@@ -41,10 +41,11 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
     refuse_large(table.name, len(table), len(labels))
     actions = choices.indices(labels)
     chosen = actions[:, None] == np.arange(len(labels))
-    outcome_keys, available_keys, option_keys = (
+    outcome_keys, available_keys = (
         arm_keys(table.name, kind, table.suffixes(kind), labels)
-        for kind in ("outcome", "available", "option")
+        for kind in ("outcome", "available")
     )
+    option_keys = arm_keys(table.name, "option", stimuli.option_numbers(table), labels)
     outcomes = read_outcomes(table, outcome_keys, chosen)
     available = _availability(table, available_keys, chosen)
     used = {"choice", "reward", "forgone", "forced", *outcome_keys, *available_keys, *option_keys}
@@ -54,22 +55,21 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
         carried |= {key: table.text(key)[rows] for key in option_keys}
         shown = stimuli.stimuli_of(table, option_keys)
         metadata = {"arms": shown, "positions": labels, "option_columns": option_keys}
-        actions, outcomes, available = _by_stimulus(
+        actions, outcomes, available = stimuli.as_arms(
             table, option_keys, shown, actions, outcomes, available
         )
     if not outcome_keys and "reward" not in table:
         metadata["no_reward"], metadata["has_likely_reward"] = reward_question(table)
 
-    # A trial with a miss at any of its decisions is a missed trial.
-    missed = np.isin(arrangement.trials, arrangement.trials[actions == MISSED])
+    missed = missed_trials(table, arrangement.trials, actions == MISSED)
     outcomes[missed & (actions != MISSED)] = np.nan
-    free = ~table.flags("forced", blank=False) & ~missed
+    actions[missed] = MISSED
+    scored = ~table.flags("forced", blank=False) & ~missed
     if available is not None:
-        free &= available.sum(axis=1) > 1
+        scored &= available.sum(axis=1) > 1
         # A missed trial may offer nothing, but its probabilities still have to be defined.
         available = (available | ~available.any(axis=1, keepdims=True))[rows]
-    actions = np.where(missed, MISSED, actions)
-    task, steps = bandit_steps(actions[rows], outcomes[rows], arrangement.lengths, free[rows])
+    task, steps = bandit_steps(actions[rows], outcomes[rows], arrangement.lengths, scored[rows])
     steps = replace(steps, available=available, order=arrangement.order, columns=carried)
     return arrangement.episodes(task, steps, **metadata)
 
@@ -101,30 +101,6 @@ def _availability(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarr
     return available
 
 
-def _by_stimulus(
-    table: Table,
-    keys: list[str],
-    labels: list[str],
-    actions: np.ndarray,
-    outcomes: np.ndarray,
-    available: np.ndarray | None,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The actions, outcomes and availability by position, as those of the stimuli."""
-    refuse_large(table.name, len(table), len(labels))
-    offered = stimuli.arms_at_positions([table.text(key) for key in keys], labels)
-    made = np.flatnonzero(actions != MISSED)
-    arms = np.full(len(table), MISSED)
-    arms[made] = offered[made, actions[made]]
-    table.refuse(
-        "choice", (actions != MISSED) & (arms < 0), "the option at this position is blank."
-    )
-    seen = stimuli.by_arm(outcomes, offered, len(labels))
-    seen[made, arms[made]] = outcomes[made, actions[made]]  # if one stimulus stood at both places
-    is_open = np.ones(offered.shape) if available is None else np.where(available, 1.0, np.nan)
-    available = stimuli.by_arm(is_open, offered, len(labels)) == 1
-    return arms, seen, None if available.all() else available
-
-
 def suits(data: Episodes) -> bool:
     """Return whether the observations are those of a bandit, perhaps with more beside."""
     return is_bandit(data.task)
@@ -141,27 +117,30 @@ def columns(data: Episodes) -> dict[str, np.ndarray] | None:
     if not np.array_equal(paid, steps.rewards[made]):
         return None
     actions, available = steps.actions, steps.available
-    labels, suffixes = data.metadata.get("arms"), None
+    labels = data.metadata.get("arms")
     if (offered := _offered(data)) is not None:
-        labels = suffixes = [key.removeprefix("option_") for key in data.metadata["option_columns"]]
+        labels = [key.removeprefix("option_") for key in data.metadata["option_columns"]]
         actions = np.where(made, (offered == actions[:, None]).argmax(axis=1), MISSED)
         outcomes = stimuli.by_position(outcomes, offered, np.nan)
         available = None if available is None else stimuli.by_position(available, offered, 0)
         available = None if available is None or available.all() else available
-    elif labels and len(set(map(column_key, labels))) == len(labels) and not have_an_order(labels):
-        # Such labels would not say which numbered column is whose.
-        suffixes = labels if not any(map(cells.is_number, labels)) else None
     found = {"choice": actions if labels is None else np.array([*labels, ""], object)[actions]}
     if (forced := made & ~steps.scored).any():
         found["forced"] = forced.astype(int)
-    arrays = (
-        {} if "no_reward" in data.metadata and np.isnan(outcomes).all() else {"outcome": outcomes}
-    )
-    arrays |= {} if available is None else {"available": available.astype(int)}
-    for kind, array in arrays.items():
-        names = suffixes or range(1, array.shape[1] + 1)
-        found |= {f"{kind}_{name}": column for name, column in zip(names, array.T, strict=True)}
+    suffixes = _suffixes(labels or [], outcomes.shape[1])
+    if not np.isnan(outcomes).all():
+        found |= {f"outcome_{name}": one for name, one in zip(suffixes, outcomes.T, strict=True)}
+    if available is not None:
+        flags = available.astype(int).T
+        found |= {f"available_{name}": one for name, one in zip(suffixes, flags, strict=True)}
     return found
+
+
+def _suffixes(labels: list[str], count: int) -> list[str]:
+    """The arms' own labels where those can end a header, as they say whose column is whose."""
+    keys = {column_key(label) for label in labels if re.fullmatch(r"\w[\w ]*", label)}
+    from_zero = labels == [str(arm) for arm in range(count)]
+    return labels if len(keys) == count and not from_zero else [str(n + 1) for n in range(count)]
 
 
 def describe(data: Episodes) -> dict[str, str]:

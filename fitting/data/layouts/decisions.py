@@ -1,9 +1,9 @@
-"""Trials whose decisions stand side by side, as choice_1, state_2, choice_2 and reward."""
+"""Trials of several decisions: a row each, or side by side as choice_1, state_2, choice_2."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from aifgym.errors import AifgymError, listing
 from aifgym.fitting.data import cells
@@ -13,7 +13,9 @@ from aifgym.fitting.data.table import Table
 
 # The numbers of these columns count arms, and not decisions.
 _BY_ARM = ("outcome", "available", "option")
-_SCHEDULE = ("probability", "mean", "sd")
+_SCHEDULE = ("probability", "mean", "sd", "spread")
+_OUTCOMES = ("reward", "forgone")
+_MOST_LOST = 2  # of a trial's other choices, before a miss raises a question
 
 
 def choice_keys(table: Table) -> list[str]:
@@ -26,31 +28,62 @@ def choice_keys(table: Table) -> list[str]:
 
 
 def a_row_a_decision(table: Table) -> Table:
-    """Return the table with `step` and a row for each decision, if they were side by side.
+    """Return the table with a row for each decision, and with `trial` if it has `step`.
 
-    A numbered column belongs to that step, and is 0 at a step that has none. The reward belongs to
-    the last step, and every other column to all of them.
+    Of decisions side by side, a numbered column belongs to that step, and is 0 at a step that has
+    none. The reward belongs to the last step, and every other column to all of them.
     """
     choices = choice_keys(table)
     if len(choices) == 1:
-        return table
+        return _with_trials_counted(table) if "step" in table and "trial" not in table else table
     _check(table, choices)
+    if "trial" not in table:
+        table = table.with_column("trial", _counted(table, np.ones(len(table), bool)))
     steps = [key.removeprefix("choice_") for key in choices]
     long = table.take(np.arange(len(table)).repeat(len(steps)))
-    missed = np.stack([missed_rows(table, key) for key in choices], axis=1).any(axis=1)
+    missed = np.any([missed_rows(table, key) for key in choices], axis=0)
     for kind, keys in _columns_by_step(table, steps).items():
-        grid = np.full(
-            (len(table), len(steps)), "" if kind in ("reward", "forgone") else "0", object
-        )
+        grid = np.full((len(table), len(steps)), "" if kind in _OUTCOMES else "0", object)
         for step, key in keys.items():
+            column = table.text(key).copy()
             # On a missed trial, the code for a miss stands for whatever did not happen.
-            grid[:, steps.index(step)] = np.where(
-                missed & missed_rows(table, key), "", table.text(key)
-            )
+            column[missed & missed_rows(table, key)] = ""
+            grid[:, steps.index(step)] = column
         header = " or ".join(table.headers[key] for key in keys.values())
         long = long.without(keys.values()).with_column(kind, grid.ravel(), header)
-    long = long.with_column("step", np.tile(np.array(steps, object), len(table)))
-    return replace(long, is_short=np.zeros(len(long), bool))
+    return long.with_column("step", np.tile(np.array(steps, object), len(table)))
+
+
+def _with_trials_counted(table: Table) -> Table:
+    """A trial begins wherever the first step comes again. If it never does, `step` is no step."""
+    steps = pd.Series(table.labels("step"))
+    groups = [table.text(key) for key in ("subject", "session", "block") if key in table]
+    begins = (steps == steps.groupby(groups).transform("first")).to_numpy()
+    if begins.sum() == steps.groupby(groups).ngroups:
+        return table.with_column("other_step", table.text("step")).without(["step"])
+    return table.with_column("trial", _counted(table, begins))
+
+
+def _counted(table: Table, begins: np.ndarray) -> np.ndarray:
+    """Each row's trial number in its subject, as text."""
+    return cells.each(str, pd.Series(begins).groupby(table.text("subject")).cumsum().to_numpy())
+
+
+def missed_trials(table: Table, trials: np.ndarray, missed: np.ndarray) -> np.ndarray:
+    """Return the rows of every trial that has a `missed` row, as such a trial is skipped whole."""
+    if table.reading.columns.get("step") == "":
+        return missed
+    whole = np.isin(trials, trials[missed])
+    lost = np.bincount(trials, whole & ~missed)[trials]
+    if "" not in table.reading.missing:
+        table.refuse(
+            "choice",
+            missed & (lost > _MOST_LOST),
+            f"this miss would drop up to {lost.max():.0f} other choices of its trial. To score "
+            f"each row by itself, pass {table.reading.advise('columns', {'step': '', 'trial': ''})}"
+            f". To drop them, pass {table.reading.advise('missing', [''])}.",
+        )
+    return whole
 
 
 def _columns_by_step(table: Table, steps: list[str]) -> dict[str, dict[str, str]]:
@@ -64,7 +97,7 @@ def _columns_by_step(table: Table, steps: list[str]) -> dict[str, dict[str, str]
         for kind, keys in numbered.items()
         if set(keys) <= set(steps) and kind not in table and kind not in _SCHEDULE
     }
-    return by_step | {kind: {steps[-1]: kind} for kind in ("reward", "forgone") if kind in table}
+    return by_step | {kind: {steps[-1]: kind} for kind in _OUTCOMES if kind in table}
 
 
 def _check(table: Table, choices: list[str]) -> None:

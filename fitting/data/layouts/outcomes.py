@@ -81,8 +81,11 @@ def _with_column(
 
 def _refuse_rows_cut_short(table: Table, made: np.ndarray, shown: np.ndarray) -> None:
     """Some programs drop a row's last blanks, so a short row is refused only if it stands out."""
-    whole = made & ~table.is_short
-    cut = made & table.is_short & (shown < shown[whole].min() if whole.any() else False)
+    if not table.is_short.any():
+        return
+    steps = table.text("step") if "step" in table else np.zeros(len(table))
+    fewest = pd.Series(shown).where(made & ~table.is_short).groupby(steps).transform("min")
+    cut = made & table.is_short & (shown < fewest.to_numpy())
     if cut.any():
         raise AifgymError(
             f"{table.place(int(cut.argmax()))}: the row is cut short, and lacks an outcome. "
@@ -104,10 +107,16 @@ def _refuse_outcomes_elsewhere(
                 keep = table.reading.advise("keep", {table.headers["choice"]: "*"})
                 raise table.error(
                     key,
-                    row,
+                    int(row),
                     "it has no choice, and follows a choice with no outcome. To join such rows, "
                     f"pass {keep}. If it is a miss, pass {table.reading.advise('missing', [''])}.",
                 )
+    paid = made & (shown > 0)
+    echoes = paid & after_bare_choice & (table.text("choice") == np.roll(table.text("choice"), 1))
+    if echoes.sum() > max(0.9 * paid.sum(), 5):
+        keep = table.reading.advise("keep", {table.headers[keys[0]]: "*"})
+        problem = f"each choice comes twice, first with no outcome. To read it once, pass {keep}."
+        table.refuse(keys[0], echoes, problem)
     if not shown[made].any():
         raise table.error(
             keys[0],

@@ -7,38 +7,40 @@ import numpy as np
 import pandas as pd
 
 from aifgym.envs.bandit import MAX_ARMS
+from aifgym.episodes import MISSED
 from aifgym.errors import AifgymError, listing
 from aifgym.fitting.data import cells
 from aifgym.fitting.data.editing import missed_rows
 from aifgym.fitting.data.headers import column_key
+from aifgym.fitting.data.sheets import refuse_large
 from aifgym.fitting.data.table import Table
+
+
+def option_numbers(table: Table) -> list[str]:
+    """Return the numbers of the table's option columns, in order."""
+    return sorted(filter(str.isdecimal, table.suffixes("option")), key=cells.natural_order)
 
 
 def with_choices_as_positions(table: Table) -> Table:
     """Return the table with positions for choices, if its choices name the stimuli themselves."""
-    suffixes = table.suffixes("option")
-    suffixes = sorted(filter(str.isdecimal, suffixes), key=cells.natural_order) or suffixes
-    if len(suffixes) < 2:
+    numbers, reading = option_numbers(table), table.reading
+    if len(numbers) < 2:
         return table
-    shown = np.stack([cells.each(cells.folded, table.text(f"option_{s}")) for s in suffixes], 1)
     made, choices = ~missed_rows(table), cells.each(cells.folded, table.text("choice"))
-    matches = shown == choices[:, None]
-    could_be_positions = set(choices[made]) <= {*suffixes, *map(str, range(len(suffixes) + 1))}
-    if set(map(cells.folded, table.reading.arms)) <= set(shown.ravel()) and not could_be_positions:
-        table = replace(table, reading=replace(table.reading, arms=[]))
-    if could_be_positions or matches[made].any(axis=1).mean() < 0.5:
+    if set(choices[made]) <= set(map(str, range(len(numbers) + 1))):
         return table
-    table.refuse(
-        "choice", made & ~matches.any(axis=1), _neither(table, made & ~matches.any(axis=1))
-    )
-    positions = np.where(made, np.array(suffixes, object)[matches.argmax(axis=1)], "")
-    reading = replace(table.reading, arms=suffixes, missing=[""])
-    return replace(table.with_column("choice", positions), reading=reading)
-
-
-def _neither(table: Table, rows: np.ndarray) -> str:
-    advice = table.reading.advise("missing", [table.text("choice")[rows.argmax()]])
-    return f"it is none of this row's options. Correct it, or if it is a miss, pass {advice}."
+    shown = np.stack([cells.each(cells.folded, table.text(f"option_{n}")) for n in numbers], 1)
+    matches = shown == choices[:, None]
+    if matches[made].any(axis=1).mean() < 0.5:
+        # The choices are labels of positions, and `arms` orders those, unless it lists stimuli.
+        of_stimuli = set(map(cells.folded, reading.arms)) <= set(shown.ravel())
+        return replace(table, reading=replace(reading, arms=[])) if of_stimuli else table
+    for row in np.flatnonzero(made & ~matches.any(axis=1)):
+        advice = reading.advise("missing", [table.text("choice")[row]])
+        problem = f"it is none of this row's options. Correct it, or for a miss, pass {advice}."
+        raise table.error("choice", int(row), problem)
+    positions = np.where(made, np.array(numbers, object)[matches.argmax(axis=1)], "")
+    return replace(table.with_column("choice", positions), reading=replace(reading, arms=numbers))
 
 
 def stimuli_of(table: Table, keys: Sequence[str]) -> list[str]:
@@ -61,9 +63,33 @@ def stimuli_of(table: Table, keys: Sequence[str]) -> list[str]:
     return stimuli
 
 
+def as_arms(
+    table: Table,
+    keys: list[str],
+    labels: list[str],
+    actions: np.ndarray,
+    outcomes: np.ndarray,
+    available: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Return the actions, outcomes and availability of the positions as those of the stimuli."""
+    refuse_large(table.name, len(table), len(labels))
+    offered = arms_at_positions([table.text(key) for key in keys], labels)
+    made = np.flatnonzero(actions != MISSED)
+    arms = np.full(len(table), MISSED)
+    arms[made] = offered[made, actions[made]]
+    table.refuse(
+        "choice", (actions != MISSED) & (arms < 0), "the option at this position is blank."
+    )
+    seen = by_arm(outcomes, offered, len(labels))
+    seen[made, arms[made]] = outcomes[made, actions[made]]  # if one stimulus stood at both places
+    is_open = np.ones(offered.shape) if available is None else np.where(available, 1.0, np.nan)
+    available = by_arm(is_open, offered, len(labels)) == 1
+    return arms, seen, None if available.all() else available
+
+
 def arms_at_positions(options: Sequence[np.ndarray], stimuli: Sequence[str]) -> np.ndarray:
     """Return (rows, positions): the arm that stood at each position, or -1 where none did."""
-    index_of = {label.casefold(): index for index, label in enumerate(stimuli)}
+    index_of = {cells.folded(label): index for index, label in enumerate(stimuli)}
     columns = [cells.each(lambda x: index_of.get(cells.folded(x), -1), one, int) for one in options]
     return np.stack(columns, axis=1)
 

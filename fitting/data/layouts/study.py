@@ -40,8 +40,8 @@ def read_study(
     lengths = np.full(count, len(picks))
     by_trial = _by_subject(shown, count).reshape(len(actions), -1)
     task, steps = bandit.bandit_steps(actions, by_trial, lengths, scored=actions != MISSED)
-    about = {"restarts": True, "metadata": {"arms": labels}}
-    return Episodes.from_steps(task, steps, lengths, np.arange(count), names, **about)
+    runs = lengths, np.arange(count), names
+    return Episodes.from_steps(task, steps, *runs, restarts=True, metadata={"arms": labels})
 
 
 def _by_subject(matrix: np.ndarray, subjects: int) -> np.ndarray:
