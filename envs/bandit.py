@@ -1,7 +1,7 @@
 """The counterfactual bandit, after github.com/tlesch/Counterfactual-RL."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,7 +88,7 @@ class Bandit(World):
         for_means = {"means": means, "sd": sd, "means_sd": means_sd}
         if self.recorded is not None:
             timing = {"blocks": blocks, "drift": drift, "limits": limits}
-            _refuse_options(for_wins | for_means | timing, "recorded outcomes")
+            _refuse_options({**for_wins, **for_means, **timing}, "recorded outcomes")
             self.episode_steps, self.arms = self.recorded.shape
             self.facts |= reward_facts(self.recorded) | _range_facts(self.recorded)
             low, high = self.recorded.min(), self.recorded.max()
@@ -143,7 +143,8 @@ class Bandit(World):
         self.sd, self.means_sd = self._spreads("sd", sd), self._spreads("means_sd", means_sd)
         wander = self.drift * math.sqrt(np.bincount(self.block_of_trial).max())
         spread = np.sqrt(self.sd**2 + self.means_sd**2 + wander**2)
-        self.facts |= reward_facts(np.abs(self.schedule) + 2 * spread)
+        usual = np.array([self.schedule - 2 * spread, self.schedule + 2 * spread])
+        self.facts |= reward_facts(usual) | _range_facts(usual)
 
     def _spreads(self, name: str, given: ArrayLike) -> np.ndarray:
         spreads = _numbers(name, given, (0, 1))
@@ -323,7 +324,7 @@ def _win_probabilities(probabilities: ArrayLike | None, arms: int | None) -> np.
     return np.array([best, *[middling] * (count - 2), worst])
 
 
-def _refuse_options(options: dict[str, object], beside: str) -> None:
+def _refuse_options(options: Mapping[str, object], beside: str) -> None:
     if given := [name for name, value in options.items() if value is not None]:
         raise AifgymError(f"{given[0]} cannot be used with {beside}.")
 

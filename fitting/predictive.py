@@ -1,45 +1,80 @@
 """Predictive checks: does a fitted model behave as the people did?"""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from aifgym.agents.catalogue import MODELS, ModelLike
 from aifgym.episodes import Episodes
 from aifgym.errors import whole_number
-from aifgym.fitting.data.summary import trial_outcomes
-from aifgym.fitting.estimates import subject_values
+from aifgym.fitting.data.columns import with_agent_columns
+from aifgym.fitting.estimates import Fitted, subject_values
 from aifgym.fitting.results import Fit
-from aifgym.fitting.simulate import datasets
+from aifgym.fitting.simulation.simulator import Simulator, WorldLike
+from aifgym.fitting.simulation.statistics import is_two_step, statistics_for
 from aifgym.noise import Stream, checked_seed, generator
+from aifgym.users_code import code_read_once
 
 MAX_REPEATS = 100_000
+_STEPS_AT_ONCE = 500_000  # so that memory does not grow with the repeats
 
 
 class PredictiveCheck(NamedTuple):
-    """Each table has the real value, and the mean and the 90% range over simulated datasets."""
+    """Each table has the real value, and the mean and the 90% range over simulated datasets.
+
+    Attributes:
+        learning_curve: the mean reward of each trial of an episode.
+        stay_rates: how often a choice is repeated, by its outcome and by the forgone one; in a
+            two-step task, by the outcome and the transition.
+        choice_rates: each arm's share of the choices, in each fifth of an episode.
+    """
 
     model: str
-    learning_curve: pd.DataFrame  # mean reward by trial of the episode
-    stay_rates: pd.DataFrame | None  # for bandits
+    learning_curve: pd.DataFrame
+    stay_rates: pd.DataFrame | None = None
+    choice_rates: pd.DataFrame | None = None
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the tables that these data have, by name."""
+        return {name: x for name, x in self._asdict().items() if isinstance(x, pd.DataFrame)}
 
 
+@code_read_once()
 def predictive_check(
-    fit: Fit, model: Any = None, repeats: int = 20, world: Any = None, seed: int = 0
+    fit: Fit,
+    model: ModelLike | None = None,
+    repeats: int = 20,
+    world: WorldLike | None = None,
+    seed: int = 0,
 ) -> PredictiveCheck:
-    """Simulate the whole group `repeats` times from `model`, by default the best by this fit."""
-    wanted = model or fit.comparison()["model"].iloc[0]
-    chosen, data, values, _ = subject_values(fit, fit.data, wanted)
-    statistics = [_mean_rewards, _stay_rates] if data.task.shows_arms else [_mean_rewards]
-    count = whole_number("repeats", repeats, most=MAX_REPEATS)
-    seeds = generator(Stream.SIMULATION, checked_seed(seed)).integers(2**62, size=count).tolist()
-    # One dataset at a time, so that memory does not grow with the repeats.
-    simulated = datasets(chosen, data, values, world, seeds)
-    draws = [[statistic(dataset) for statistic in statistics] for dataset in simulated]
-    by_statistic = zip(statistics, zip(*draws, strict=True), strict=True)
-    curve, *rates = (_beside(statistic(data), own) for statistic, own in by_statistic)
-    return PredictiveCheck(chosen.name, curve, rates[0] if rates else None)
+    """Simulate the whole group `repeats` times, and set its behaviour beside the real one.
+
+    `model` is by default the best by this fit, and `world` is as for `simulate`.
+    """
+    count, seed = whole_number("repeats", repeats, most=MAX_REPEATS), checked_seed(seed)
+    fitted = subject_values(fit, fit.data, model or fit.comparison()["model"].iloc[0])
+    # The two-step figure needs the simulated states, even of a model that ignores them.
+    observers = [fitted.model, *([MODELS["hybrid"]] if is_two_step(fitted.data) else [])]
+    real = with_agent_columns(fitted.data, observers)
+    statistics = statistics_for(real, fitted.model)
+    draws: dict[str, list[pd.Series]] = {name: [] for name in statistics}
+    for dataset in _datasets(Simulator(real, observers, world), fitted, count, seed):
+        for name, statistic in statistics.items():
+            draws[name].append(statistic(dataset))
+    tables = {name: _beside(statistic(real), draws[name]) for name, statistic in statistics.items()}
+    return PredictiveCheck(fitted.model.name, **tables)
+
+
+def _datasets(simulator: Simulator, fitted: Fitted, count: int, seed: int) -> Iterator[Episodes]:
+    random, subjects = generator(Stream.SIMULATION, seed), len(fitted.values)
+    at_once = max(_STEPS_AT_ONCE // int(fitted.data.lengths.sum()), 1)
+    for done in range(0, count, at_once):
+        values = np.tile(fitted.values, (min(at_once, count - done), 1))
+        own_seed = int(random.integers(2**62))
+        simulated = simulator.run(fitted.model, values, own_seed, fitted.step_values)
+        yield from map(simulated.select, np.arange(len(values)).reshape(-1, subjects))
 
 
 def _beside(real: pd.Series, simulated: Sequence[pd.Series]) -> pd.DataFrame:
@@ -47,30 +82,3 @@ def _beside(real: pd.Series, simulated: Sequence[pd.Series]) -> pd.DataFrame:
     low, high = (draws.quantile(share, axis=1) for share in (0.05, 0.95))
     columns = {"real": real, "simulated": draws.mean(axis=1), "low": low, "high": high}
     return pd.concat(columns, axis=1, sort=True).reset_index()
-
-
-def _mean_rewards(data: Episodes) -> pd.Series:
-    steps = pd.DataFrame({"trial": data.step_in_episode + 1, "reward": data.steps.rewards})
-    return steps[data.steps.scored].groupby("trial")["reward"].mean()
-
-
-def _stay_rates(data: Episodes) -> pd.Series:
-    """How often a choice is repeated next, by its outcome and by what the other arms showed.
-
-    The forgone outcome is a win if at least half of the unchosen arms that were shown won.
-    """
-    steps, (outcomes, shown) = data.steps, trial_outcomes(data)
-    chosen = steps.actions[:, None] == np.arange(outcomes.shape[1])
-    others, others_won = (shown & ~chosen).sum(1), (shown & ~chosen & (outcomes > 0)).sum(1)
-    forgone = np.where(others == 0, 0, np.where(2 * others_won >= others, 1, 2))
-    trials = {
-        "obtained": pd.Categorical.from_codes((steps.rewards <= 0).astype(int), ["win", "loss"]),
-        "forgone": pd.Categorical.from_codes(forgone, ["not shown", "win", "loss"]),
-        "stay": steps.actions == np.roll(steps.actions, -1),
-    }
-    # Only where the same episode goes on with a free choice, in which staying is possible.
-    counts = (shown & chosen).any(1) & np.roll(steps.scored & (data.step_in_episode > 0), -1)
-    if steps.available is not None:
-        counts &= (chosen & np.roll(steps.available, -1, axis=0)).any(1)
-    kinds = pd.DataFrame(trials)[counts].groupby(["obtained", "forgone"], observed=True)
-    return kinds["stay"].mean()

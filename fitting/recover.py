@@ -1,5 +1,6 @@
 """Parameter and model recovery: simulate from known values, and fit again."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,34 +9,48 @@ import numpy as np
 import pandas as pd
 
 from aifgym.agents import Model
+from aifgym.agents.catalogue import ModelLike
 from aifgym.episodes import Episodes
-from aifgym.errors import AifgymError
-from aifgym.fitting.data.sources import read_data
-from aifgym.fitting.estimates import subject_values
+from aifgym.errors import AifgymError, option
+from aifgym.fitting.data.columns import with_agent_columns
+from aifgym.fitting.data.sources import DataSource, as_episodes
+from aifgym.fitting.estimates import Fitted
 from aifgym.fitting.fit import fit
-from aifgym.fitting.methods.group_prior import at_logits
 from aifgym.fitting.methods.preparation import find_models, prepare_models, with_choices
-from aifgym.fitting.optimising.coordinates import Coordinates
+from aifgym.fitting.replay import Fits, checked_values, read_as_fitted
 from aifgym.fitting.results import HIGHER, LOWER, Fit
-from aifgym.fitting.simulate import check_repeats, datasets, require_source
+from aifgym.fitting.simulation.simulator import Simulator, WorldLike, check_repeats
 from aifgym.noise import Stream, checked_seed, generator
+from aifgym.users_code import code_read_once
+
+Models = ModelLike | Sequence[ModelLike]
+"""One model, a list of them, or names with commas between."""
+
+_MODEL_CHANGES = ("options", "free", "bounds", "tie", "fix", "priors")
 
 
 @dataclass(frozen=True, repr=False)
 class Recovery:
-    table: pd.DataFrame  # a row for each generating model, repeat, subject and fitted model
+    """The fits to simulated data, beside the values that generated them.
+
+    Attributes:
+        table: a row for each generating model, repeat, subject and fitted model.
+        winners: for each simulated dataset, the generating and the best-fitting model.
+    """
+
+    table: pd.DataFrame
     models: Sequence[Model]
     generating: Sequence[Model]
     data: Episodes
     settings: dict[str, Any]
-    winners: pd.DataFrame  # for each dataset, the generating and the best-fitting model
+    winners: pd.DataFrame
 
     def own_fits(self, model: Model) -> pd.DataFrame:
-        """The fits of a model to the data that it generated."""
+        """Return the fits of a model to the data that it generated."""
         return self.table[(self.table[["model", "generating_model"]] == model.name).all(axis=1)]
 
     def parameters(self) -> pd.DataFrame:
-        """True against recovered values. A correlation is blank where either does not vary."""
+        """Return how well each is recovered. A correlation is blank if either side is constant."""
         rows = []
         for model in self.generating:
             own = self.own_fits(model)
@@ -54,7 +69,7 @@ class Recovery:
         return pd.DataFrame(rows)
 
     def trade_offs(self) -> pd.DataFrame:
-        """The correlation between the errors of each pair of parameters."""
+        """Return the correlation between the errors of each pair of parameters."""
         rows = []
         for model in self.generating:
             own = self.own_fits(model)
@@ -65,12 +80,12 @@ class Recovery:
         return pd.DataFrame(rows, columns=columns)
 
     def confusion(self) -> pd.DataFrame:
-        """P(best-fitting model | generating model). Rows sum to 1."""
+        """Return P(best-fitting model | generating model). Rows sum to 1."""
         counts = self._counts()
         return counts.div(counts.sum(axis=1), axis=0)
 
     def inversion(self) -> pd.DataFrame:
-        """P(generating model | best-fitting model). A column is blank if never best."""
+        """Return P(generating model | best-fitting model). A column is blank if never best."""
         counts = self._counts()
         return counts / counts.sum()
 
@@ -83,21 +98,23 @@ class Recovery:
         )
 
 
+@code_read_once()
 def recover(
-    data: Any,
-    generate: Any = None,
-    models: Any = None,
+    data: DataSource,
+    generate: Models | None = None,
+    models: Models | None = None,
     repeats: int = 1,
     *,
-    fits: Any = None,
+    fits: Fits | None = None,
     from_prior: bool = False,
-    world: Any = None,
+    world: WorldLike | None = None,
     seed: int = 0,
-    **fit_options: Any,
+    **fit_options: object,
 ) -> Recovery:
     """Simulate `repeats` datasets a subject from each generating model, and fit every model.
 
     Args:
+        data: the behaviour whose design is simulated.
         generate: the generating models; by default all of `models`. They are always fitted too.
         models: as for `fit`.
         fits: the true parameters, as for `simulate`. By default the data are fitted first.
@@ -105,44 +122,65 @@ def recover(
         world: as for `simulate`.
         fit_options: passed to `fit`, such as `method`, `executor` and `checkpoints`.
     """
-    data, seed = with_choices(read_data(data))[0], checked_seed(seed)
-    check_repeats(data, repeats)
-    require_source(data, world)
     if from_prior and fits is not None:
         raise AifgymError("Take the true parameters from fits or from the prior, not both.")
-    changes = {key: fit_options.pop(key, ()) for key in ("options", "free", "bounds", "tie", "fix")}
-    models, generating = _models(data, generate, models, changes)
+    read = as_episodes(data) if fits is None else read_as_fitted(data, fits)
+    real, seed = with_choices(read)[0], checked_seed(seed)
+    check_repeats(real, repeats)
+    options: dict[str, Any] = dict(fit_options)
+    changes = {key: options.pop(key, ()) for key in _MODEL_CHANGES}
+    real, fitted_models, generating = _prepared(real, generate, models, changes)
+    terms = re.findall(r"\w+", str(options.get("effects") or ""))
+    simulator = Simulator(real, fitted_models, world, keep=terms)
     if fits is None and not from_prior:
-        fits = fit(models, data, **fit_options)
+        fits = fit(fitted_models, real, **options)
+
     tables, winners = [], []
     for index, model in enumerate(generating):
-        source, true = _truth(model, data, fits, repeats, generator(Stream.PRIOR, seed, index))
+        if fits is None:
+            source, by_step = real, None
+            random = generator(Stream.PRIOR, seed, index)
+            true = model.draw_from_prior(real.task, repeats * len(real.subjects), random)
+        else:
+            fitted = _fitted_as(model, fits, real)
+            source, by_step = fitted.data, fitted.step_values
+            true = np.tile(fitted.values, (repeats, 1))
+        everyone = source.subjects == real.subjects
+        own = simulator if everyone else Simulator(source, fitted_models, world, keep=terms)
         own_seed = int(generator(Stream.SIMULATION, seed, index).integers(2**62))
-        simulated = next(datasets(model, source, true, world, [own_seed]))
-        refit = fit(models, simulated, **fit_options)
+        refit = fit(fitted_models, own.run(model, true, own_seed, by_step), **options)
         tables.append(_beside_truth(refit, model, source, true))
-        best = refit.log_evidence().idxmax(axis=1)
+        best = refit.best_by_subject()
         winners.append(pd.DataFrame({"generating_model": model.name, "best_model": best}))
+
     settings = refit.settings | {"method": refit.method, "criterion": refit.criterion}
     origin = "the priors" if from_prior else "fits to the data"
     settings |= {"repeats": repeats, "seed": seed, "true values": origin}
     table = pd.concat(tables, ignore_index=True)
-    return Recovery(table, models, generating, data, settings, pd.concat(winners))
+    return Recovery(table, fitted_models, generating, real, settings, pd.concat(winners))
 
 
-def _truth(
-    model: Model, data: Episodes, fits: Any, repeats: int, random: np.random.Generator
-) -> tuple[Episodes, np.ndarray]:
-    """The subjects to simulate, and a row of parameters for each repeat of each."""
-    if fits is None:
-        return data, _draw_from_prior(model, data, repeats, random)
-    fitted_model, source, values, _ = subject_values(fits, data, model)
-    if fitted_model.options.keys() != model.options.keys():
+def _prepared(
+    data: Episodes, generate: Models | None, wanted: Models | None, changes: Mapping[str, Any]
+) -> tuple[Episodes, list[Model], list[Model]]:
+    """The data with the models' columns, the models to fit, and those of them that generate."""
+    by_name = {model.name: model for model in find_models(wanted, data)}
+    sources = list(by_name.values()) if generate is None else find_models(generate, data, by_name)
+    by_name |= {model.name: model for model in sources}
+    data = with_agent_columns(data, by_name.values())
+    models = prepare_models(list(by_name.values()), data, **changes)
+    prepared = {model.name: model for model in models}
+    return data, models, [prepared[model.name] for model in sources]
+
+
+def _fitted_as(model: Model, fits: Fits, data: Episodes) -> Fitted:
+    fitted = checked_values(fits, data, model)
+    if missing := {k: x for k, x in fitted.model.options.items() if k not in model.options}:
         raise AifgymError(
-            f"{model.name} was fitted with the options {fitted_model.options}. Give them too, "
-            "with --set (options=)."
+            f"{model.name} was fitted with options of its own. Give them here too, with "
+            f"{option('options', missing)}."
         )
-    return source, np.tile(values, (repeats, 1))
+    return fitted
 
 
 def _beside_truth(refit: Fit, model: Model, source: Episodes, true: np.ndarray) -> pd.DataFrame:
@@ -155,23 +193,3 @@ def _beside_truth(refit: Fit, model: Model, source: Episodes, true: np.ndarray) 
         generating_model=model.name,
         **dict(zip(names, true[dataset].T, strict=True)),
     )
-
-
-def _models(
-    data: Episodes, generate: Any, wanted: Any, changes: Mapping[str, Any]
-) -> tuple[list[Model], list[Model]]:
-    by_name = {model.name: model for model in find_models(wanted, data)}
-    sources = list(by_name.values()) if generate is None else find_models(generate, data, by_name)
-    by_name |= {model.name: model for model in sources}
-    models = prepare_models(list(by_name.values()), data, **changes)
-    prepared = {model.name: model for model in models}
-    return models, [prepared[model.name] for model in sources]
-
-
-def _draw_from_prior(
-    model: Model, data: Episodes, repeats: int, random: np.random.Generator
-) -> np.ndarray:
-    coordinates = Coordinates.of([model], data.task, with_priors=True)
-    spread = np.where(coordinates.used, coordinates.prior_precision, 1.0) ** -0.5
-    size = (repeats * len(data.subjects), spread.shape[1])
-    return at_logits(coordinates, random.normal(coordinates.prior_mean, spread, size))

@@ -1,8 +1,9 @@
 """Replaying recorded behaviour through an agent."""
 
-import logging
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -13,18 +14,30 @@ from aifgym.agents.catalogue import ModelLike, find_model
 from aifgym.agents.check import check_on_data
 from aifgym.agents.engine.playback import play_back
 from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError, listing, option
 from aifgym.files import PathLike, write_table
+from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.data.frames import flat_columns, in_subjects_order, step_columns, with_carried
-from aifgym.fitting.data.sources import read_data
-from aifgym.fitting.estimates import Fitted, subject_values
+from aifgym.fitting.data.sources import DataSource, as_episodes
+from aifgym.fitting.estimates import Fitted, reading_of, subject_values
+from aifgym.fitting.replay_columns import belief_columns
+from aifgym.fitting.results import Fit
+from aifgym.users_code import code_read_once
+
+Fits: TypeAlias = Fit | pd.DataFrame | PathLike
+"""A Fit, a table like fits.csv or its file, or a file with a matrix of subjects by parameters."""
 
 MAX_FRAME_COLUMNS_A_BELIEF = 256
 _ROUNDING = 1e-3  # of a log-likelihood, after a spreadsheet has shortened the parameters
-logger = logging.getLogger("aifgym")
 
 
 class Replay:
-    """`log_probs` has an entry a step, which is 0 where it is not scored."""
+    """Recorded behaviour as an agent would have seen it.
+
+    Attributes:
+        values: the parameters, with a row for each run or a row for each step.
+        log_probs: the log-probability of each step's action, or 0 where it is not scored.
+    """
 
     def __init__(self, model: Model, data: Episodes, values: np.ndarray) -> None:
         self.model, self.data, self.values = model, data, values
@@ -40,11 +53,17 @@ class Replay:
     @cached_property
     def beliefs(self) -> dict[str, np.ndarray]:
         """What the agent believed at each choice; prediction errors are those of its outcome."""
+        self._runtime.require_unchanged()
         names = tuple(self._runtime.blank_beliefs)
         return play_back(self._runtime, self.data, self.values, names)["beliefs"]
 
     def to_frame(self) -> pd.DataFrame:
-        """A row a step, in each subject's own order. Very large beliefs are only in `beliefs`."""
+        """Return a row a step, in each subject's own order.
+
+        It has each action's probability, the beliefs, and the chosen arm's value and prediction
+        error as single columns. Very large beliefs are only in `beliefs`.
+        """
+        self._runtime.require_unchanged()
         data, blanks = self.data, self._runtime.blank_beliefs
         names = tuple(name for name, x in blanks.items() if x.size <= MAX_FRAME_COLUMNS_A_BELIEF)
         found = play_back(self._runtime, data, self.values, names, probabilities=True)
@@ -54,45 +73,97 @@ class Replay:
         columns |= {"log_likelihood": self.log_probs}
         if "probabilities" in found:
             columns |= flat_columns({"p": found["probabilities"]}, labels)
-        beliefs = flat_columns(found["beliefs"], labels if data.task.shows_arms else None)
-        columns |= {f"belief_{n}" if n in columns else n: x for n, x in beliefs.items()}
+        reported = belief_columns(data, found["beliefs"])
+        columns |= {f"belief_{n}" if n in columns else n: x for n, x in reported.items()}
         return in_subjects_order(data, with_carried(data, columns))
 
     def to_csv(self, path: PathLike) -> None:
+        """Write the table of `to_frame`."""
         write_table(self.to_frame(), path)
 
 
-def replay(agent: ModelLike | None, data: Any, /, fits: Any = None, **settings: Any) -> Replay:
+@code_read_once()
+def replay(
+    agent: ModelLike | None,
+    data: DataSource,
+    /,
+    fits: Fits | None = None,
+    *,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    **settings: object,
+) -> Replay:
     """Feed recorded actions and observations to an agent, and score each action.
 
-    Keywords set options and parameters, each to one value or one a run; the rest have their
-    defaults. Or `fits` gives each subject's parameters: a Fit, its table, or its file.
+    Args:
+        agent: the model. With `fits` it may be None, for the one with the lowest summed BIC.
+        fits: each subject's parameters: a Fit, its table, or its file. A file of data is then read
+            as it was for the fit.
+        bounds: (low, high) for parameters, as for `fit`, to allow values beyond the usual ones.
+        settings: options, and parameters, each as one value or one a run. The rest have their
+            defaults.
     """
-    data = read_data(data)
+    if bounds and agent is not None:
+        agent = find_model(agent).changed(bounds=bounds)
     if fits is not None:
-        return replay_fitted(subject_values(fits, data, agent, settings))
+        fitted = checked_values(fits, read_as_fitted(data, fits), agent, settings)
+        return Replay(fitted.model, fitted.data, _fewest_rows(fitted))
     model, parameters = find_model(agent).split(settings)
-    aligned = {name: _by_subject(value, data) for name, value in parameters.items()}
-    values = model.values(data.task, aligned, len(data.subjects))
-    check_on_data(model, data)
-    return Replay(model, data, values)
+    episodes = with_agent_columns(as_episodes(data), [model])
+    aligned = {name: _by_subject(value, episodes) for name, value in parameters.items()}
+    values = model.values(episodes.task, aligned, len(episodes.subjects))
+    check_on_data(model, episodes)
+    return Replay(model, episodes, values)
 
 
-def replay_fitted(fitted: Fitted) -> Replay:
-    """Warn if the likelihoods are not the fit's own. That is only right for other data."""
+def read_as_fitted(data: DataSource, fits: Fits) -> Episodes:
+    """Return the data as Episodes, reading a table with the options that the fit was given."""
+    is_read = isinstance(data, Episodes) or (
+        isinstance(data, str | Path) and Path(data).suffix.lower() == ".npz"
+    )
+    return as_episodes(data, **({} if is_read else reading_of(fits)))
+
+
+def checked_values(
+    fits: Fits,
+    data: Episodes,
+    wanted: ModelLike | None,
+    settings: Mapping[str, object] | None = None,
+) -> Fitted:
+    """Return each subject's parameters, having checked that they belong with these data."""
+    fitted = subject_values(fits, data, wanted, settings)
     check_on_data(fitted.model, fitted.data)
-    replayed = Replay(fitted.model, fitted.data, fitted.values)
-    gaps = np.abs(replayed.log_likelihood - fitted.log_likelihood)
-    if differing := (gaps > _ROUNDING * np.abs(fitted.log_likelihood).clip(100)).sum():
-        logger.warning(
-            f"For {differing} of {len(gaps)} subjects the log-likelihood is not the fit's. Unless "
-            "these are other data, use the same model, and read them as the fit did, as with "
-            "--carry-over."
+    # Where a table does not say how its data were read, its likelihoods can.
+    if (
+        getattr(fitted, "reading", {}) is None
+        and not settings
+        and np.isfinite(fitted.log_likelihood).any()
+    ):
+        _require_same_likelihoods(fitted)
+    return fitted
+
+
+def _require_same_likelihoods(fitted: Fitted) -> None:
+    replayed = Replay(fitted.model, fitted.data, fitted.values).log_likelihood
+    tolerance = _ROUNDING * np.abs(fitted.log_likelihood).clip(100)
+    other_data = np.abs(getattr(fitted, "n_choices", np.nan) - fitted.data.choice_counts) > 0
+    differing = (np.abs(replayed - fitted.log_likelihood) > tolerance) & ~other_data
+    if differing.any():
+        subjects = np.array(fitted.data.subjects)[differing]
+        raise AifgymError(
+            f"For subjects {listing(subjects, 3)}, the log-likelihood is not the one in the table "
+            f"of fits. Use the fit's model, and read the data as it did, such as with "
+            f"{option('carry_over', True)}. If these are other data, delete the table's "
+            "log_likelihood column."
         )
-    return replayed
 
 
-def _by_subject(value: Any, data: Episodes) -> Any:
+def _fewest_rows(fitted: Fitted) -> np.ndarray:
+    """A row of parameters a run, unless they change within a subject."""
+    by_step = fitted.step_values
+    return fitted.values if (by_step == fitted.values[fitted.data.run_of_step]).all() else by_step
+
+
+def _by_subject(value: object, data: Episodes) -> object:
     """A Series that is indexed by the subjects goes by that index, and not by position."""
     if isinstance(value, pd.Series) and not isinstance(value.index, pd.RangeIndex):
         named = value.rename(index=str)

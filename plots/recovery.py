@@ -8,7 +8,7 @@ from aifgym.plots.canvas import BLACK, BLUE, finish, panels, plain
 
 
 def plot_recovery(recovery: Recovery) -> Figure:
-    """Recovered against true values, for each free parameter of each generating model."""
+    """Return recovered against true values, for each free parameter of each generating model."""
     summary, models = recovery.parameters(), {model.name: model for model in recovery.generating}
     figure, axes = panels(max(len(summary), 1), 5, (2.7, 2.8))
     for one, (name, parameter, correlation, *_) in zip(axes, summary.to_numpy(), strict=False):
@@ -22,6 +22,7 @@ def plot_recovery(recovery: Recovery) -> Figure:
 
 
 def plot_confusion(recovery: Recovery) -> Figure:
+    """Return the confusion and the inversion matrix of the models, side by side."""
     matrices = {
         "P(best | generating)": recovery.confusion(),
         "P(generating | best)": recovery.inversion(),

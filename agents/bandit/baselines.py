@@ -61,7 +61,7 @@ class ThompsonSampling(WinCounter):
 
     def start(self, p: Values, observation: Observation) -> State:
         """Return counts of no wins and no losses."""
-        return {"wins": jnp.zeros(self.arms), "losses": jnp.zeros(self.arms)}
+        return {"wins": jnp.zeros(self.arms), "losses": jnp.zeros(self.arms)} | self.watch()
 
     def policy(self, p: Values, state: State) -> Softmax:
         """Return each arm's chance of having the largest draw."""
@@ -77,4 +77,4 @@ class ThompsonSampling(WinCounter):
         return {
             "wins": p.discount * state["wins"] + trial.wins,
             "losses": p.discount * state["losses"] + trial.losses,
-        }
+        } | self.watch(state, step)

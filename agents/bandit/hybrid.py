@@ -59,7 +59,7 @@ class HybridLearner(Agent):
         """Return values of 0, and no evidence yet about the transitions."""
         return {
             "model_free": jnp.zeros(2),  # Q1
-            "second_step": jnp.zeros((2, 2)),  # Q2
+            "_second_step": jnp.zeros((2, 2)),  # Q2
             "_pairing_evidence": 0,  # transitions from action a to state a + 1, less the others
             "_first_choice": jnp.zeros(2, bool),  # in this trial
             "_last_first_choice": jnp.zeros(2, bool),  # in the last whole trial
@@ -69,13 +69,14 @@ class HybridLearner(Agent):
 
     def beliefs(self, p: Values, state: State) -> State:
         """Return the learned values, Q_MB, and as `q` the values of the two present options."""
-        evidence, best = state["_pairing_evidence"], state["second_step"].max(1)
+        evidence, best = state["_pairing_evidence"], state["_second_step"].max(1)
         paired = 0.5 + jnp.sign(evidence) * (self.common_probability - 0.5)
         model_based = paired * best + (1 - paired) * best[::-1]
         at_first = p.weight * model_based + (1 - p.weight) * state["model_free"]
         here = self._second_state(state["state"])
-        q = jnp.where(here.any(), (here[:, None] * state["second_step"]).sum(0), at_first)
-        return super().beliefs(p, state) | {"model_based": model_based, "q": q}
+        q = jnp.where(here.any(), (here[:, None] * state["_second_step"]).sum(0), at_first)
+        learned = dict(zip(("in_state_1", "in_state_2"), state["_second_step"], strict=True))
+        return super().beliefs(p, state) | learned | {"model_based": model_based, "q": q}
 
     def policy(self, p: Values, state: State) -> Softmax:
         """Return the softmax of the present options' values, with stickiness at the first step."""
@@ -89,13 +90,13 @@ class HybridLearner(Agent):
         first, second = whole & state["_first_choice"], whole & here[:, None] & chosen
         rewarded = step.observation["shown"].any() if is_bandit(self.task) else True
 
-        reached = (second * state["second_step"]).sum()
+        reached = (second * state["_second_step"]).sum()
         error = jnp.where(whole & rewarded, step.reward - reached, 0.0)
         first_error = reached - (first * state["model_free"]).sum()
         pairing = jnp.where((first & here).any(), 1, -1)
         return {
             "model_free": state["model_free"] + first * p.alpha * (first_error + p.trace * error),
-            "second_step": state["second_step"] + second * p.alpha * error,
+            "_second_step": state["_second_step"] + second * p.alpha * error,
             "_pairing_evidence": state["_pairing_evidence"] + whole * pairing,
             "_first_choice": chosen & ~here.any(),
             "_last_first_choice": jnp.where(whole, first, state["_last_first_choice"]),

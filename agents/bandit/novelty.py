@@ -36,7 +36,7 @@ class NoveltyAgent(WinCounter):
 
     def start(self, p: Values, observation: Observation) -> State:
         """Return the prior count of wins and of losses, for every arm."""
-        return {"counts": jnp.full((2, self.arms), p.prior_count)}
+        return {"counts": jnp.full((2, self.arms), p.prior_count)} | self.watch()
 
     def beliefs(self, p: Values, state: State) -> State:
         """Return the counts, and each arm's utility, novelty and G."""
@@ -45,7 +45,7 @@ class NoveltyAgent(WinCounter):
         utility = predicted[0]
         novelty = (predicted * self.gains(state["counts"])).sum(0)
         G = -(utility + p.novelty_weight * novelty)
-        return state | {"utility": utility, "novelty": novelty, "G": G}
+        return super().beliefs(p, state) | {"utility": utility, "novelty": novelty, "G": G}
 
     def policy(self, p: Values, state: State) -> Softmax:
         """Return softmax(-precision G)."""
@@ -55,4 +55,5 @@ class NoveltyAgent(WinCounter):
         """Forget a little, and count the wins and losses that were shown."""
         trial = self.trial(step)
         seen = jnp.stack([p.learning_rate_win * trial.wins, p.learning_rate_loss * trial.losses])
-        return {"counts": learn(state["counts"], p.prior_count, seen, p.forgetting)}
+        counts = learn(state["counts"], p.prior_count, seen, p.forgetting)
+        return {"counts": counts} | self.watch(state, step)

@@ -53,7 +53,7 @@ class SwitchingAgent(WinCounter):
 
     def start(self, p: Values, observation: Observation) -> State:
         """Return an even belief over the permutations."""
-        return {"belief": jnp.full(self.win.shape[1], 1 / self.win.shape[1])}
+        return {"belief": jnp.full(self.win.shape[1], 1 / self.win.shape[1])} | self.watch()
 
     def beliefs(self, p: Values, state: State) -> State:
         """Return the belief, and each arm's utility, state gain and G."""
@@ -61,7 +61,11 @@ class SwitchingAgent(WinCounter):
         predicted = (likelihood * state["belief"]).sum(-1)
         state_gain = mutual_information(predicted, entropy(likelihood), state["belief"])
         G = -(predicted[0] + p.state_gain_weight * state_gain)
-        return state | {"utility": predicted[0], "state_gain": state_gain, "G": G}
+        return super().beliefs(p, state) | {
+            "utility": predicted[0],
+            "state_gain": state_gain,
+            "G": G,
+        }
 
     def policy(self, p: Values, state: State) -> Softmax:
         """Return softmax(-precision G)."""
@@ -72,10 +76,13 @@ class SwitchingAgent(WinCounter):
         trial = self.trial(step)
         by_arm = jnp.where(trial.wins[:, None], self.win, 1 - self.win)
         joint = state["belief"] * jnp.where(trial.shown[:, None], by_arm, 1.0).prod(0)
-        return {"belief": (1 - p.hazard) * joint / joint.sum() + p.hazard / joint.size}
+        belief = (1 - p.hazard) * joint / joint.sum() + p.hazard / joint.size
+        return {"belief": belief} | self.watch(state, step)
 
     def why_invalid(
         self, p: Values, state: State | None, observation: Observation, action: Numbers
     ) -> str:
         """Say that the outcomes are impossible under the known probabilities."""
+        if ((self.win > 0) & (self.win < 1)).all():
+            return super().why_invalid(p, state, observation, action)
         return f"No permutation of the win probabilities {self.win[:, 0]} allows these outcomes."

@@ -5,20 +5,22 @@ With outcomes of -1 and 0, or of 1 and 2, such an agent would see no difference 
 
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 import numpy as np
 
-from aifgym.agents.agent import Step
+from aifgym.agents.agent import State, Step, Values
 from aifgym.agents.bandit.base import BanditAgent, Trial
 from aifgym.envs.bandit import is_bandit
 from aifgym.episodes import MISSED, Episodes
 from aifgym.errors import AifgymError, as_typed, number
-from aifgym.spaces import Numbers
+from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
 
 # With a few kinds of outcome, an episode with two kinds on one side of the line is a condition of
 # the design, such as a loss context. With many kinds, it is often chance.
 _FEW_KINDS = 6
 _MOST_BLIND_EPISODES = {"few kinds": 0.1, "many kinds": 0.5}
+_REWARDS_TO_JUDGE = 40
 
 
 class WinCounter(BanditAgent):
@@ -27,8 +29,38 @@ class WinCounter(BanditAgent):
     def __init__(self, task: Task, win_above: float = 0.0) -> None:
         super().__init__(task)
         self.win_above = number("win_above", win_above)
-        if "outcome_range" in task.facts:
-            self._refuse_one_sided(*task.facts["outcome_range"], "in this world")
+        if is_bandit(task):
+            box = task.observation_space["outcomes"]
+            low, high = task.facts.get("outcome_range", (box.low.min(), box.high.max()))
+            self._refuse_one_sided(low, high, "in this world")
+
+    def watch(self, state: State | None = None, step: Step | None = None) -> State:
+        """Return the entries of the state that keep watch on a world that gives only rewards.
+
+        Such a world does not say what it pays, so the agent stops once its rewards prove to be all
+        wins or all losses. Call this with no arguments in `start`, and with both in `update`.
+        """
+        if is_bandit(self.task):
+            return {}
+        if state is None or step is None:
+            return {"_rewards_seen": 0, "_reward_range": jnp.array([jnp.inf, -jnp.inf])}
+        low = jnp.minimum(state["_reward_range"][0], step.reward)
+        high = jnp.maximum(state["_reward_range"][1], step.reward)
+        seen = state["_rewards_seen"] + 1
+        is_blind = (seen >= _REWARDS_TO_JUDGE) & is_one_sided(low, high, self.win_above)
+        reward_range = jnp.where(is_blind, jnp.nan, jnp.stack([low, high]))
+        return {"_rewards_seen": seen, "_reward_range": reward_range}
+
+    def why_invalid(
+        self, p: Values, state: State | None, observation: Observation, action: Numbers
+    ) -> str:
+        """Say that the rewards are all wins or all losses, if `watch` may have found that."""
+        if is_bandit(self.task):
+            return super().why_invalid(p, state, observation, action)
+        return (
+            f"It tells only wins (above {self.win_above:g}) from losses, and the rewards differ "
+            "on one side of that line. Set its option win_above to a value between them."
+        )
 
     def trial(self, step: Step) -> Trial:
         """Return the trial with outcomes counted from `win_above`, so that wins are above 0."""

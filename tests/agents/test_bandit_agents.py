@@ -7,6 +7,7 @@ import pytest
 from scipy import special, stats
 
 import aifgym
+from aifgym import AifgymError
 from aifgym.agents import CounterfactualLearner, Lapse, Perseveration, information_gain
 
 BANDIT = "aifgym/CounterfactualBandit-v0"
@@ -154,3 +155,83 @@ def test_novelty_pays_under_partial_feedback():
         aifgym.rollout(env, "novelty", novelty_weight=w, **slow).returns for w in (0, 1)
     )
     assert stats.ttest_rel(with_novelty, without, alternative="greater").pvalue < 0.001
+
+
+def test_novelty_may_count_wins_and_losses_at_different_rates():
+    rates = {"learning_rate_win": 2, "learning_rate_loss": 0.5}
+    found = replayed("novelty", [1] * 3, [[1, None], [0, None], [0, None]], forgetting=0, **rates)
+    np.testing.assert_allclose(found.beliefs["counts"][2], [[3, 1], [1.5, 1]])
+
+
+def test_the_initial_value_is_fitted_only_on_request():
+    assert aifgym.model("m1").free == ["alpha", "tau"]
+    assert aifgym.model("m1", free=["initial_value"]).free == ["alpha", "tau", "initial_value"]
+    found = replayed("kalman", [1, 1], [[0, None]] * 2, initial_value=2, prior_variance=1)
+    np.testing.assert_allclose(found.beliefs["q"], [[2, 2], [1, 2]])
+
+
+WRAPPERS = {
+    "reward": lambda env: gym.wrappers.TransformReward(env, lambda reward: 1 - reward),
+    "action": lambda env: gym.wrappers.TransformAction(env, lambda arm: 3 - arm, env.action_space),
+}
+
+
+@pytest.mark.parametrize("feedback", ["full", "partial"])
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_wrapper_that_the_observation_does_not_show_is_refused(wrapper, feedback):
+    env = WRAPPERS[wrapper](gym.make(BANDIT, feedback=feedback, blocks=[30]))
+    with pytest.raises(AifgymError, match="Remove the wrapper"):
+        aifgym.rollout(env, "m1")
+    for verb in (aifgym.replay, aifgym.fit):
+        with pytest.raises(AifgymError, match="Remove the wrapper"):
+            verb("m1", aifgym.rollout(env, "random"))
+
+
+@pytest.mark.parametrize("agent", ["novelty", "thompson", "switching"])
+@pytest.mark.parametrize(("win", "loss"), [(0, -1), (2, 1)])
+def test_outcomes_that_are_all_wins_or_all_losses_are_refused(agent, win, loss):
+    env = gym.make(BANDIT, win=win, loss=loss, blocks=[20])
+    with pytest.raises(AifgymError, match=f"win_above={(win + loss) / 2}"):
+        aifgym.make_agent(agent, env)
+    table = aifgym.fitting.trial_table(aifgym.rollout(env, "random"))
+    with pytest.raises(AifgymError, match=f"win_above={(win + loss) / 2}"):
+        aifgym.fit(agent, table)
+
+
+def test_moving_the_line_between_wins_and_losses_is_the_same_as_recoding():
+    outcomes = np.array([[1, 0], [0, np.nan], [1, 1], [0, 0]])
+    shifted = replayed("novelty", [1, 1, 2, 1], outcomes - 1, win_above=-0.5)
+    np.testing.assert_allclose(
+        shifted.log_probs, replayed("novelty", [1, 1, 2, 1], outcomes).log_probs
+    )
+
+
+def test_a_context_without_wins_is_refused():
+    rewards = [0, 1, 1, 0, 0, -1, -1, 0]
+    table = pd.DataFrame({"context": np.repeat(["gain", "loss"], 4), "reward": rewards})
+    with pytest.raises(AifgymError, match="learn nothing in 1 of 2 episodes"):
+        aifgym.replay("thompson", table.assign(subject=1, choice=[1, 2] * 4))
+
+
+def test_only_models_that_tell_wins_from_losses_need_both():
+    assert replayed("m2a", [1, 2], [[1, 2], [2, 1]], tau=0).log_likelihood == 2 * np.log(0.5)
+    for model in ("m2b", "m2c"):
+        with pytest.raises(AifgymError, match="every outcome from 1 to 2 is a win"):
+            replayed(model, [1, 2], [[1, 2], [2, 1]])
+
+
+class Costs(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, -float(action), False, False, {}
+
+
+def test_a_world_that_only_pays_is_refused_once_nothing_proves_to_be_a_win():
+    env = gym.wrappers.TimeLimit(Costs(), 60)
+    with pytest.raises(AifgymError, match="win_above"):
+        aifgym.rollout(env, "novelty")
+    assert aifgym.rollout(env, "novelty", win_above=-0.5).returns[0] > -10

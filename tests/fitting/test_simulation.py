@@ -32,7 +32,7 @@ def test_simulated_choices_follow_the_policy_on_the_real_outcomes():
 def test_partial_feedback_needs_a_world():
     env = gym.make("aifgym/CounterfactualBandit-v0", feedback="partial", blocks=[30])
     fit = aifgym.fit("m1", aifgym.rollout(env, "m1", runs=3))
-    with pytest.raises(AifgymError, match="Give a world"):
+    with pytest.raises(AifgymError, match=r"probability_1.*Give a world"):
         aifgym.simulate(fit)
     simulated = aifgym.simulate(fit, repeats=2, world=env)
     assert (
@@ -77,7 +77,10 @@ def test_recovery_tables(subjects):
     )
     bic = table.query("generating_model == 'm1'")["bic"].to_numpy().reshape(-1, 2)
     assert found.confusion().loc["m1", "m1"] == (bic[:, 0] < bic[:, 1]).mean() > 0.8
-    np.testing.assert_allclose(found.inversion().sum(), 1)
+    m1_best = (np.diff(table["bic"].to_numpy().reshape(-1, 2)) > 0).reshape(2, -1)
+    expected = [m1_best.sum(1) / m1_best.sum(), (~m1_best).sum(1) / (~m1_best).sum()]
+    np.testing.assert_allclose(found.inversion().T, expected)
+    assert found.inversion().loc["m2a", "m1"] != found.confusion().loc["m2a", "m1"]
 
 
 def test_recovery_from_the_prior(subjects):
@@ -107,7 +110,7 @@ def test_the_predictive_check_by_hand(subjects):
 
 def test_a_world_or_a_model_that_contradicts_the_fit_is_refused(subjects):
     fit = aifgym.fit("m2a", subjects)
-    with pytest.raises(AifgymError, match="feedback=full"):
+    with pytest.raises(AifgymError, match="feedback='full'"):
         aifgym.simulate(fit, world=gym.make("aifgym/CounterfactualBandit-v0", feedback="partial"))
     with pytest.raises(AifgymError, match="m2a fixes it at 0"):
         aifgym.simulate(fit, model=aifgym.model("m2a", fix={"gamma": 0}))
@@ -142,8 +145,8 @@ def test_a_fits_file_keeps_its_options(subjects, tmp_path, caplog):
         "novelty": "tutorial"
     }
     assert not caplog.text
-    aifgym.replay("novelty", data, fits=file, novelty="exact")
-    assert "2 of 2 subjects the log-likelihood is not the fit's" in caplog.text
+    other = aifgym.replay("novelty", data, fits=file, novelty="exact").log_likelihood
+    assert (abs(other - found) > 1e-3).all()
 
 
 def test_a_fits_table_asks_for_an_option_that_it_could_not_keep():
@@ -155,10 +158,3 @@ def test_a_fits_table_asks_for_an_option_that_it_could_not_keep():
     np.testing.assert_allclose(
         aifgym.replay(own, data, table).log_likelihood, table["log_likelihood"]
     )
-
-
-def test_a_predictive_check_warns_once_of_a_world_that_is_too_short(subjects, caplog):
-    fit = aifgym.fit("m1", trial_table(subjects.select([0, 1])))
-    world = gym.make("aifgym/CounterfactualBandit-v0", blocks=[30])
-    predictive_check(fit, repeats=3, world=world)
-    assert caplog.text.count("end after 30 steps, and the data's after up to 80") == 1

@@ -1,0 +1,1 @@
+"""The machinery of simulation: where the consequences of simulated choices come from."""

@@ -1,0 +1,100 @@
+"""Simulating data in a world, which is first checked to be the world of those data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+
+from aifgym.agents import Model
+from aifgym.agents.bandit.wins import shown_outcomes
+from aifgym.envs.bandit import is_bandit
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError
+from aifgym.fitting.simulation.free_play import play_freely
+from aifgym.fitting.simulation.lockstep import AgentPlayer, RandomPlayer, play_design
+from aifgym.fitting.simulation.table_in_world import TableInWorld, require_like_outcomes
+from aifgym.fitting.simulation.transcript import Transcript
+from aifgym.fitting.simulation.trials import declared_by
+from aifgym.fitting.simulation.worlds import worlds_like
+from aifgym.noise import Stream, generator
+from aifgym.spaces import leaves
+from aifgym.task import Task, describe_env
+
+# A trial run with random choices shows what a world pays.
+_TRIAL_RUN_STEPS, _FEWEST_TRIAL_RUNS = 2000, 16
+
+
+class InWorld:
+    """A world as the source of what follows simulated choices.
+
+    Attributes:
+        design: the data, with room in their observations for whatever the world gives.
+        rewritten: the inputs and feedback that follow the simulation, and not the subjects.
+    """
+
+    def __init__(self, data: Episodes, models: Sequence[Model], env: gym.Env) -> None:
+        self._env, self._task, self._worlds = env, Task.of(env), worlds_like(env)
+        self._inputs = declared_by(models, "inputs")
+        _require_same_actions(data.task, self._task)
+        self._table = TableInWorld(data, self._task, models) if is_bandit(data.task) else None
+        if self._table is None:
+            _require_same_observations(data.task, self._task)
+            self.design, self.rewritten = data, [*self._inputs, *declared_by(models, "feedback")]
+        else:
+            self.design = self._table.design
+            self.rewritten = [*self._table.from_world, *self._table.from_reward]
+            self._try_the_world()
+
+    def play(
+        self, model: Model, copies: Episodes, values: np.ndarray, random: np.random.Generator
+    ) -> Episodes:
+        """Let the model choose in `copies`. `values` has a row for each run or for each step."""
+        steps, seed = copies.steps, int(random.integers(2**62))
+        by_step = len(values) != len(copies.subjects)
+        if self._table or by_step or not steps.scored.all() or steps.available is not None:
+            transcript, slots = self._transcript(copies), self._worlds.most_slots
+            player = AgentPlayer(model.runtime(copies.task), transcript, values, random, slots)
+            play_design(transcript, self._worlds, player, seed)
+            played = transcript.episodes()
+        else:
+            played = play_freely(model, copies, values, self._env, seed)
+        return replace(played, metadata=played.metadata | {"env": describe_env(self._env)})
+
+    def _transcript(self, design: Episodes) -> Transcript:
+        if self._table:
+            return self._table.transcript(design)
+        return Transcript(design, self._task, self._inputs)
+
+    def _try_the_world(self) -> None:
+        """Choose at random for some subjects, one with the longest episode among them."""
+        design, subjects = self.design, len(self.design.subjects)
+        runs = max(_TRIAL_RUN_STEPS * subjects // int(design.lengths.sum()), _FEWEST_TRIAL_RUNS)
+        spread_out = np.arange(runs) * subjects // runs
+        sample = design.select([design.runs[design.lengths.argmax()], *spread_out])
+        transcript, random = self._transcript(sample), generator(Stream.SIMULATION)
+        play_design(transcript, self._worlds, RandomPlayer(sample, random), seed=0)
+        require_like_outcomes(shown_outcomes(design)[0], shown_outcomes(transcript.episodes())[0])
+
+
+def _require_same_actions(data: Task, world: Task) -> None:
+    """The world may count its actions from another number."""
+    ours, theirs = data.action_space, world.action_space
+    both_discrete = all(isinstance(space, gym.spaces.Discrete) for space in (ours, theirs))
+    if ours != theirs and not (both_discrete and ours.n == theirs.n):
+        raise AifgymError(
+            f"The world has the actions {theirs}, but the data have {ours}. Set the world's "
+            "options to match, such as our bandit's arms."
+        )
+
+
+def _require_same_observations(data: Task, world: Task) -> None:
+    def form(task: Task) -> list[tuple]:
+        parts = leaves(task.observation_space)
+        return [(path, x.shape if isinstance(x, gym.spaces.Box) else x) for path, x in parts]
+
+    if form(data) != form(world):
+        raise AifgymError(
+            f"The world has the observations {world.observation_space}, but the data have "
+            f"{data.observation_space}. Give the world that the data came from."
+        )
