@@ -146,10 +146,14 @@ def _header_row(sheet: Sheet, markers: Sequence[str], columns: Mapping[str, str]
     mapped = {
         column_key(text) for role, text in columns.items() if pattern.fullmatch(role_key(role))
     }
+    most = 1
     for index, row in enumerate(top):
         keys = set(map(column_key, row)) - {""}
-        if len(keys) > 1 and (keys & mapped or any(map(pattern.fullmatch, keys))):
+        # A trial's row may say "choice" too, but has numbers, and a row as full above it.
+        is_data = len(keys) <= most and any(map(cells.is_number, row))
+        if len(keys) > 1 and not is_data and (keys & mapped or any(map(pattern.fullmatch, keys))):
             return index
+        most = max(most, len(keys))
     widest = list(filter(None, top[(top != "").sum(axis=1).argmax()]))
     if all(map(cells.is_number, widest)):
         raise NotATableError(

@@ -31,14 +31,8 @@ def refuse_other_rows(table: Table, choice_keys: Sequence[str]) -> None:
     settled = set(map(table.find, table.reading.keep))
     others = [key for key in table.columns if not is_role(key) and key not in settled]
     others = [key for key in others if not (cells.MISS_WORDS.search(key) or _REMARKS.search(key))]
-    # The column that accounts for the most rows is the one that names the screens.
-    marked = {key: rows for key in others if (rows := _other_screens(table, key, empty)).any()}
-    if marked:
-        key = max(marked, key=lambda key: (marked[key].sum(), bool(_SCREEN.search(key))))
-        labels = list(pd.unique(table.text(key)[~empty]))
-        wanted = [label for label in labels if not _PRACTICE.search(label)] or labels
-        hint = f" Those with one have {listing(map(repr, labels))} in {table.headers[key]}."
-        _ask(table, marked[key], key, wanted[0] if len(wanted) == 1 else wanted, hint)
+    if naming := [key for key in others if _names_screens(table, key, empty)]:
+        _ask_by_label(table, naming, empty)
     for key in filter(_COUNTER.fullmatch, table.columns):
         if (blank := cells.is_blank(table.text(key))).any() and empty[blank].all():
             _ask(table, blank, key, ANYTHING)
@@ -48,21 +42,31 @@ def refuse_other_rows(table: Table, choice_keys: Sequence[str]) -> None:
         _ask(table, empty, choice_keys[0], ANYTHING, " No column tells them from misses.")
 
 
-def _other_screens(table: Table, key: str, empty: np.ndarray) -> np.ndarray:
-    """The rows whose label no choice has, if this column could name the kind of screen."""
+def _names_screens(table: Table, key: str, empty: np.ndarray) -> bool:
+    """Whether choices come with a few labels in this column, and other rows with other labels."""
     indices, texts = pd.factorize(table.text(key))
-    on_trials = np.bincount(indices[~empty], minlength=len(texts)) > 0
-    usual = texts[on_trials]
-    names_screens = (
-        len(usual) <= min(_MOST_SCREENS, (~empty).sum() / 2)
-        and not cells.is_blank(usual).all()
-        and not any(map(cells.is_number, usual))
-        and any(
-            _could_name_a_screen(text) or (_SCREEN.search(key) and not cells.code(text))
-            for text in texts[~on_trials]
-        )
-    )
-    return ~on_trials[indices] & names_screens
+    with_choice = np.bincount(indices[~empty], minlength=len(texts)) > 0
+    usual, others = texts[with_choice], texts[~with_choice]
+    if len(usual) > min(_MOST_SCREENS, (~empty).sum() / 2):
+        return False
+    if cells.is_blank(usual).all() or any(map(cells.is_number, usual)):
+        return False
+    unlabelled = bool(_SCREEN.search(key)) and cells.is_blank(others).any()
+    return unlabelled or any(map(_could_name_a_screen, others))
+
+
+def _ask_by_label(table: Table, keys: Sequence[str], empty: np.ndarray) -> NoReturn:
+    """Offer the column whose labels account for the most rows with no choice."""
+    labels = {key: list(pd.unique(table.text(key)[~empty])) for key in keys}
+    wanted = {
+        key: [text for text in found if text and not _PRACTICE.search(text)] or found
+        for key, found in labels.items()
+    }
+    dropped = {key: empty & ~np.isin(table.text(key), wanted[key]) for key in keys}
+    key = max(keys, key=lambda key: (dropped[key].sum(), bool(_SCREEN.search(key))))
+    hint = f" Those with one have {listing(map(repr, labels[key]))} in {table.headers[key]}."
+    values = wanted[key][0] if len(wanted[key]) == 1 else wanted[key]
+    _ask(table, dropped[key], key, values, hint if len(labels[key]) > 1 else "")
 
 
 def _is_of_another_screen(table: Table, key: str, empty: np.ndarray) -> bool:

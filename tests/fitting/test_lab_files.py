@@ -85,6 +85,7 @@ ASKED = {
     "words for rewards": rows("choice,reward", "{c},{w}\n")
     .replace("1", "Win")
     .replace("0", "no win"),
+    "a screen named choice": rows("task,key,reward", "choice,{c},{w}\n"),
     "another header": rows("key resp,reward", "{c},{w}\n"),
 }
 

@@ -140,7 +140,8 @@ def _suffixes(labels: list[str], count: int) -> list[str]:
     """The arms' own labels where those can end a header, as they say whose column is whose."""
     keys = {column_key(label) for label in labels if re.fullmatch(r"\w[\w ]*", label)}
     from_zero = labels == [str(arm) for arm in range(count)]
-    return labels if len(keys) == count and not from_zero else [str(n + 1) for n in range(count)]
+    usable = len(keys) == count and len(set(map(str.isdecimal, labels))) == 1 and not from_zero
+    return labels if usable else [str(n + 1) for n in range(count)]
 
 
 def describe(data: Episodes) -> dict[str, str]:

@@ -96,27 +96,28 @@ def _refuse_rows_cut_short(table: Table, made: np.ndarray, shown: np.ndarray) ->
 def _refuse_outcomes_elsewhere(
     table: Table, keys: list[str], made: np.ndarray, shown: np.ndarray
 ) -> None:
-    """An outcome on the row after its choice would be dropped as that of a missed trial."""
-    after_bare_choice = np.append(False, (made & (shown == 0))[:-1])
-    if "step" in table:  # there, only the last decision has an outcome
-        after_bare_choice &= table.text("step") == np.roll(table.text("step"), 1)
-    if "" not in table.reading.missing and after_bare_choice.any():
-        rows = np.flatnonzero(after_bare_choice & cells.is_blank(table.text("choice")))
-        for key in keys:
-            for row in (row for row in rows if cells.code(table.text(key)[row]) not in ("", "0")):
-                keep = table.reading.advise("keep", {table.headers["choice"]: "*"})
-                raise table.error(
-                    key,
-                    int(row),
-                    "it has no choice, and follows a choice with no outcome. To join such rows, "
-                    f"pass {keep}. If it is a miss, pass {table.reading.advise('missing', [''])}.",
-                )
-    paid = made & (shown > 0)
-    echoes = paid & after_bare_choice & (table.text("choice") == np.roll(table.text("choice"), 1))
-    if echoes.sum() > max(0.9 * paid.sum(), 5):
-        keep = table.reading.advise("keep", {table.headers[keys[0]]: "*"})
-        problem = f"each choice comes twice, first with no outcome. To read it once, pass {keep}."
-        table.refuse(keys[0], echoes, problem)
+    """An outcome on the row after its choice would be dropped, or pass for a trial of its own."""
+    reading, choices = table.reading, table.text("choice")
+    after_bare = np.append(False, (made & (shown == 0))[:-1])
+    # Rows with trial numbers of their own are trials, as a number that recurs is refused.
+    if "trial" not in table and "" not in reading.missing and after_bare.any():
+        filled = np.any([~cells.is_blank(table.text(key)) for key in keys], axis=0)
+        loose = after_bare & filled & cells.is_blank(choices)
+        shares = pd.Series(loose).where(after_bare).groupby(table.text("subject")).transform("mean")
+        table.refuse(
+            keys[0],
+            loose & (shares > 0.8).to_numpy(),
+            "it has no choice, and follows a choice with no outcome. To join such rows, pass "
+            f"{reading.advise('keep', {table.headers['choice']: '*'})}. If it is a miss, pass "
+            f"{reading.advise('missing', [''])}.",
+        )
+        echoes = after_bare & made & filled & (choices == np.roll(choices, 1))
+        table.refuse(
+            keys[0],
+            echoes & (echoes.sum() > max(0.9 * (made & filled).sum(), 5)),
+            "each choice comes twice, first with no outcome. To read it once, pass "
+            f"{reading.advise('keep', {table.headers[keys[0]]: '*'})}.",
+        )
     if not shown[made].any():
         raise table.error(
             keys[0],
