@@ -106,7 +106,7 @@ def natural_order(text: str) -> list[int | str]:
 
 def refuse_spreadsheet_errors(cells: np.ndarray, blame: Blame) -> None:
     """Raise for the first cell that holds #REF! or the like, or a formula in place of a value."""
-    for text in filter(_SPREADSHEET_ERROR.fullmatch, pd.unique(cells)):
+    if text := next(filter(_SPREADSHEET_ERROR.fullmatch, pd.unique(cells)), None):
         problem = f"{text} is a spreadsheet's error. Put the value in its place."
         if text == UNCALCULATED:
             problem = "its formula has no stored value. Open the file in Excel, and save it again."

@@ -89,8 +89,9 @@ def with_agent_columns(data: Episodes, agents: Iterable[ModelLike]) -> Episodes:
         if not _is_observed(data, name, need):
             data = _with_observed(data, name, need)
     if question := data.metadata.get("no_reward"):
-        for model in filter(partial(_learns_from_rewards, data), models):
-            raise AifgymError(f"{model.name} learns from rewards, but {question}")
+        for model in models:
+            if _learns_from_rewards(data, model):
+                raise AifgymError(f"{model.name} learns from rewards, but {question}")
     return data
 
 

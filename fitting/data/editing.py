@@ -71,17 +71,16 @@ def _with_later_values(table: Table, key: str, kept: np.ndarray) -> Table:
     if "choice" not in table:
         return table
     column, rows = table.text(key).copy(), np.arange(len(table))
+    subjects = pd.Series(table.text("subject")).replace("", None).ffill().fillna("")
+    run = pd.factorize(pd.factorize(subjects)[0] + len(table) * table.sheet_of_row)[0]
     is_trial = kept | ~cells.is_blank(table.text("choice"))
-    sources = np.flatnonzero(~is_trial & ~cells.is_blank(column))
+    is_loose = ~is_trial & ~cells.is_blank(column)
+    # The trials' own cells are all blank or all one stand-in, and most trials have such a row.
+    # A break that shows a running total is too rare to pass for one.
+    is_unfilled = pd.Series(column).where(kept).groupby(run).nunique().to_numpy() == 1
+    is_common = 2 * np.bincount(run, is_loose) > np.bincount(run, kept)
+    sources = np.flatnonzero(is_loose & (is_unfilled & is_common)[run])
     trials = np.maximum.accumulate(np.where(is_trial, rows, -1))[sources]
-    subject = pd.factorize(pd.Series(table.text("subject")).replace("", None).ffill().fillna(""))[0]
-    run = pd.factorize(subject + len(table) * table.sheet_of_row)[0]
-    on_trials = pd.Series(column[kept]).groupby(run[kept])
-    # A break that shows a total is no such row, as most trials would have none.
-    is_common = np.bincount(run[sources], minlength=run.max() + 1)[on_trials.size().index]
-    moving = on_trials.size().index[(on_trials.nunique() < 2) & (2 * is_common > on_trials.size())]
-    moved = np.isin(run[sources], moving)
-    sources, trials = sources[moved], trials[moved]
     stray = (trials < 0) | (run[trials] != run[sources])
     stray[1:] |= (np.diff(trials) == 0) & (column[sources[1:]] != column[sources[:-1]])
     table.refuse(

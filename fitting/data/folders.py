@@ -1,4 +1,4 @@
-"""Gathering a study's files and sheets into one table, in which every row has a subject."""
+"""Gathering a study's files and sheets into one table."""
 
 import logging
 import os
@@ -6,14 +6,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
-import pandas as pd
 
 from aifgym.errors import AifgymError, listing
-from aifgym.fitting.data.cells import is_blank, natural_order
-from aifgym.fitting.data.headers import is_role, likely_header
+from aifgym.fitting.data.cells import natural_order
+from aifgym.fitting.data.naming import Found, Piece, named_tables
 from aifgym.fitting.data.reading import Reading
 from aifgym.fitting.data.sheets import (
     TABLE_SUFFIXES,
@@ -30,23 +26,8 @@ logger = logging.getLogger("aifgym")
 
 _NOTES = re.compile(r"(read.?me|changes|licen[cs]e|notes|sub-.*_(scans|sessions))", re.I)
 _MAY_BE_NOTES = (".txt", ".json")
-_NO_ID = re.compile("screen|phase|cond|task|type|stage|block|run|round|game|stim")
 _BESIDE_BIDS = ("code", "derivatives", "phenotype", "sourcedata", "stimuli")
 _PARTICIPANTS = "participants"
-_SESSION = re.compile(r"(?<![a-z])(?:ses-([a-z0-9]+)|(?:ses|session|visit)[-_ ]?(\d+))", re.I)
-
-
-class Found(NamedTuple):
-    """A file or a DataFrame to read."""
-
-    source: TableSource
-    below: tuple[str, ...] = ()  # its path from the folder that was searched, if one was
-    is_named: bool = True  # whether the user named it or a pattern for it, and not only its folder
-
-    @property
-    def path(self) -> Path:
-        """Its path. A DataFrame stands for a file named 1."""
-        return Path(self.source if isinstance(self.source, str | os.PathLike) else "1")
 
 
 def find_files(source: TableSource | Sequence[TableSource]) -> list[Found]:
@@ -62,7 +43,7 @@ def find_files(source: TableSource | Sequence[TableSource]) -> list[Found]:
             matches = fixed.glob(str(Path(one).relative_to(fixed)))
             for match in sorted(matches, key=lambda path: natural_order(str(path))):
                 if match.is_file() and match.name[0] not in ".~":
-                    found.append(Found(match, match.relative_to(fixed).parts))
+                    found.append(Found(match, match.parent.relative_to(fixed).parts))
         else:
             found.append(Found(one))
     if not found:
@@ -81,7 +62,7 @@ def _in_folder(folder: Path, below: tuple[str, ...]) -> list[Found]:
     tables = [path for path in inside if path.suffix.lower() in TABLE_SUFFIXES and path.is_file()]
     tables = [path for path in tables if not _NOTES.fullmatch(path.stem)]
     folders = [path for path in inside if path.is_dir() and not _is_aside(path, inside)]
-    own = [Found(path, (*below, path.name), is_named=False) for path in tables]
+    own = [Found(path, below, is_named=False) for path in tables]
     return own + [file for path in folders for file in _in_folder(path, (*below, path.name))]
 
 
@@ -93,19 +74,11 @@ def _is_aside(folder: Path, neighbours: Sequence[Path]) -> bool:
     return is_results or folder.parent.resolve().is_relative_to(folder.resolve())
 
 
-class _Piece(NamedTuple):
-    """One sheet's rows."""
-
-    file: Found
-    title: str | None
-    table: Table
-
-
 def read_tables(
     files: Sequence[Found], markers: Sequence[str], reading: Reading
 ) -> tuple[Table, Sheet | None]:
     """Return the rows of all the files, and the file or sheet named participants, if any."""
-    pieces: list[_Piece] = []
+    pieces: list[Piece] = []
     participants, others = None, {}
     for file in files:
         if len(files) > 1 and file.path.stem.casefold() == _PARTICIPANTS:
@@ -121,24 +94,22 @@ def read_tables(
             if file.is_named:
                 raise
             others[file.path] = error
-    _check_folders([piece.file for piece in pieces], others)
-    tables = _named(pieces, reading)
-    _refuse_visits_by_folder(pieces, tables, reading)
-    return replace(Table.joined(tables), reading=reading), participants
+    read = [piece.file for piece in pieces]
+    _pass_over_notes(read, others)
+    _refuse_possible_copies([file.path for file in read if not file.is_named])
+    return replace(Table.joined(named_tables(pieces, reading)), reading=reading), participants
 
 
 def _pieces_of(
     file: Found, sheets: list[Sheet], markers: Sequence[str], reading: Reading
-) -> list[_Piece]:
+) -> list[Piece]:
     """Several sheets are read unasked only if each is a table of trials of its own subjects."""
     if len(sheets) == 1 or reading.sheet:
-        return [
-            _Piece(file, one.title, Table.of([one], markers, reading.columns)) for one in sheets
-        ]
+        return [Piece(file, one.title, Table.of([one], markers, reading.columns)) for one in sheets]
     sheets, pieces = [sheet for sheet in sheets if not _NOTES.fullmatch(str(sheet.title))], []
     for sheet in sheets:
         try:
-            pieces.append(_Piece(file, sheet.title, Table.of([sheet], markers, reading.columns)))
+            pieces.append(Piece(file, sheet.title, Table.of([sheet], markers, reading.columns)))
         except NotATableError:
             if sheet is sheets[-1] and not pieces:
                 raise
@@ -149,114 +120,39 @@ def _pieces_of(
     return pieces
 
 
-def _check_folders(read: Sequence[Found], others: dict[Path, AifgymError]) -> None:
-    """Pass over notes that lie beside the data, and refuse whatever might be lost or doubled."""
-    suffixes = {file.path.suffix.lower() for file in read}
-    folders = {file.path.parent for file in read if not file.is_named}
+def _pass_over_notes(read: Sequence[Found], others: dict[Path, AifgymError]) -> None:
+    """Raise the error of any file in a folder that may have been meant as data."""
+    note_suffixes = set(_MAY_BE_NOTES) - {file.path.suffix.lower() for file in read}
+    with_trials = {file.path.parent for file in read}
     for path, error in others.items():
-        is_note = path.suffix.lower() in _MAY_BE_NOTES and path.suffix.lower() not in suffixes
-        if not isinstance(error, NotATableError) and folders.isdisjoint(path.parent.parents):
+        if not with_trials.isdisjoint(path.parent.parents):
+            continue  # it is among the materials, in a folder below the trials
+        if not read or not isinstance(error, NotATableError):
             raise error
-        if not is_note and folders.isdisjoint(path.parent.parents):
-            hint = " To read only some files, give a pattern such as 'data/**/*task*.csv'."
-            raise AifgymError(f"{error}{hint if read else ''}")
+        if path.suffix.lower() not in note_suffixes:
+            pattern = path.parent / "*task*"
+            raise AifgymError(f"{error} To read only some files, give a pattern like '{pattern}'.")
     if not read:
-        raise next(iter(others.values()), AifgymError("There is only a table of participants."))
+        raise AifgymError("There is a table of participants, but none of trials.")
     if others:
         logger.warning(f"These files hold no trials, and are not read: {listing(others, 5)}.")
-    by_stem: dict[Path, Path] = {}
-    for path in (file.path for file in read if not file.is_named):
-        for outer in folders.intersection(path.parent.parents):
-            here, everywhere = outer / f"*{path.suffix}", outer / "**" / f"*{path.suffix}"
-            raise AifgymError(
-                f"There are trials both in {outer} and in {path.parent} inside it. Give '{here}' "
-                f"to read the first alone, or '{everywhere}' to read all."
-            )
-        if (twin := by_stem.setdefault(path.with_suffix(""), path)) != path:
-            raise AifgymError(
-                f"{twin} and {path} may hold the same trials. Give the files of one kind, with a "
-                f"pattern such as '{twin.parent / ('*' + twin.suffix)}'."
-            )
 
 
-def _named(pieces: Sequence[_Piece], reading: Reading) -> list[Table]:
-    """The tables, with the subject, session and run that only their names give."""
-    stems = {piece.file.path.stem for piece in pieces}
-    by_folder = len(stems) == 1 < len({piece.file.path.parent for piece in pieces})
-    sessions = [_session(piece) for piece in pieces]
-    runs = [re.search(r"^sub-.*_run-(\d+)", piece.file.path.stem) for piece in pieces]
-    owners: dict[tuple[str, ...], str] = {}
-    tables = []
-    for (file, title, table), session, run in zip(pieces, sessions, runs, strict=True):
-        if len(set(sessions)) > 1 and "session" not in {*table.columns, *reading.columns}:
-            table = table.with_column("session", session or "1")
-        if "subject" not in table:
-            _refuse_several_people(table, reading)
-            if any(runs) and "block" not in {*table.columns, *reading.columns}:
-                table = table.with_column("block", run[1] if run else "1")
-            table = table.with_column("subject", title or _subject(file, by_folder))
-            owner = table.text("subject")[0], str(session), str(run and run[1])
-            if owner in owners:
-                raise AifgymError(
-                    f"{owners[owner]} and {table.name} have no subject column, and the same name "
-                    f"({owner[0]}). Add that column, or give each subject's file its own name."
-                )
-            owners[owner] = table.name
-        tables.append(table)
-    return tables
-
-
-def _refuse_visits_by_folder(
-    pieces: Sequence[_Piece], tables: Sequence[Table], reading: Reading
-) -> None:
-    """Folders such as before/ and after/ must not become one history, in the alphabet's order."""
-    homes: dict[str, Found] = {}
-    for (file, *_), table in zip(pieces, tables, strict=True):
-        if len(file.below) < 2 or {"session", "block", "trial"} & {
-            *table.columns,
-            *reading.columns,
-        }:
-            continue
-        for subject in set(table.text("subject")):
-            if (home := homes.setdefault(subject, file)).path.parent != file.path.parent:
-                raise AifgymError(
-                    f"Subject {subject} is in both {home.path} and {file.path}. If these are "
-                    "visits, add a column session, or name the folders ses-1, ses-2 and so on."
-                )
-
-
-def _session(piece: _Piece) -> str | None:
-    found = _SESSION.search(
-        "/".join([*piece.file.below[:-1], piece.file.path.stem, piece.title or ""])
+def _refuse_possible_copies(paths: Sequence[Path]) -> None:
+    """A folder inside the data may hold old files, and a.json may hold what a.csv does."""
+    with_trials, by_stem = (
+        {path.parent for path in paths},
+        {path.with_suffix(""): path for path in paths},
     )
-    return found and (found[1] or found[2])
-
-
-def _subject(file: Found, by_folder: bool) -> str:
-    parts = (*file.below[:-1], file.path.stem)
-    if in_bids := re.search(r"(?:^|/)(sub-[^\W_]+)(?=[_/]|$)", "/".join(parts)):
-        return in_bids[1]
-    folders = [part for part in parts[:-1] if not _SESSION.match(part)]
-    return "/".join(folders) if by_folder and folders else parts[-1]
-
-
-def _refuse_several_people(table: Table, reading: Reading) -> None:
-    """Before a file passes for one person's, look for ids under another header."""
-    if "subject" in reading.columns:
-        return
-    # Ids mostly come first. Where no trial's number recurs, that column is something else.
-    is_counted = "trial" in table and len(pd.unique(table.text("trial"))) == len(table)
-    for position, (key, column) in enumerate(table.columns.items()):
-        header = table.headers[key]
-        named_so = likely_header("subject", [header])
-        if is_role(key) or not (named_so or (position == 0 and not is_counted)):
-            continue
-        ids = pd.factorize(column[~is_blank(column)])[0]
-        sizes = np.bincount(ids, minlength=1)
-        shaped_so = (np.diff(ids) >= 0).all() and sizes.min() > 1 and not _NO_ID.search(key)
-        if 1 < len(sizes) <= len(ids) / 2 and (named_so or shaped_so):
+    for path in paths:
+        pattern = f"*{path.suffix}"
+        if outer := next((one for one in path.parent.parents if one in with_trials), None):
             raise AifgymError(
-                f"{table.name} has no column subject. If it is {header}, pass "
-                f"{reading.advise('columns', {'subject': header})}. If the file is one person's, "
-                f"pass {reading.advise('columns', {'subject': ''})}."
+                f"There are trials both in {outer} and in {path.parent} inside it. Give "
+                f"'{outer / pattern}' for the first alone, or '{outer / '**' / pattern}' for all."
+            )
+        if (twin := by_stem[path.with_suffix("")]) != path:
+            raise AifgymError(
+                f"{path} and {twin} may hold the same trials. Give the files of one kind, with a "
+                f"pattern such as '{path.parent / pattern}'."
             )

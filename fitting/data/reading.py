@@ -62,8 +62,8 @@ class Reading:
 
     def refuse_for(self, kind: str, *keywords: str) -> None:
         """Raise if any of these keywords was given, as they mean nothing for this kind of data."""
-        for keyword in filter(self.given().get, keywords):
-            raise AifgymError(f"{option(keyword)} cannot be used with {kind}. Leave that out.")
+        if given := [keyword for keyword in keywords if keyword in self.given()]:
+            raise AifgymError(f"{option(given[0])} cannot be used with {kind}. Leave that out.")
 
     def advise(self, keyword: str, addition: Mapping[str, object] | list[str]) -> str:
         """Return a keyword to paste, with what the user has given already and `addition`."""

@@ -12,9 +12,10 @@ from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option
 from aifgym.fitting.data.cells import is_blank
 from aifgym.fitting.data.editing import edited
-from aifgym.fitting.data.folders import Found, find_files, read_tables
+from aifgym.fitting.data.folders import find_files, read_tables
 from aifgym.fitting.data.layouts import MARKERS, layout_of_table
 from aifgym.fitting.data.layouts.study import read_study
+from aifgym.fitting.data.naming import Found
 from aifgym.fitting.data.participants import refuse_unlisted, with_participants
 from aifgym.fitting.data.reading import Code, Codes, Reading
 from aifgym.fitting.data.sheets import Sheet, TableSource, read_sheet
@@ -72,7 +73,7 @@ def read_data(
         if "reward" not in reading.columns:
             none = reading.advise("columns", {"reward": ""})
             raise AifgymError(f"{data.metadata['no_reward']} If there is none, pass {none}.")
-    return data if world is None else _in_world(data, Task.of(single_env(world)))
+    return data if world is None or data is source else _in_world(data, Task.of(single_env(world)))
 
 
 def _in_world(data: Episodes, task: Task) -> Episodes:

@@ -7,8 +7,6 @@ from aifgym.episodes import Episodes
 from aifgym.errors import listing
 from aifgym.fitting.data.columns import STRUCTURE, count_trials, trial_starts
 from aifgym.fitting.data.layouts import layouts_of
-from aifgym.fitting.data.layouts.bandit import feedback_kind as feedback_kind
-from aifgym.fitting.data.layouts.bandit import trial_outcomes as trial_outcomes
 
 
 def summarise(data: Episodes) -> dict[str, str]:

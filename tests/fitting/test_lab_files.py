@@ -229,6 +229,8 @@ def test_a_sheet_for_each_subject(tmp_path):
     )
     assert "sheet=['a', 'b']" in error_of(read_data, book(a=PERSON, b=PERSON, totals=ages))
     assert len(read_data(tmp_path / "a.xlsx", sheet=["a", "b"])) == 2
+    visits = read_data(book(**{"Session 1": PERSON, "Session 2": PERSON}))
+    assert visits.subjects == ("a",) and len(visits) == 2
     copies = book(raw=PERSON.assign(subject=1), clean=PERSON.assign(subject=1))
     assert "has the sheets raw, clean" in error_of(read_data, copies)
     assert_is_person(read_data(copies, sheet="clean"))

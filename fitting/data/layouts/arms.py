@@ -71,8 +71,8 @@ class Choices:
     def indices(self, arms: Sequence[str]) -> np.ndarray:
         """Return each row's arm, from 0, or MISSED."""
         index_of = {cells.folded(arm): index for index, arm in enumerate(arms)}
-        for text in [text for text in self.seen if cells.folded(text) not in index_of]:
-            self._ask(text, f"is not one of the arms ({listing(arms)})", [*arms, text])
+        if others := [text for text in self.seen if cells.folded(text) not in index_of]:
+            self._ask(others[0], f"is not one of the arms ({listing(arms)})", [*arms, others[0]])
         return cells.each(lambda text: index_of.get(cells.folded(text), MISSED), self.codes, int)
 
     def arms(self) -> list[str]:
@@ -127,16 +127,16 @@ class Choices:
     def _for_named(self, suffixes: Sequence[str]) -> list[str]:
         spelling = {column_key(text): text for text in self.seen}
         arms = [spelling.get(suffix, suffix) for suffix in suffixes]
-        for suffix in [suffix for suffix in suffixes if suffix not in spelling]:
-            self._ask_order(f"there is a column for {suffix}, which nobody chose", arms)
+        if idle := [suffix for suffix in suffixes if suffix not in spelling]:
+            self._ask_order(f"there is a column for {idle[0]}, which nobody chose", arms)
         return arms
 
     def _from_codes_alone(self) -> list[str]:
         """With no column for each arm, their order is no matter, but a miss may pass for one."""
         seen = self.seen
         whole_number("The number of distinct choices", len(seen), most=MAX_ARMS)
-        for text in filter(cells.MISS_WORDS.search, seen):
-            self._ask(text, "could be an arm or a miss")
+        if worded := [text for text in seen if cells.MISS_WORDS.search(text)]:
+            self._ask(worded[0], "could be an arm or a miss")
         if len(seen) > 2:
             if self.numbered:
                 self._check_sequence()

@@ -206,8 +206,8 @@ def arm_values(data: Episodes, prefix: str) -> np.ndarray | None:
             f"as with {option('arms', typed(labels))}."
         )
     values = [column_values(data, key) for key in keys]
-    for key in (key for key, one in zip(keys, values, strict=True) if one.dtype == object):
-        raise AifgymError(f"The column {key} must hold numbers.")
+    if any(one.dtype == object for one in values):
+        raise AifgymError(f"The columns {listing(keys)} must hold numbers.")
     stacked = np.stack(values, axis=1)
     return stacked if offered is None else stimuli.by_arm(stacked, offered, len(arms))
 

@@ -35,10 +35,10 @@ def with_choices_as_positions(table: Table) -> Table:
         # The choices are labels of positions, and `arms` orders those, unless it lists stimuli.
         of_stimuli = set(map(cells.folded, reading.arms)) <= set(shown.ravel())
         return replace(table, reading=replace(reading, arms=[])) if of_stimuli else table
-    for row in np.flatnonzero(made & ~matches.any(axis=1)):
-        advice = reading.advise("missing", [table.text("choice")[row]])
+    if (strays := made & ~matches.any(axis=1)).any():
+        advice = reading.advise("missing", [table.text("choice")[strays.argmax()]])
         problem = f"it is none of this row's options. Correct it, or for a miss, pass {advice}."
-        raise table.error("choice", int(row), problem)
+        table.refuse("choice", strays, problem)
     positions = np.where(made, np.array(numbers, object)[matches.argmax(axis=1)], "")
     return replace(table.with_column("choice", positions), reading=replace(reading, arms=numbers))
 
