@@ -73,13 +73,16 @@ def _with_later_values(table: Table, key: str, kept: np.ndarray) -> Table:
     column, rows = table.text(key).copy(), np.arange(len(table))
     subjects = pd.Series(table.text("subject")).replace("", None).ffill().fillna("")
     run = pd.factorize(pd.factorize(subjects)[0] + len(table) * table.sheet_of_row)[0]
-    is_trial = kept | ~cells.is_blank(table.text("choice"))
-    is_loose = ~is_trial & ~cells.is_blank(column)
-    # The trials' own cells are all blank or all one stand-in, and most trials have such a row.
-    # A break that shows a running total is too rare to pass for one.
-    is_unfilled = pd.Series(column).where(kept).groupby(run).nunique().to_numpy() == 1
-    is_common = 2 * np.bincount(run, is_loose) > np.bincount(run, kept)
-    sources = np.flatnonzero(is_loose & (is_unfilled & is_common)[run])
+    has_choice, filled = ~cells.is_blank(table.text("choice")), ~cells.is_blank(column)
+    is_trial, n_kept = kept | has_choice, np.bincount(run, kept)
+    own = pd.Series(column).where(kept & has_choice & filled).groupby(run)
+    # A subject's own cells may be blank, or all hold one stand-in.
+    lacks_own = (n_kept > 0) & (own.nunique().to_numpy() < 2)
+    # A break that shows a running total is too rare to pass for such a row.
+    is_common = 2 * np.bincount(run, filled & ~is_trial) > n_kept
+    if not (lacks_own & is_common).any():
+        return table
+    sources = np.flatnonzero(filled & ~is_trial & lacks_own[run])
     trials = np.maximum.accumulate(np.where(is_trial, rows, -1))[sources]
     stray = (trials < 0) | (run[trials] != run[sources])
     stray[1:] |= (np.diff(trials) == 0) & (column[sources[1:]] != column[sources[:-1]])

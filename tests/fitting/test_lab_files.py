@@ -136,6 +136,13 @@ def test_an_outcome_before_its_choice_is_not_given_to_the_trial_before(tmp_path)
     assert "row 2, column reward" in error_of(read_data, path, keep={"screen": "pick"})
 
 
+def test_every_subjects_outcomes_are_taken_from_the_next_row_if_any_are(tmp_path):
+    only_wins = "b,pick,L,\nb,pick,R,\nb,result,,1\nb,pick,,0\nb,pick,L,\n"
+    text = rows("subject,screen,choice,reward", "a,pick,{c},\na,result,,{w}\n", after=only_wins)
+    data = read_data(saved(tmp_path, {"a.csv": text}), keep={"screen": "pick"})
+    assert data.steps.rewards.tolist() == [*WINS, 0, 1, 0, 0]
+
+
 def test_a_rare_reward_on_the_next_row_is_refused(tmp_path):
     path = saved(tmp_path, {"a.csv": rows("choice,reward", "{c},{w}\n", after="L,\n,1\n")})
     assert "row 15, column reward: it has no choice" in error_of(read_data, path)

@@ -111,6 +111,28 @@ def test_doubtful_decisions_are_asked_about(table, message):
         read_data(table)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_no_way_of_saving_a_design_changes_it(tmp_path, seed):
+    """Side by side or a row each, in any order of rows, and through an episode file."""
+    random = np.random.default_rng(seed)
+    places = pd.MultiIndex.from_product(
+        [["a", "b"], [1, 2], [1, 2], range(6)], names=["subject", "session", "block", "trial"]
+    )
+    wide = places.to_frame(index=False).assign(
+        **{f"choice_{n}": random.choice([1, 2, -1], 48, p=[0.45, 0.45, 0.1]) for n in (1, 2, 3)},
+        context=random.choice(list("xy"), 48),
+        reward=random.normal(size=48),
+    )
+    data = read_data(wide, missing=-1)
+    is_whole = (wide.filter(like="choice") > 0).all(axis=1)
+    assert data.returns.sum() == pytest.approx(wide["reward"][is_whole].sum())
+    assert trial_starts(data).sum() == 48 and data.steps.scored.sum() == 3 * is_whole.sum()
+    data.save(tmp_path / "a.npz")
+    long = trial_table(read_data(tmp_path / "a.npz"))
+    shuffled = long.sample(frac=1, random_state=seed).sort_values("subject", kind="stable")
+    pd.testing.assert_frame_equal(trial_table(read_data(shuffled)), long)
+
+
 PAIRS = {"option_1": ["star", "sun", "moon"], "option_2": ["moon", "star", "sun"]}
 
 

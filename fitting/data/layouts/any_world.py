@@ -72,7 +72,7 @@ def _observations(table: Table, space: gym.Space, arrangement: Arrangement) -> O
         same = np.isclose(before[rows[inner + 1]], after[rows[inner]], rtol=1e-6, atol=0)
         if len(breaks := inner[~same.all(axis=tuple(range(1, same.ndim)))]):
             raise AifgymError(
-                f"{table.place(rows[breaks[0]])}: the next observation is not that of the following "
+                f"{table.place(rows[breaks[0]])}: the next observation is not that of the next "
                 "step. Restore any row that is missing, and number each episode in a column."
             )
         both = np.empty(
