@@ -9,8 +9,11 @@ from aifgym.agents.bandit.kalman import KalmanLearner
 from aifgym.agents.bandit.variants import ConfirmationLearner, Decay, Lapse, Perseveration
 from aifgym.agents.catalogue import MODELS, make_agent, model
 from aifgym.agents.check import check_agent
+from aifgym.agents.discrete.agent import DiscreteAgent
 from aifgym.agents.discrete.dirichlet import information_gain, novelty
 from aifgym.agents.discrete.generative_model import GenerativeModel
+from aifgym.agents.discrete.hint import HintAgent
+from aifgym.agents.discrete.reporting import policy_table
 from aifgym.agents.discrete.tmaze_model import tmaze_model
 from aifgym.agents.distributions import Gaussian, Probabilities, Softmax
 from aifgym.agents.engine.actor import Actor
@@ -28,8 +31,10 @@ __all__ = [
     "CounterfactualLearner",
     "Decay",
     "DeltaRule",
+    "DiscreteAgent",
     "Gaussian",
     "GenerativeModel",
+    "HintAgent",
     "HybridLearner",
     "KalmanLearner",
     "Lapse",
@@ -50,5 +55,6 @@ __all__ = [
     "make_agent",
     "model",
     "novelty",
+    "policy_table",
     "tmaze_model",
 ]

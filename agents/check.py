@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from aifgym.agents.agent import Agent, State
-from aifgym.agents.catalogue import ModelLike, find_model
+from aifgym.agents.catalogue import ModelLike, find_model, make_agent
 from aifgym.agents.engine.compiling import compiled, to_numpy
 from aifgym.agents.engine.decisions import Decision, decisions_of, padded
 from aifgym.agents.engine.diagnostics import explained
@@ -34,7 +34,7 @@ def check_agent(
     `world` is an environment, its id, or Episodes whose first steps the agent is tried on.
     """
     model, world = find_model(agent), gym.make(world) if isinstance(world, str) else world
-    data = world if isinstance(world, Episodes) else _random_episode(world)
+    data = world if isinstance(world, Episodes) else _sample_episode(model, world)
     _refuse_misreading(model.runtime(data.task), data)
     _try_out(model, data)
 
@@ -66,12 +66,18 @@ def _misreads(runtime: Runtime) -> Callable[..., Array]:
     return compiled(jax.vmap(runtime.misreads))
 
 
-def _random_episode(env: gym.Env) -> Episodes:
+def _sample_episode(model: Model, env: gym.Env) -> Episodes:
+    """Random actions, unless the agent may refuse some: then its own."""
     task, observations, taken = Task.of(env), [env.reset(seed=0)[0]], []
     env.action_space.seed(0)
+    actor = None if model.agent.why_invalid is Agent.why_invalid else make_agent(model, env, seed=0)
+    if actor:
+        actor.reset(observations[0])
     for _ in range(TRIAL_STEPS):
-        action = env.action_space.sample()
+        action = actor.act() if actor else env.action_space.sample()
         observation, reward, terminated, truncated, _ = env.step(action)
+        if actor:
+            actor.observe(action, observation, reward, terminated, truncated)
         observations.append(observation)
         taken.append((action, float(reward), terminated, truncated, True))
         if terminated or truncated:

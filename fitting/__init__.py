@@ -12,6 +12,7 @@ from aifgym.fitting.recover import Recovery, recover
 from aifgym.fitting.replay import Replay, replay
 from aifgym.fitting.results import Fit
 from aifgym.fitting.simulate import simulate
+from aifgym.fitting.simulation.statistics import stay_probabilities
 
 __all__ = [
     "Fit",
@@ -27,6 +28,7 @@ __all__ = [
     "replay",
     "select_models",
     "simulate",
+    "stay_probabilities",
     "summarise",
     "trial_table",
     "write_study",

@@ -12,3 +12,4 @@ from .recovery import plot_recovery as plot_recovery
 from .report import write_report as write_report
 from .tournament import plot_learning as plot_learning
 from .tournament import plot_scores as plot_scores
+from .two_step import plot_stay_probabilities as plot_stay_probabilities
