@@ -29,8 +29,8 @@ _INLINE_PRIMITIVES = frozenset(
     eq erf erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le
     le_to lgamma log log1p logistic lt lt_to max min mul ne neg not or pad pjit platform_index
     pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape reshard
-    rev round rsqrt scan select_n sign sin slice split sqrt square squeeze stack stop_gradient
-    sub tanh transpose unstack while xor
+    rev round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin
+    slice split sqrt square squeeze stack stop_gradient sub tanh transpose unstack while xor
     """.split()  # noqa: SIM905
 )
 _LARGEST_INLINE_ARRAY = 4000
