@@ -14,7 +14,7 @@ from aifgym.agents.discrete.assembly import Assembly, Options
 from aifgym.agents.discrete.dirichlet import learn
 from aifgym.agents.discrete.generative_model import GenerativeModel
 from aifgym.agents.discrete.inference.base import Terms
-from aifgym.agents.discrete.perception import believed, initial_counts, reported_beliefs
+from aifgym.agents.discrete.perception import Moment, believed, initial_counts, reported_beliefs
 from aifgym.agents.discrete.planners.base import Outlook, Plan, Situation
 from aifgym.agents.discrete.selection import log_of, updated_precision
 from aifgym.agents.discrete.tmaze_model import misreads_tmaze, tmaze_model
@@ -108,12 +108,12 @@ class DiscreteAgent(Agent):
     def resume(self, p: Values, state: State, observation: Observation) -> State:
         """Keep the counts, and condition the prior on the episode's first observation."""
         initial, outcomes = self._initial(p), self._outcomes(observation)
-        current = believed(initial, state)
         kept = {name: state[name] for name in initial_counts(initial)}
         kept |= self.parts.endings.resume(state) | {"_time": 0}
         if self.parts.schedule.clock:
             kept["_agrees"] = np.ones(len(self.parts.planner.policies), bool)
-        changes = [one.begin(p, initial, current, outcomes) for one in self.parts.perceptions]
+        moment = Moment(p, initial, believed(initial, state), outcomes)
+        changes = [perception.begin(moment) for perception in self.parts.perceptions]
         state = _merged(kept, changes, self._is_proper(initial))
         outlooks = partial(self._outlooks, p, state, self.parts.steered)
         return state | self.parts.planner.prepare(outlooks)
@@ -123,18 +123,9 @@ class DiscreteAgent(Agent):
         parts, initial = self.parts, self._initial(p)
         action, outcomes = self._action(step.action), self._outcomes(step.observation)
         current, controls = believed(initial, state), jnp.asarray(parts.actions)[action]
-        changes = [
-            one.advance(
-                p,
-                initial,
-                current,
-                state,
-                controls,
-                outcomes,
-                parts.endings.evidence(g, step.terminated),
-            )
-            for g, one in enumerate(parts.perceptions)
-        ]
+        evidence = parts.endings.evidence(step.terminated)
+        moment = Moment(p, initial, current, outcomes, controls, evidence)
+        changes = [perception.advance(moment, state) for perception in parts.perceptions]
         time, is_valid = state["_time"], self._is_proper(initial)
         if self.options.clock:
             is_valid &= time < parts.planner.depth
@@ -148,7 +139,7 @@ class DiscreteAgent(Agent):
                 learned = learn(state["e"], initial.e, habit, p.forgetting)
                 state["e"] = jnp.where(step.terminated | step.truncated, learned, state["e"])
         state = _merged(state | {"_time": time + 1}, changes, is_valid)
-        beliefs = {g: parts.perceptions[g].belief(state) for g in parts.steered}
+        beliefs = {g: parts.belief(state, g) for g in parts.steered}
         return state | parts.endings.update(state, beliefs, time + 1, step.terminated)
 
     def policy(self, p: Values, state: State) -> Softmax:
@@ -168,7 +159,8 @@ class DiscreteAgent(Agent):
         plan = jax.tree.map(lambda *shares: sum(shares, blank), *plans)
         G = plan.G(_weights(p))
         scores, gamma = self._scores(p, state, G)
-        found = super().beliefs(p, state) | reported_beliefs(parts.inferences, state)
+        every = [parts.belief(state, g) for g in range(len(parts.inferences))]
+        found = super().beliefs(p, state) | reported_beliefs(parts.inferences, every)
         found |= plan.terms._asdict() | {"G": G, "policy_posterior": jax.nn.softmax(scores)}
         if self.options.planner == "backward":
             found["G_later"] = plan.later
@@ -219,7 +211,7 @@ class DiscreteAgent(Agent):
         for g in groups:
             inference = parts.inferences[g]
             forecast = inference.forecast(inference.group.select(current), parts.novelty)
-            belief = parts.perceptions[g].belief(state)
+            belief = parts.belief(state, g)
             outlooks.append(Outlook(g, forecast, belief, parts.endings.chances(state, g)))
         return outlooks
 

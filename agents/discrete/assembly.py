@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aifgym.agents.agent import State
 from aifgym.agents.discrete.arrays import ModelArrays
 from aifgym.agents.discrete.axes import array_name
 from aifgym.agents.discrete.dirichlet import NoveltyForm
 from aifgym.agents.discrete.endings import Endings, LearnedEndings, ToldEndings
 from aifgym.agents.discrete.generative_model import GenerativeModel
 from aifgym.agents.discrete.groups import Structure
-from aifgym.agents.discrete.inference.base import Inference
+from aifgym.agents.discrete.inference.base import Belief, Inference
 from aifgym.agents.discrete.inference.exact import ExactInference
 from aifgym.agents.discrete.inference.mean_field import MeanFieldInference
-from aifgym.agents.discrete.perception import Perception
+from aifgym.agents.discrete.perception import perceptions_for
 from aifgym.agents.discrete.planners.backward import BackwardPlanner
 from aifgym.agents.discrete.planners.base import Planner
 from aifgym.agents.discrete.planners.sequences import SequencePlanner
@@ -79,7 +80,8 @@ class Assembly:
 
     Attributes:
         actions: (actions, factors): the controls that each action sets.
-        inferences, perceptions: one for each group of coupled factors.
+        inferences: one for each group of coupled factors.
+        perceptions: together they follow every group.
         steered: the groups that have a choice or a terminal state. The others add the same to
             every policy's G.
     """
@@ -118,14 +120,19 @@ class Assembly:
             steps = np.concatenate([steps, policies.reshape(-1, len(sizes))])
         kind = INFERENCES[options.inference]
         self.inferences = [kind(g, distinct_rows(steps[:, g.factors])[0]) for g in groups]
-        self.perceptions = list(map(Perception, self.inferences))
         self.steered = [g for g, group in enumerate(groups) if set(group.factors) & set(steering)]
 
         self.planner = self._planner(options, policies, depth)
         listed_clock = options.clock and options.planner == "policies"
         self.schedule = Schedule(policies, self.actions, listed_clock)
         self.endings = self._endings(model, is_timed=lasts is not None)
+        self._perception_of = perceptions_for(self.inferences, arrays, self.endings.evidence(False))
+        self.perceptions = list(dict.fromkeys(self._perception_of))
         self._check_sizes(model, arrays, lasts)
+
+    def belief(self, state: State, group: int) -> Belief:
+        """Return one group's belief."""
+        return self._perception_of[group].belief(state, group)
 
     def _planner(self, options: Options, policies: np.ndarray, depth: int) -> Planner:
         if options.planner == "policies":

@@ -37,9 +37,9 @@ class Endings:
         """Return the chance that arriving in each state of a group ends the episode."""
         return None
 
-    def evidence(self, group: int, terminated: Numbers) -> Belief | None:
-        """Return each state's likelihood of the news that the episode goes on, if it does."""
-        return None
+    def evidence(self, terminated: Numbers) -> dict[int, Belief]:
+        """Return, by group, each state's likelihood of the news that the episode goes on."""
+        return {}
 
 
 class ToldEndings(Endings):
@@ -52,11 +52,10 @@ class ToldEndings(Endings):
         """Return 1 for the terminal states, and 0 for the others."""
         return self._ends.get(group)
 
-    def evidence(self, group: int, terminated: Numbers) -> Belief | None:
+    def evidence(self, terminated: Numbers) -> dict[int, Belief]:
         """Rule the terminal states out. An end says nothing, as the world may have other causes."""
-        if group not in self._ends:
-            return None
-        return [jnp.where(terminated, 1.0, 1 - ends) for ends in self._ends[group]]
+        goes_on = 1 - 1.0 * terminated
+        return {g: [1 - goes_on * ends for ends in parts] for g, parts in self._ends.items()}
 
 
 class LearnedEndings(Endings):

@@ -5,18 +5,21 @@ counts `a_m`, `b_f` and `d_f`.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import mul
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from aifgym.agents.agent import State, Values
 from aifgym.agents.discrete.arrays import ArrayList, ModelArrays
 from aifgym.agents.discrete.dirichlet import learn, normalised
+from aifgym.agents.discrete.groups import Group
 from aifgym.agents.discrete.inference.base import Belief, Inference, Posterior
-from aifgym.agents.discrete.tables import spread
+from aifgym.agents.discrete.tables import array_module, spread
 from aifgym.spaces import Numbers
 
 MAX_REPORTED_STATES = 2**16
@@ -62,9 +65,8 @@ def marginals_of(inferences: Sequence[Inference], beliefs: Sequence[Belief]) -> 
     return [found[factor] for factor in range(len(found))]
 
 
-def reported_beliefs(inferences: Sequence[Inference], state: State) -> State:
+def reported_beliefs(inferences: Sequence[Inference], beliefs: Sequence[Belief]) -> State:
     """Return each `marginal_f`, and the joint `belief` unless it would be a large product."""
-    beliefs = [Perception(inference).belief(state) for inference in inferences]
     found = {f"marginal_{f}": x for f, x in enumerate(marginals_of(inferences, beliefs))}
     sizes = [len(part) for belief in beliefs for part in belief]
     if len(sizes) == 1 or math.prod(sizes) <= MAX_REPORTED_STATES:
@@ -72,25 +74,31 @@ def reported_beliefs(inferences: Sequence[Inference], state: State) -> State:
     return found
 
 
+class Moment(NamedTuple):
+    """What perception needs besides the state, for every factor and modality of the model."""
+
+    p: Values
+    initial: ModelArrays
+    current: ModelArrays  # with the counts learned so far
+    outcomes: Numbers
+    controls: Numbers | None = None  # None at an episode's first observation
+    evidence: Mapping[int, Belief] = {}  # any further likelihood, by group
+
+
 class Perception:
-    """The share of the state that belongs to one group. Its methods return the changed entries.
+    """Follows one group. Its methods return the entries of the state that change."""
 
-    `initial` are the model's arrays, and `current` those with the counts learned so far.
-    """
-
-    def __init__(self, inference: Inference) -> None:
-        self.inference, self.group = inference, inference.group
+    def __init__(self, index: int, inference: Inference) -> None:
+        self.index, self.inference, self.group = index, inference, inference.group
         self._names = [f"_belief_{self.group.factors[part[0]]}" for part in inference.parts]
 
-    def belief(self, state: State) -> Belief:
-        """Return the group's belief."""
+    def belief(self, state: State, index: int) -> Belief:
+        """Return the belief of the group with this index."""
         return [state[name] for name in self._names]
 
-    def begin(
-        self, p: Values, initial: ModelArrays, current: ModelArrays, outcomes: Numbers
-    ) -> State:
+    def begin(self, moment: Moment) -> State:
         """Condition the prior on an episode's first outcomes."""
-        initial, current = self.group.select(initial), self.group.select(current)
+        p, initial, current, outcomes, *_ = own = _share(moment, self.group)
         prior, changes = self.inference.prior(current), {}
         for f, counts in _learned(current.d):
             factor = self.group.factors[f]
@@ -99,27 +107,15 @@ class Perception:
                 # The joint of the present and this factor's first state, for outcomes to inform.
                 first = np.eye(len(counts))[self.inference.states_of(f)]
                 changes[f"_first_{factor}"] = first * prior[self.inference.part_of(f)]
-        outcomes = outcomes[np.array(self.group.modalities, int)]
         after = self.inference.condition(current, prior, outcomes, None)
-        return changes | self._learn(p, initial, current, changes, outcomes, after)
+        return changes | self._learn(own, changes, after)
 
-    def advance(
-        self,
-        p: Values,
-        initial: ModelArrays,
-        current: ModelArrays,
-        state: State,
-        controls: Numbers,
-        outcomes: Numbers,
-        evidence: Belief | None,
-    ) -> State:
-        """Move the belief by the controls, and condition it on the outcomes and `evidence`."""
-        initial, current = self.group.select(initial), self.group.select(current)
-        controls = controls[np.array(self.group.factors)]
-        outcomes = outcomes[np.array(self.group.modalities, int)]
-        before, changes = self.belief(state), {}
+    def advance(self, moment: Moment, state: State) -> State:
+        """Move the belief by the controls, and condition it on the outcomes."""
+        p, initial, current, outcomes, controls, evidence = own = _share(moment, self.group)
+        before, changes = self.belief(state, self.index), {}
         predicted = self.inference.predict(current, before, controls)
-        after = self.inference.condition(current, predicted, outcomes, evidence)
+        after = self.inference.condition(current, predicted, outcomes, evidence.get(self.index))
         for f, counts in _learned(current.b):
             moved = self.inference.transition_posterior(current, f, before, controls, after)
             seen = p.learning_rate * moved[..., None] * (np.arange(counts.shape[-1]) == controls[f])
@@ -127,18 +123,11 @@ class Perception:
         for f, _ in _learned(current.d):
             if (name := f"_first_{self.group.factors[f]}") in state:
                 changes[name] = self.inference.carry(current, f, state[name], before, controls)
-        return changes | self._learn(p, initial, current, state | changes, outcomes, after)
+        return changes | self._learn(own, state | changes, after)
 
-    def _learn(
-        self,
-        p: Values,
-        initial: ModelArrays,
-        current: ModelArrays,
-        state: State,
-        outcomes: Numbers,
-        after: Posterior,
-    ) -> State:
+    def _learn(self, own: Moment, state: State, after: Posterior) -> State:
         """Return the new belief, its free energy, and what it teaches about a and d."""
+        p, initial, current, outcomes, *_ = own
         changes = dict(zip(self._names, after.belief, strict=True)) | {"F": after.free_energy}
         for m, counts in _learned(current.a):
             belief = self.inference.over(after.belief, self.inference.sensor_parents[m])
@@ -156,6 +145,77 @@ class Perception:
                 first = self.inference.over(after.belief, [f])[:, 0]
             changes[f"d_{factor}"] = state[f"_d_{factor}"] + p.learning_rate * first
         return changes
+
+
+class StackedPerception:
+    """Follows several groups that differ only in their numbers, and have no counts, as one batch.
+
+    The program is then no longer than for one of them, which saves compiling as well as running.
+    """
+
+    def __init__(self, inferences: Mapping[int, Inference]) -> None:
+        self._indices, self._groups = list(inferences), [x.group for x in inferences.values()]
+        self._inference = inferences[self._indices[0]]
+        self._names = [f"_belief_{self._groups[0].factors[x[0]]}" for x in self._inference.parts]
+
+    def belief(self, state: State, index: int) -> Belief:
+        """Return the belief of the group with this index."""
+        return [state[name][self._indices.index(index)] for name in self._names]
+
+    def begin(self, moment: Moment) -> State:
+        """Condition each prior on an episode's first outcomes."""
+        arrays = self._arrays(moment)
+        return self._conditioned(moment, arrays, jax.vmap(self._inference.prior)(arrays))
+
+    def advance(self, moment: Moment, state: State) -> State:
+        """Move each belief by its controls, and condition it on its outcomes."""
+        arrays, before = self._arrays(moment), [state[name] for name in self._names]
+        controls = jnp.asarray(moment.controls)[np.array([x.factors for x in self._groups])]
+        predicted = jax.vmap(self._inference.predict)(arrays, before, controls)
+        return self._conditioned(moment, arrays, predicted)
+
+    def _arrays(self, moment: Moment) -> ModelArrays:
+        each = [group.select(moment.current)._replace(C=[]) for group in self._groups]
+        return jax.tree.map(lambda *alike: array_module(*alike).stack(alike), *each)
+
+    def _conditioned(self, moment: Moment, arrays: ModelArrays, predicted: Belief) -> State:
+        outcomes = moment.outcomes[np.array([x.modalities for x in self._groups], int)]
+        after = jax.vmap(self._inference.condition)(arrays, predicted, outcomes, None)
+        return dict(zip(self._names, after.belief, strict=True)) | {"F": after.free_energy.sum()}
+
+
+def perceptions_for(
+    inferences: Sequence[Inference], arrays: ModelArrays, apart: Collection[int]
+) -> list[Perception | StackedPerception]:
+    """Return what follows each group. Alike ones share it, unless they must stay `apart`."""
+    kinds: dict[object, dict[int, Inference]] = {}
+    for index, inference in enumerate(inferences):
+        group = inference.group
+        is_alone = index in apart or initial_counts(group.select(arrays))
+        patterns = *group.sensor_patterns(), *group.transition_patterns(inference.controls)
+        kind = tuple(
+            (x.parents, x.support.shape, x.support.tobytes(), x.is_identity) for x in patterns
+        )
+        kinds.setdefault(index if is_alone else (kind, inference.controls.tobytes()), {})[index] = (
+            inference
+        )
+    found: dict[int, Perception | StackedPerception] = {}
+    for alike in kinds.values():
+        shared = (
+            StackedPerception(alike) if len(alike) > 1 else Perception(*next(iter(alike.items())))
+        )
+        found |= dict.fromkeys(alike, shared)
+    return [found[index] for index in range(len(inferences))]
+
+
+def _share(moment: Moment, group: Group) -> Moment:
+    """Return the moment with only one group's arrays, outcomes and controls."""
+    return moment._replace(
+        initial=group.select(moment.initial),
+        current=group.select(moment.current),
+        outcomes=moment.outcomes[np.array(group.modalities, int)],
+        controls=None if moment.controls is None else moment.controls[np.array(group.factors)],
+    )
 
 
 def _learned(counts: ArrayList) -> Iterator[tuple[int, Numbers]]:

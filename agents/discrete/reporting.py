@@ -119,13 +119,13 @@ def why_undefined(
             if not (agreed & parts.schedule.taking(action, time)).any():
                 before = parts.schedule.actions[:time, agreed.argmax()]
                 return _not_allowed(model, parts, action, before)
-    for inference, perception in zip(parts.inferences, parts.perceptions, strict=True):
+    for g, inference in enumerate(parts.inferences):
         own = inference.group.select(arrays)
         if state is None or action is None:
             predicted = inference.prior(own)
         else:
             controls = parts.actions[action, list(inference.group.factors)]
-            predicted = inference.predict(own, perception.belief(state), controls)
+            predicted = inference.predict(own, parts.belief(state, g), controls)
         is_exact = isinstance(inference, ExactInference)
         if is_exact and (m := first_impossible(inference, own, predicted, outcomes)) is not None:
             return model.impossible(m, outcomes[m])

@@ -26,6 +26,7 @@ from aifgym.spaces import Numbers
 MAX_ENTRIES = 2**23
 # XLA fuses short sums that are written out, but calls a library for each matrix product.
 _SHORT_SUM = 8
+_FEW_SLOTS = 2
 _SMALL_PRODUCT = 4000
 _GATHER_COST = 4  # against one multiplication in a matrix product
 
@@ -176,7 +177,7 @@ class Listing:
 
         def apply(beliefs: Numbers) -> Numbers:
             beliefs, slots = jnp.asarray(beliefs), range(entries.shape[1])
-            if len(slots) > _SHORT_SUM:
+            if len(slots) > _FEW_SLOTS:
                 return (weights * beliefs[sources]).sum(1)
             return reduce(add, (weights[:, k] * beliefs[sources[:, k]] for k in slots))
 
