@@ -24,10 +24,10 @@ from aifgym.episodes import index_within, spans, starts_of
 from aifgym.spaces import Numbers
 
 MAX_ENTRIES = 2**23
-# XLA fuses short sums that are written out, but calls a library for each matrix product.
+# As a sum of products grows it is written out, reduced, looped, and last left to a library. A step
+# of the first three kinds can be one kernel, which saves more than a small model's arithmetic.
 _SHORT_SUM = 8
-_FEW_SLOTS = 2
-_SMALL_PRODUCT = 4000
+_WRITTEN_OUT_WORK, _REDUCED_WORK, _LIBRARY_WORK = 1000, 4000, 30_000
 _GATHER_COST = 4  # against one multiplication in a matrix product
 
 LinearMap = Callable[[Numbers], Numbers]
@@ -55,12 +55,9 @@ def spread(table: Numbers, axes: Sequence[int], count: int) -> Numbers:
 
 
 def product(matrix: Numbers, beliefs: Numbers) -> Numbers:
-    """Return matrix @ beliefs, for beliefs of two axes, in the form that XLA runs fastest."""
-    if len(beliefs) <= _SHORT_SUM:
-        return reduce(add, (matrix[..., i, None] * beliefs[i] for i in range(len(beliefs))))
-    if matrix.size * beliefs.shape[1] <= _SMALL_PRODUCT:
-        return (matrix[..., None] * beliefs).sum(-2)
-    return jnp.matmul(matrix, beliefs)
+    """Return matrix @ beliefs, for beliefs of two axes."""
+    rows = list(range(2, 1 + matrix.ndim))
+    return _contract(matrix, [*rows, 0], beliefs, [0, 1], [*rows, 1])
 
 
 def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -176,10 +173,9 @@ class Listing:
         weights, sources = self.probabilities(tables, entries)[..., None], self.state[entries]
 
         def apply(beliefs: Numbers) -> Numbers:
-            beliefs, slots = jnp.asarray(beliefs), range(entries.shape[1])
-            if len(slots) > _FEW_SLOTS:
-                return (weights * beliefs[sources]).sum(1)
-            return reduce(add, (weights[:, k] * beliefs[sources[:, k]] for k in slots))
+            if entries.size * beliefs.shape[1] > _LIBRARY_WORK:
+                return (weights * jnp.asarray(beliefs)[sources]).sum(1)
+            return _sum_of_products(weights.swapaxes(0, 1), jnp.asarray(beliefs)[sources.T])
 
         return apply
 
@@ -240,12 +236,25 @@ def _contract(
     """Return the einsum of two arrays, whose axes are named by numbers."""
     sizes = dict(zip([*table_axes, *other_axes], [*table.shape, *other.shape], strict=True))
     summed = [axis for axis in sizes if axis not in kept]
-    length = math.prod(sizes[axis] for axis in summed)
-    if length > _SHORT_SUM and math.prod(sizes.values()) > _SMALL_PRODUCT:
+    if summed and math.prod(sizes.values()) > _LIBRARY_WORK:
         return jnp.einsum(table, table_axes, other, other_axes, kept)
     place = {axis: index for index, axis in enumerate([*summed, *kept])}
     table = spread(table, [place[axis] for axis in table_axes], len(place))
     other = spread(other, [place[axis] for axis in other_axes], len(place))
-    if len(summed) == 1 and length <= _SHORT_SUM:
-        return reduce(add, (table[i] * other[i] for i in range(length)))
+    if len(summed) == 1:
+        return _sum_of_products(table, other)
     return (table * other).sum(tuple(range(len(summed))))
+
+
+def _sum_of_products(left: Numbers, right: Numbers) -> Numbers:
+    """Return (left * right).sum(0), in the form that XLA runs fastest at that size."""
+    shape = np.broadcast_shapes(left.shape, right.shape)
+    if shape[0] <= _SHORT_SUM and math.prod(shape) <= _WRITTEN_OUT_WORK:
+        return reduce(add, (left[i] * right[i] for i in range(shape[0])))
+    if shape[0] > 1 and _REDUCED_WORK < math.prod(shape) <= _LIBRARY_WORK:
+
+        def add_one(total: Numbers, pair: tuple[Numbers, Numbers]) -> tuple[Numbers, None]:
+            return total + pair[0] * pair[1], None
+
+        return jax.lax.scan(add_one, jnp.zeros(shape[1:]), (left, right))[0]
+    return (left * right).sum(0)

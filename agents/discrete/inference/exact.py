@@ -41,7 +41,7 @@ _LOGARITHM_COST = 20  # in multiplications
 def mean_field_advice() -> str:
     """Return the remedy for a group that is too large to treat exactly."""
     choice = as_typed("inference='mean-field'", "--set inference=mean-field")
-    return f"Couple fewer factors, or approximate with the agent's option {choice}."
+    return f"Coupling fewer factors helps, or else approximate with the agent's option {choice}."
 
 
 class ExactInference(Inference):

@@ -14,6 +14,7 @@ import numpy as np
 
 from aifgym.agents.discrete.arrays import refuse_large
 from aifgym.agents.discrete.inference.base import Belief, Inference, Terms
+from aifgym.agents.discrete.inference.exact import mean_field_advice
 from aifgym.agents.discrete.planners.base import Outlook, Plan, Planner, Situation
 from aifgym.agents.discrete.policies import places_among
 from aifgym.agents.discrete.tables import distinct_rows
@@ -62,7 +63,9 @@ class SequencePlanner(Planner):
         for inference, tree in zip(inferences, self._trees, strict=True):
             parents = 1 if self.depth == 1 else len(tree[-2].parent)
             sizes = parents, len(inference.controls), inference.numbers_per_belief()
-            refuse_large("The table of policies by states", *sizes, remedy=_REMEDY)
+            is_coupled = any(len(part) > 1 for part in inference.parts)
+            remedy = f"{_REMEDY} {mean_field_advice()}" if is_coupled else _REMEDY
+            refuse_large("The table of policies by states", *sizes, remedy=remedy)
 
     def plan(self, outlooks: Sequence[Outlook], situation: Situation) -> Plan:
         """Add up the groups' steps, each weighted by the chance that the episode gets that far."""
@@ -131,7 +134,8 @@ def _at(tree: Numbers, nodes: np.ndarray) -> Numbers:
             return array
         repeats, left = divmod(len(nodes), array.shape[-1])
         if not left and np.array_equal(nodes, np.arange(len(nodes)) % array.shape[-1]):
-            return jnp.tile(array, repeats)
+            *lead, count = array.shape
+            return jnp.broadcast_to(array[..., None, :], (*lead, repeats, count)).reshape(*lead, -1)
         return jnp.asarray(array)[..., nodes]
 
     return jax.tree.map(take, tree)
