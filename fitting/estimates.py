@@ -1,72 +1,227 @@
-"""Reading parameter values: a fits table, or the original study's matrices."""
+"""Reading parameter values back: a table of fits, or a matrix of subjects by parameters."""
 
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from aifgym.agents import Model
-from aifgym.agents.catalogue import MODELS, find_model
+from aifgym.agents.catalogue import MODELS, ModelLike, find_model
+from aifgym.agents.engine.playback import play_back
 from aifgym.episodes import Episodes
-from aifgym.errors import AifgymError, listing, refuse_unknown
+from aifgym.errors import AifgymError, listing, option, refuse_unknown
 from aifgym.fitting.data.cells import code
+from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.data.headers import MAX_TITLE_ROWS, column_key
-from aifgym.fitting.data.sheets import Sheet, read_sheet
-from aifgym.fitting.data.study import read_matrix
+from aifgym.fitting.data.sheets import Sheet, TableSource, read_matrix, read_sheet
 from aifgym.fitting.data.table import Table
+from aifgym.fitting.effects.covariates import Slope, values_by_step
+from aifgym.fitting.results import Fit
 
-OPTIONS_COLUMN, READING_COLUMN = "agent_options", "reading"
+Fits: TypeAlias = Fit | TableSource
+"""A Fit, a table like fits.csv or its file, or a file with a matrix of subjects by parameters."""
+
+OPTIONS_COLUMN, READING_COLUMN, SLOPES_COLUMN = "agent_options", "reading", "slopes"
+_MATRIX_MODELS = {2: "m1", 5: "m4"}  # by number of columns, in Counterfactual-RL's files
+_ROUNDING = 1e-5  # of a log-likelihood
 logger = logging.getLogger("aifgym")
 
 
-class Fitted(NamedTuple):
+@dataclass(frozen=True)
+class Fitted:
+    """One model's parameters for each subject that has a fit. Arrays have a row a run."""
+
     model: Model
-    data: Episodes  # the subjects that have a fit
-    values: np.ndarray  # (subjects, parameters)
+    data: Episodes  # those subjects, with the model's columns observed
+    estimates: np.ndarray  # the parameters, and then the slopes per standard deviation
     log_likelihood: np.ndarray  # as the table has it, or NaN
+    n_choices: np.ndarray  # likewise
+    reading: dict[str, Any] | None = None  # how the fit read its data, if the table says
+    slopes: Sequence[Slope] = ()
 
     @property
+    def values(self) -> np.ndarray:
+        """As (runs, parameters). One that has a slope is at its covariates' means."""
+        return self.estimates[:, : self.estimates.shape[1] - len(self.slopes)]
+
+    @cached_property
     def step_values(self) -> np.ndarray:
         """The parameters at each step, as (steps, parameters)."""
-        return self.values[self.data.run_of_step]
+        return values_by_step(self.model, self.data, self.slopes, self.estimates)
 
 
-def reading_of(fits: Any) -> dict[str, Any]:
+def reading_of(fits: Fits) -> dict[str, Any]:
     """Return the keywords of `read_data` with which the fitted data were read."""
-    sheet = read_sheet(fits.table if hasattr(fits, "models") else fits)
-    if "subject" not in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel()):
-        return {}
-    table = Table.of([sheet], ["subject"], {})
-    return (
-        json.loads(code(table.text(READING_COLUMN)[0]) or "{}") if READING_COLUMN in table else {}
-    )
+    if isinstance(fits, Fit):
+        return dict(fits.data.metadata.get("reading", {}))
+    table = _as_table(read_sheet(fits))
+    return {} if table is None else _reading(table, 0) or {}
 
 
 def subject_values(
-    fits: Any, data: Episodes, wanted: Any = None, settings: Mapping[str, Any] | None = None
+    fits: Fits,
+    data: Episodes,
+    wanted: ModelLike | None = None,
+    settings: Mapping[str, object] | None = None,
 ) -> Fitted:
-    """`fits` is a Fit, a table like fits.csv, or a matrix of subjects by free parameters.
+    """Return the parameters that `fits` has for the subjects of `data`.
 
     Of several models the default is the one with the lowest summed BIC. `settings` are options.
+    Data that were read otherwise than the fit's are refused, unless that made no difference.
     """
     known = MODELS | {model.name: model for model in getattr(fits, "models", ())}
-    model = None if wanted is None else known.get(wanted) or find_model(wanted)
-    sheet = read_sheet(fits.table if hasattr(fits, "models") else fits)
-    if "subject" in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel()):
-        table = Table.of([sheet], ["subject"], {})
-        model, rows = _model_and_rows(table, model, known)
-        model = _with_recorded_options(_with_settings(model, settings), table, rows)
-        subjects, values = _from_table(table, rows, model, data)
-        log_likelihood = _column(table, "log_likelihood", rows)
-    else:
-        model, subjects, values = _from_matrix(sheet, data, model)
-        model, log_likelihood = _with_settings(model, settings), np.full(len(values), np.nan)
-    runs, own_rows = _matched(sheet.name, subjects, data)
-    return Fitted(model, data.select(runs), values[own_rows], log_likelihood[own_rows])
+    model = known.get(wanted) if isinstance(wanted, str) else None
+    model = model or (None if wanted is None else find_model(wanted))
+    sheet = read_sheet(fits.table if isinstance(fits, Fit) else fits)
+    if (table := _as_table(sheet)) is None:
+        return _from_matrix(sheet, data, model, settings)
+    model, table = _model_and_rows(table, model, known)
+    fitted = _from_table(
+        table, _with_recorded_options(_with_settings(model, settings), table), data
+    )
+    _require_same_reading(fitted, table.name)
+    return fitted
+
+
+def start_values(
+    sources: Sequence[TableSource | np.ndarray], models: Sequence[Model], data: Episodes
+) -> dict[str, np.ndarray]:
+    """Return (starts, parameters) by model, from matrices with a column for each free one."""
+    starts: dict[str, list[np.ndarray]] = {}
+    for source in sources:
+        if isinstance(source, np.ndarray):
+            matrix, name = np.atleast_2d(source), "An array of starts"
+        else:
+            matrix, name = read_matrix(read_sheet(source))[0], str(source)
+        suited = [model for model in models if len(model.free) == matrix.shape[1]]
+        if not suited:
+            logger.warning(f"{name} is not used: no model has {matrix.shape[1]} free parameters.")
+        for model in suited:
+            starts.setdefault(model.name, []).append(_matrix_values(name, matrix, model, data))
+    return {name: np.concatenate(parts) for name, parts in starts.items()}
+
+
+def _as_table(sheet: Sheet) -> Table | None:
+    """None for a sheet with no header."""
+    has_header = "subject" in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel())
+    return Table.of([sheet], ["subject"], {}) if has_header else None
+
+
+def _model_and_rows(
+    table: Table, model: Model | None, known: Mapping[str, Model]
+) -> tuple[Model, Table]:
+    if model is not None and "model" not in table:
+        return model, table
+    if "model" not in table:
+        raise AifgymError(f"{table.name} has no column model. Add one, or name the model.")
+    names = table.names("model")
+    name = _best_model(table, names) if model is None else model.name
+    refuse_unknown(f"model in {table.name}", [name], dict.fromkeys(names))
+    # A name in a data file must never lead to running a Python file.
+    if model is None and name not in known:
+        raise AifgymError(
+            f"{table.name} has fits of {name}, which is not built in. Say where it is, as in "
+            f"my_models.py:{name}."
+        )
+    return model or known[name], table.take(names == name)
+
+
+def _best_model(table: Table, names: np.ndarray) -> str:
+    if len(set(names)) == 1:
+        return names[0]
+    if "bic" not in table:
+        raise AifgymError(f"{table.name} has the models {listing(dict.fromkeys(names))}. Name one.")
+    return str(pd.Series(table.numbers(["bic"])[:, 0]).groupby(names).mean().idxmin())
+
+
+def _with_settings(model: Model, settings: Mapping[str, object] | None) -> Model:
+    model, parameters = model.split(settings or {})
+    if parameters:
+        raise AifgymError(f"Give fits or parameters such as {next(iter(parameters))}, not both.")
+    return model
+
+
+def _with_recorded_options(model: Model, table: Table) -> Model:
+    """The options of the fit, except those that the model sets itself."""
+    recorded = _recorded(table, OPTIONS_COLUMN, 0, dict) or {}
+    options = {name: value for name, value in recorded.items() if name not in model.options}
+    if objects := [name for name, value in options.items() if value is None]:
+        problem = f"the fit had a {objects[0]} of its own. Give it, with aifgym.model."
+        raise table.error(OPTIONS_COLUMN, 0, problem)
+    return replace(model, options=model.options | options)
+
+
+def _recorded(table: Table, key: str, row: int, kind: type) -> Any:
+    """What a cell holds as JSON, or None if it is blank or absent."""
+    if key not in table or not code(text := table.text(key)[row]):
+        return None
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, kind):
+        raise _damaged(table, key, row)
+    return value
+
+
+def _damaged(table: Table, key: str, row: int) -> AifgymError:
+    return table.error(key, row, "it is damaged. Empty it, or fit again.")
+
+
+def _reading(table: Table, row: int) -> dict[str, Any] | None:
+    reading = _recorded(table, READING_COLUMN, row, dict)
+    # These would name other files to open.
+    if reading and {"source", "outcomes", "subjects", "world"} & set(reading):
+        raise _damaged(table, READING_COLUMN, row)
+    return reading
+
+
+def _from_table(table: Table, model: Model, data: Episodes) -> Fitted:
+    subjects = table.names("subject")
+    repeated = pd.Series(subjects).duplicated().to_numpy()
+    table.refuse("subject", repeated, f"this subject already has a fit of {model.name}. Keep one.")
+    data = with_agent_columns(data, [model])
+    try:
+        slopes = list(map(Slope.from_json, _recorded(table, SLOPES_COLUMN, 0, list) or ()))
+    except (TypeError, ValueError, LookupError):
+        raise _damaged(table, SLOPES_COLUMN, 0) from None
+    own = [_filled(table, slope.name, model) * slope.sd for slope in slopes]
+    estimates = np.column_stack([_parameter_values(table, model, data), *own])
+    runs, rows = _matched(table.name, subjects, data)
+    log_likelihood, n_choices = (
+        table.numbers([key])[rows, 0] if key in table else np.full(len(rows), np.nan)
+        for key in ("log_likelihood", "n_choices")
+    )
+    reading = _reading(table, 0)
+    return Fitted(
+        model, data.select(runs), estimates[rows], log_likelihood, n_choices, reading, slopes
+    )
+
+
+def _parameter_values(table: Table, model: Model, data: Episodes) -> np.ndarray:
+    names = list(model.parameters(data.task))
+    values = model.values(data.task, {}, len(table)).copy()
+    for name in [name for name in names if name in model.free or column_key(name) in table]:
+        values[:, names.index(name)] = column = _filled(table, name, model)
+        # Under a built-in name, the table is the record of what was fixed.
+        if name in model.fixed and model is not MODELS.get(model.name):
+            problem = f"{model.name} fixes it at {model.fixed[name]:g}. Fit again."
+            table.refuse(column_key(name), ~np.isclose(column, model.fixed[name]), problem)
+    # A follower takes its leader's value.
+    return values[:, [names.index(model.tied.get(name, name)) for name in names]]
+
+
+def _filled(table: Table, name: str, model: Model) -> np.ndarray:
+    if (key := column_key(name)) not in table:
+        raise AifgymError(f"{table.name} has no column {name}, which {model.name} needs.")
+    column = table.numbers([key])[:, 0]
+    table.refuse(key, np.isnan(column), f"{model.name} needs a value here.")
+    return column
 
 
 def _matched(name: str, subjects: Sequence[str], data: Episodes) -> tuple[list[int], list[int]]:
@@ -85,80 +240,30 @@ def _matched(name: str, subjects: Sequence[str], data: Episodes) -> tuple[list[i
     return runs, [row_of[data.subjects[run]] for run in runs]
 
 
-def _with_settings(model: Model, settings: Mapping[str, Any] | None) -> Model:
-    model, parameters = model.split(settings or {})
-    if parameters:
-        raise AifgymError(f"Give fits or parameters such as {next(iter(parameters))}, not both.")
-    return model
+def _require_same_reading(fitted: Fitted, name: str) -> None:
+    theirs, ours = fitted.reading, json.loads(json.dumps(fitted.data.metadata.get("reading")))
+    if theirs is None or ours is None or theirs == ours:
+        return
+    runtime = fitted.model.runtime(fitted.data.task)
+    log_probs = play_back(runtime, fitted.data, fitted.step_values)["log_probs"]
+    if np.allclose(fitted.data.sum_by_run(log_probs), fitted.log_likelihood, rtol=_ROUNDING):
+        return
+    changes = [
+        f"with {option(key, theirs[key])}" if key in theirs else f"without {option(key, ours[key])}"
+        for key in theirs | ours
+        if theirs.get(key) != ours.get(key)
+    ]
+    raise AifgymError(
+        f"The data of {name} were read {' and '.join(changes)}, and these were not. Read them so. "
+        f"If they are other data, which need other options, delete its column {READING_COLUMN}."
+    )
 
 
-def _with_recorded_options(model: Model, table: Table, rows: np.ndarray) -> Model:
-    """The options of the fit, except those that the model sets itself."""
-    row = int(rows.argmax())
-    text = table.text(OPTIONS_COLUMN)[row] if OPTIONS_COLUMN in table else ""
-    try:
-        recorded = json.loads(code(text) or "{}")
-        options = {name: value for name, value in recorded.items() if name not in model.options}
-    except (ValueError, AttributeError, RecursionError):
-        raise table.error(OPTIONS_COLUMN, row, "it is damaged. Empty it, or fit again.") from None
-    if objects := [name for name, value in options.items() if value is None]:
-        problem = f"the fit had a {objects[0]} of its own. Give it, with aifgym.model."
-        raise table.error(OPTIONS_COLUMN, row, problem)
-    return replace(model, options=model.options | options)
-
-
-def _column(table: Table, key: str, rows: np.ndarray) -> np.ndarray:
-    if key not in table:
-        return np.full(rows.sum(), np.nan)
-    return table.numbers([key], skip=~rows)[rows, 0]
-
-
-def _model_and_rows(
-    table: Table, model: Model | None, known: dict[str, Model]
-) -> tuple[Model, np.ndarray]:
-    if model is not None and "model" not in table:
-        return model, np.ones(len(table), bool)
-    names = table.names("model")
-    name = _best_model(table, names) if model is None else model.name
-    refuse_unknown(f"model in {table.name}", [name], dict.fromkeys(names))
-    # A name in a data file must never lead to running a Python file.
-    if model is None and name not in known:
-        raise AifgymError(
-            f"{table.name} has fits of {name}, which is not built in. Say where it is, as in "
-            f"my_models.py:{name}."
-        )
-    return model or known[name], names == name
-
-
-def _from_table(table: Table, rows: np.ndarray, model: Model, data: Episodes) -> Any:
-    subjects = table.names("subject")
-    repeated = rows & pd.Series(subjects).where(rows).duplicated().to_numpy()
-    table.refuse("subject", repeated, f"this subject already has a fit of {model.name}. Keep one.")
-    parameters = list(model.parameters(data.task))
-    values = model.values(data.task, {}, len(table)).copy()
-    for name in [name for name in parameters if name in model.free or column_key(name) in table]:
-        key = column_key(name)
-        values[:, parameters.index(name)] = column = table.numbers([key], skip=~rows)[:, 0]
-        table.refuse(key, rows & np.isnan(column), f"{model.name} needs a value here.")
-        # Under a built-in name, the table is the record of what was fixed.
-        if name in model.fixed and model is not MODELS.get(model.name):
-            differs = rows & ~np.isclose(column, model.fixed[name])
-            problem = f"{model.name} fixes it at {model.fixed[name]:g}. Fit again."
-            table.refuse(key, differs, problem)
-    return subjects[rows], _tied(model, parameters, values[rows])
-
-
-def _best_model(table: Table, names: np.ndarray) -> str:
-    if len(set(names)) == 1:
-        return names[0]
-    if "bic" not in table:
-        raise AifgymError(f"{table.name} has the models {listing(dict.fromkeys(names))}. Name one.")
-    return str(pd.Series(table.numbers(["bic"])[:, 0]).groupby(names).mean().idxmin())
-
-
-def _from_matrix(sheet: Sheet, data: Episodes, model: Model | None) -> Any:
+def _from_matrix(
+    sheet: Sheet, data: Episodes, model: Model | None, settings: Mapping[str, object] | None
+) -> Fitted:
     matrix, _ = read_matrix(sheet)
-    model = model or {2: MODELS["m1"], 5: MODELS["m4"]}.get(matrix.shape[1])
+    model = model or MODELS.get(_MATRIX_MODELS.get(matrix.shape[1], ""))
     if model is None or len(model.free) != matrix.shape[1]:
         raise AifgymError(
             f"{sheet.name} has {matrix.shape[1]} columns and no header. Name a model with that "
@@ -168,7 +273,11 @@ def _from_matrix(sheet: Sheet, data: Episodes, model: Model | None) -> Any:
         raise AifgymError(
             f"{sheet.name} has {len(matrix)} rows, for only {len(data.subjects)} subjects."
         )
-    return model, data.subjects[: len(matrix)], _matrix_values(sheet.name, matrix, model, data)
+    model = _with_settings(model, settings)
+    data, unknown = with_agent_columns(data, [model]), np.full(len(matrix), np.nan)
+    values = _matrix_values(sheet.name, matrix, model, data)
+    runs, _ = _matched(sheet.name, data.subjects[: len(matrix)], data)
+    return Fitted(model, data.select(runs), values, unknown, unknown)
 
 
 def _matrix_values(name: str, matrix: np.ndarray, model: Model, data: Episodes) -> np.ndarray:
@@ -181,25 +290,3 @@ def _matrix_values(name: str, matrix: np.ndarray, model: Model, data: Episodes) 
         return model.values(data.task, columns, len(matrix))
     except AifgymError as error:
         raise AifgymError(f"{name}: {error}") from error
-
-
-def _tied(model: Model, names: list[str], values: np.ndarray) -> np.ndarray:
-    return values[:, [names.index(model.tied.get(name, name)) for name in names]]
-
-
-def start_values(
-    sources: Sequence[Any], models: Sequence[Model], data: Episodes
-) -> dict[str, np.ndarray]:
-    """A matrix has a start a row, for each model with a free parameter for each column."""
-    starts: dict[str, list[np.ndarray]] = {}
-    for source in sources:
-        if isinstance(source, np.ndarray):
-            matrix, name = np.atleast_2d(source), "An array of starts"
-        else:
-            matrix, name = read_matrix(read_sheet(source))[0], str(source)
-        suited = [model for model in models if len(model.free) == matrix.shape[1]]
-        if not suited:
-            logger.warning(f"{name} is not used: no model has {matrix.shape[1]} free parameters.")
-        for model in suited:
-            starts.setdefault(model.name, []).append(_matrix_values(name, matrix, model, data))
-    return {name: np.concatenate(parts) for name, parts in starts.items()}

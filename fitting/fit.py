@@ -16,7 +16,8 @@ from aifgym.errors import (
     whole_number,
 )
 from aifgym.files import PathLike
-from aifgym.fitting.data.sources import read_data
+from aifgym.fitting.data.columns import with_agent_columns
+from aifgym.fitting.data.sources import as_episodes
 from aifgym.fitting.estimates import start_values
 from aifgym.fitting.methods.individual import fit_individually, has_no_effect
 from aifgym.fitting.methods.jobs import Arrays, Runner
@@ -69,8 +70,9 @@ def fit(
         chunk_size: subjects a chunk.
     """
     refuse_unknown("method", [method], METHODS)
-    data, skipped = with_choices(read_data(data))
+    data, skipped = with_choices(as_episodes(data))
     models = prepare_models(models, data, options, free=free, bounds=bounds, tie=tie, fix=fix)
+    data = with_agent_columns(data, models)
     runner, level = Runner(executor, checkpoints, progress), number("level", level, 0.01, 0.999)
     starts = list(starts) if isinstance(starts, list | tuple) else [starts]
     if method in ("hierarchical", "mcmc"):

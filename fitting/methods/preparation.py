@@ -3,37 +3,42 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from aifgym.agents import Model
-from aifgym.agents.bandit.counterfactual import MODELS as STUDY_MODELS
-from aifgym.agents.catalogue import MODELS, find_model
+from aifgym.agents.catalogue import MODELS, ModelLike, find_model
 from aifgym.agents.check import check_on_data
 from aifgym.episodes import Episodes
 from aifgym.errors import (
     AifgymError,
     listing,
+    option,
     refuse_unknown,
     unknown_name,
     whole_number,
 )
+from aifgym.fitting.data.columns import with_agent_columns
+from aifgym.fitting.usual_models import usual_models
+
+Models: TypeAlias = ModelLike | Sequence[ModelLike] | None
+"""One model, a list, names with commas between, or None for the usual ones of the data."""
 
 MAX_FREE_PARAMETERS = 30
 logger = logging.getLogger("aifgym")
 
 
 def find_models(
-    wanted: Any, data: Episodes, known: Mapping[str, Model] | None = None
+    wanted: Models, data: Episodes, known: Mapping[str, Model] | None = None
 ) -> list[Model]:
-    """From None, one model, a list, or names with commas between. `known` names come first."""
+    """Return the models that are wanted. Names are first looked up among the `known`."""
     if wanted is None:
         wanted = _default_models(data)
     if isinstance(wanted, str):
         wanted = [name.strip() for name in wanted.split(",")]
-    wanted, known = wanted if isinstance(wanted, list | tuple) else [wanted], known or {}
-    models = [find_model(known.get(one, one) if isinstance(one, str) else one) for one in wanted]
+    listed, known = wanted if isinstance(wanted, Sequence) else [wanted], known or {}
+    models = [find_model(known.get(one, one) if isinstance(one, str) else one) for one in listed]
     names = [model.name for model in models]
     if not names or len(set(names)) < len(names):
         raise AifgymError(
@@ -43,11 +48,17 @@ def find_models(
     return models
 
 
-def prepare_models(wanted: Any, data: Episodes, options: Any = None, **changes: Any) -> list[Model]:
-    """`changes` are `free`, `bounds`, `tie` and `fix`, which apply in the order given."""
+def prepare_models(
+    wanted: Models, data: Episodes, options: Mapping[str, object] | None = None, **changes: object
+) -> list[Model]:
+    """Return the models, changed and checked on the data.
+
+    `changes` are `free`, `bounds`, `priors`, `tie` and `fix`, which apply in the order given.
+    """
     models = _with_options(find_models(wanted, data), options or {})
     for kind, by_parameter in changes.items():
         models = _changed(models, kind, by_parameter)
+    data = with_agent_columns(data, models)
     for model in models:
         _check(model, data)
     return models
@@ -65,7 +76,7 @@ def _check(model: Model, data: Episodes) -> None:
 def _with_options(models: Sequence[Model], options: Mapping[str, Any]) -> list[Model]:
     for name in options:
         if any(name in model.agent.declared_parameters() for model in models):
-            raise AifgymError(f"{name} is a parameter. To hold it at a value, use --fix (fix=).")
+            raise AifgymError(f"{name} is a parameter. To hold it at a value, use {option('fix')}.")
     known = dict.fromkeys(name for model in models for name in model.option_names)
     refuse_unknown("option of these models", options, known)
     return [
@@ -88,17 +99,19 @@ def _changed(models: Sequence[Model], kind: str, changes: Any) -> list[Model]:
     return models
 
 
-def _default_models(data: Episodes) -> Any:
-    if data.task.shows_arms:
-        return list(STUDY_MODELS)
+def _default_models(data: Episodes) -> Models:
+    """Those that suit the data's layout, or else the agent that was recorded."""
+    if layouts_own := usual_models(data):
+        return layouts_own
     if (recorded := data.metadata.get("agent")) not in MODELS:
         raise AifgymError(
-            "Name the models to fit, as in --models gaussian. `aifgym list` shows them."
+            f"Name the models to fit, as in {option('models', 'gaussian')}. `aifgym list` shows them."
         )
     return replace(MODELS[recorded], options=data.metadata.get("options", {}))
 
 
 def with_choices(data: Episodes) -> tuple[Episodes, tuple[str, ...]]:
+    """Return the data of the subjects that have a scored choice, and the others' names."""
     chose = data.choice_counts > 0
     skipped = tuple(name for name, kept in zip(data.subjects, chose, strict=True) if not kept)
     if not chose.any():
