@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 
 from aifgym.agents.point_mass.base import is_point_mass
+from aifgym.envs.bandit import is_bandit
 from aifgym.episodes import Episodes
 from aifgym.plots.bandit import plot_bandit
 from aifgym.plots.canvas import finish, panels
@@ -15,7 +16,7 @@ def plot_episodes(episodes: Episodes) -> Figure:
     if episodes.kept_steps is not None:
         if is_point_mass(episodes.task):
             return plot_point_mass(episodes)
-        if episodes.task.shows_arms:
+        if is_bandit(episodes.task):
             return plot_bandit(episodes)
         if "policy_posterior" in episodes.steps.beliefs:
             return plot_discrete(episodes)
