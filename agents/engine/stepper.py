@@ -188,7 +188,9 @@ class Stepper:
             self.runtime.require_unchanged()  # this is traced at first use, which may be late
             if self.batched:
                 return jax.vmap(function)(*arguments)
-            return (function if self.large else one_kernel(function))(*arguments)
+            if self.large and not in_place:
+                return function(*arguments)
+            return one_kernel(function, bool(in_place))(*arguments)
 
         return compiled(whole, in_place=in_place)
 

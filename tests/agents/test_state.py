@@ -172,3 +172,29 @@ def test_an_agent_can_refuse_a_world_that_it_misreads():
         after_an_episode(Fearless, Offers())
     with pytest.raises(AifgymError, match=r"at step 2 of subject 0\. It expects no shock"):
         aifgym.replay(Fearless, aifgym.rollout(Offers(), Gambler))
+
+
+def test_every_way_of_writing_into_a_large_array_gives_what_it_does_uncompiled():
+    """XLA ends the process if it is asked for one kernel that it cannot emit."""
+    writes = {
+        "cell": lambda x, i: x.at[i, 2].multiply(3),
+        "row": lambda x, i: x.at[i].max(5),
+        "column": lambda x, i: x.at[:, i].add(1),
+        "window": lambda x, i: x.at[i, 3:9].set(7),
+        "dropped": lambda x, i: x.at[i + 99, 0].set(0),
+        "constant index": lambda x, i: x.at[0].min(-1),
+        "all": lambda x, i: jnp.zeros_like(x),
+        "none": lambda x, i: x,
+    }
+
+    def first():
+        return dict.fromkeys(writes, jnp.ones((30, 30)))
+
+    def change(p, state, step):
+        return {name: write(state[name], step.action) for name, write in writes.items()}
+
+    actor = aifgym.make_agent(keeping(first, change), MAZE)
+    actor.reset(observation := MAZE.reset()[0])
+    actor.observe(1, observation, 0, False, False)
+    for name, array in first().items():
+        np.testing.assert_array_equal(actor.beliefs[name], writes[name](array, 1), name)

@@ -17,7 +17,9 @@ Result = TypeVar("Result")
 
 if PLAIN_JAX:
 
-    def one_kernel(function: Callable[..., Result]) -> Callable[..., Result]:
+    def one_kernel(
+        function: Callable[..., Result], in_place: bool = False
+    ) -> Callable[..., Result]:
         """Return the function as it is."""
         return function
 

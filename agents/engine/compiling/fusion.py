@@ -25,20 +25,25 @@ _XLA_DECLINES = jaxlib.version.__version_info__ >= (0, 12, 1)
 _INLINE_PRIMITIVES = frozenset(
     """
     abs add add_any and argmax argmin broadcast_in_dim ceil clamp concatenate cond
-    convert_element_type copy cos cumsum custom_jvp_call div dynamic_slice dynamic_update_slice
-    eq erf erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le
-    le_to lgamma log log1p logistic lt lt_to max min mul ne neg not or pad pjit platform_index
-    pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape reshard
-    rev round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign sin
-    slice split sqrt square squeeze stack stop_gradient sub tanh transpose unstack while xor
+    convert_element_type copy cos cumsum custom_jvp_call digamma div dynamic_slice
+    dynamic_update_slice eq erf erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota
+    is_finite jit le le_to lgamma log log1p logistic lt lt_to max min mul ne neg not or pad pjit
+    platform_index pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem
+    reshape reshard rev round rsqrt scan select_n shift_left shift_right_arithmetic
+    shift_right_logical sign sin slice split sqrt square squeeze stack stop_gradient sub tanh
+    transpose unstack while xor
     """.split()  # noqa: SIM905
 )
 _LARGEST_INLINE_ARRAY = 4000
 
 
-def one_kernel(function: Callable[..., Tree]) -> Callable[..., Tree]:
-    """Return the function, marked to be emitted as one kernel where XLA can do that."""
-    return _requested(function) if _XLA_DECLINES else _requested_if_safe(function)
+def one_kernel(function: Callable[..., Tree], in_place: bool = False) -> Callable[..., Tree]:
+    """Return the function, marked to be emitted as one kernel where XLA can do that.
+
+    With `in_place` it is never batched, and takes and returns a vector of floats and then large
+    arrays. Each result must depend on the argument in its place.
+    """
+    return _requested(function) if _XLA_DECLINES else _requested_if_safe(function, in_place)
 
 
 def loop_body(function: Callable[..., Tree]) -> Callable[..., Tree]:
@@ -54,7 +59,7 @@ def _requested(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _requested_if_safe(function: Callable[..., Any]) -> Callable[..., Any]:
+def _requested_if_safe(function: Callable[..., Any], in_place: bool) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         # The jit makes the trace one equation, so that evaluating it again costs nothing.
         traced, shapes = jax.make_jaxpr(jax.jit(function), return_shape=True)(*arguments)
@@ -64,14 +69,16 @@ def _requested_if_safe(function: Callable[..., Any]) -> Callable[..., Any]:
             count = len(traced.consts)
             return jaxpr_as_fun(ClosedJaxpr(traced.jaxpr, inputs[:count]))(*inputs[count:])
 
-        inline = all(map(_fits_inline, equations(traced.jaxpr)))
-        results = _using_every_input(evaluate, inputs) if inline else evaluate(inputs)
+        inline = all(_fits_inline(equation, in_place) for equation in equations(traced.jaxpr))
+        results = _using_every_input(evaluate, inputs, in_place) if inline else evaluate(inputs)
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     return call
 
 
-def _using_every_input(evaluate: Callable[[list[Any]], list[Any]], inputs: list[Any]) -> list[Any]:
+def _using_every_input(
+    evaluate: Callable[[list[Any]], list[Any]], inputs: list[Any], in_place: bool
+) -> list[Any]:
     # An argument that XLA's optimiser finds unused is fatal too. So constants stay inside, and
     # each result depends on each argument, by a test that is never true.
     passed = {i: x for i, x in enumerate(inputs) if isinstance(x, jax.core.Tracer) and x.size}
@@ -79,14 +86,25 @@ def _using_every_input(evaluate: Callable[[list[Any]], list[Any]], inputs: list[
     def kernel(passed: dict[int, Any]) -> list[Any]:
         inside = (x if np.size(x) else np.zeros(x.shape, x.dtype) for x in inputs)
         results = evaluate([passed.get(index, x) for index, x in enumerate(inside)])
+        if in_place:  # a test that read the arguments would have them copied
+            never = jnp.sin(results[0][:_LARGEST_INLINE_ARRAY].sum()) == 2
+            return [results[0], *(_touched(result, never) for result in results[1:])]
         never = jnp.sin(sum(x[(0,) * x.ndim].astype(float) for x in passed.values())) == 2
         return [jnp.where(never, jnp.zeros_like(result), result) for result in results]
 
     return _requested(kernel)(passed)
 
 
-def _fits_inline(equation: Any) -> bool:
+def _touched(array: Any, never: Any) -> Any:
+    corner = array[(slice(1),) * array.ndim]
+    same = jnp.where(never, jnp.zeros_like(corner), corner)
+    return jax.lax.dynamic_update_slice(array, same, (0,) * array.ndim)
+
+
+def _fits_inline(equation: Any, in_place: bool) -> bool:
     name = equation.primitive.name
+    if name.startswith("scatter"):  # at one index, it becomes the update of a slice
+        return in_place and equation.invars[1].aval.ndim == 1
     largest = max((math.prod(operand.aval.shape) for operand in equation.invars), default=0)
     too_large = name.startswith(("reduce_", "arg", "cum")) and largest > _LARGEST_INLINE_ARRAY
     return name in _INLINE_PRIMITIVES and not too_large
