@@ -28,9 +28,10 @@ from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.distributions import Softmax
 from aifgym.agents.parameter import Parameter
 from aifgym.agents.tabular import experience
+from aifgym.agents.tabular.experience import Outlook
 from aifgym.agents.tabular.induction import back_up
 from aifgym.agents.tabular.known import Dynamics, KnownWorld, Preferences, read_preferences
-from aifgym.agents.tabular.learned import LearnedWorld, Prediction
+from aifgym.agents.tabular.learned import LearnedWorld, Prediction, Rows
 from aifgym.agents.tabular.numbering import Numbering, is_discrete
 from aifgym.envs.bandit import is_bandit
 from aifgym.errors import whole_number
@@ -42,6 +43,29 @@ _LEAST_SLOTS, _SLOTS_TO_SPARE, _MAX_SLOTS = 16, 2**16, 2**25
 # The work of one step: it sweeps over a block of states, as often as the backups allow.
 _PAIRS_IN_A_BLOCK, _BACKUPS, _MOST_SWEEPS = 4096, 6144, 16
 _FIRST_SWEEPS = 500
+
+
+def terms(outlook: Outlook, predicted: Prediction, values: State) -> tuple[Array, Array]:
+    """Return R(s, a) and N(s, a), by one backup from the states' `values`."""
+    successors, reward, gain, discovery = predicted
+    R = back_up(successors, reward, values["_R"], outlook.discount)
+    gained, goes_on = gain + discovery * outlook.discovery_worth, 1 - discovery
+    return R, back_up(successors, gained, values["_N"], outlook.novelty_discount * goes_on)
+
+
+def swept(outlook: Outlook, predicted: Prediction, state: State, rows: Rows, sweeps: int) -> State:
+    """Return R(s) and N(s), after `sweeps` of backward induction over the states in `rows`."""
+
+    def sweep(_: Array, values: State) -> State:
+        R, N = terms(outlook, predicted, values)
+        regret = R.max(-1, keepdims=True) - R
+        novelty = values["_N"].at[rows].set((N - outlook.nats_per_reward * regret).max(-1))
+        return {
+            "_R": values["_R"].at[rows].set(R.max(-1)),
+            "_N": novelty.at[-1].set(values["_N"][state["_starts"]].mean()),
+        }
+
+    return jax.lax.fori_loop(0, sweeps, sweep, {"_R": state["_R"], "_N": state["_N"]})
 
 
 class TabularEFE(Agent):
@@ -93,7 +117,9 @@ class TabularEFE(Agent):
         values = {"_R": jnp.zeros(count + 1), "_N": jnp.zeros(count + 1), "_next_row": 0}
         state = self.world.start() | met | values
         if is_known and self.preferred is not None:  # there is enough to plan with already
-            return state | self.swept(p, state, jnp.arange(count), self.world.slots, _FIRST_SWEEPS)
+            outlook, rows = experience.outlook(p, state), slice(count)
+            predicted = self.world.predict(state, rows, self.world.slots, outlook.prior)
+            return state | swept(outlook, predicted, state, rows, _FIRST_SWEEPS)
         return state
 
     def resume(self, p: Values, state: State, observation: Observation) -> State:
@@ -124,51 +150,27 @@ class TabularEFE(Agent):
 
     def free_energy(self, p: Values, state: State) -> tuple[Prediction, Array, Array]:
         """Return the prediction, R and G of each action in the present state."""
-        predicted = self.predict(p, state, state["_here"], self.world.slots)
-        R, N = self.terms(p, state, predicted)
-        return predicted, R, -(R + p.novelty_weight * experience.stake(state) * N)
-
-    def predict(self, p: Values, state: State, rows: Array, width: int) -> Prediction:
-        """Return what each action is expected to bring in the states `rows`."""
-        prior = experience.prior(state, experience.discount(state, p.discount))
-        return self.world.predict(state, rows, width, prior)
-
-    def terms(self, p: Values, state: State, predicted: Prediction) -> tuple[Array, Array]:
-        """Return R(s, a) and N(s, a), by one backup from the states' values."""
-        successors, reward, gain, discovery = predicted
-        R = back_up(successors, reward, state["_R"], experience.discount(state, p.discount))
-        gained = gain + discovery * p.discovery_worth * experience.stakes_forgone(state)
-        return R, back_up(successors, gained, state["_N"], p.novelty_discount * (1 - discovery))
-
-    def swept(self, p: Values, state: State, rows: Array, width: int, sweeps: int) -> State:
-        """Return the states' R and N after `sweeps` of backward induction over those in `rows`."""
-        predicted = self.predict(p, state, rows, width)
-        nats_per_reward = 1 / (jnp.maximum(p.novelty_weight, 1e-12) * experience.stake(state))
-
-        def sweep(_: Array, values: State) -> State:
-            R, N = self.terms(p, state | values, predicted)
-            regret = R.max(-1, keepdims=True) - R
-            novelty = values["_N"].at[rows].set((N - nats_per_reward * regret).max(-1))
-            return {
-                "_R": values["_R"].at[rows].set(R.max(-1)),
-                "_N": novelty.at[-1].set(novelty[state["_starts"]].mean()),
-            }
-
-        return jax.lax.fori_loop(0, sweeps, sweep, {"_R": state["_R"], "_N": state["_N"]})
+        outlook = experience.outlook(p, state)
+        predicted = self.world.predict(state, state["_here"], self.world.slots, outlook.prior)
+        R, N = terms(outlook, predicted, state)
+        return predicted, R, -(R + p.novelty_weight * outlook.stake * N)
 
     def planned(self, p: Values, state: State) -> State:
-        """Return the state after sweeping the next block of the states that it has seen."""
-        places = (state["_next_row"] + jnp.arange(self.block + 1)) % state["_states_seen"]
-        rows, widths = state["_seen_in_order"][places[:-1]], np.array(self.world.widths)
-        if self.block < self.states.size:  # what has just been learned must not wait its turn
-            rows = jnp.append(rows, state["_here"].astype(rows.dtype))
-        sweeps = np.clip(_BACKUPS // (self.block * self.actions.size * widths), 1, _MOST_SWEEPS)
-        ways = [
-            partial(self.swept, p, state, rows, int(width), int(count))
-            for width, count in zip(widths, sweeps, strict=True)
-        ]
-        values = jax.lax.switch((state["_width"] > widths).sum(), ways)
-        return state | values | {"_next_row": places[-1]}
+        """Return the state after a few sweeps over all states, or the next block of those seen."""
+        rows: Rows = slice(self.states.size)
+        if self.block < self.states.size:
+            places = (state["_next_row"] + jnp.arange(self.block + 1)) % state["_states_seen"]
+            rows = state["_seen_in_order"][places].at[-1].set(state["_here"].astype(jnp.int32))
+            state["_next_row"] = places[-1]
+        outlook, widths = experience.outlook(p, state), np.array(self.world.widths)
+
+        def sweep_at(width: int) -> State:
+            sweeps = np.clip(_BACKUPS // (self.block * self.actions.size * width), 1, _MOST_SWEEPS)
+            predicted = self.world.predict(state, rows, width, outlook.prior)
+            return swept(outlook, predicted, state, rows, int(sweeps))
+
+        ways = [partial(sweep_at, width) for width in self.world.widths]
+        return state | jax.lax.switch((state["_width"] > widths).sum(), ways)
 
     def misreads(self, step: Step) -> Numbers:
         """Return whether the observation is outside its space."""

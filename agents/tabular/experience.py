@@ -1,15 +1,36 @@
 """What the agent has met in the world as a whole, which sets its expectations of the rest."""
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from aifgym.agents.agent import State, Step
+from aifgym.agents.agent import State, Step, Values
 from aifgym.agents.tabular.learned import Prior
 from aifgym.spaces import Numbers
 
 _STARTS_KEPT, _LONGEST_EXCURSION = 32, 100
 _STATES_NEVER_RULED_OUT = 0.03  # so that some chance of a discovery always remains
+
+
+class Outlook(NamedTuple):
+    """The numbers that planning takes from the parameters and from experience."""
+
+    discount: Array
+    novelty_discount: Array
+    discovery_worth: Array  # in nats
+    stake: Array
+    nats_per_reward: Array
+    prior: Prior
+
+
+def outlook(p: Values, state: State) -> Outlook:
+    """Return those numbers as they are now."""
+    discount, worth = _discount(state, p.discount), p.discovery_worth * _stakes_forgone(state)
+    exchange = 1 / (jnp.maximum(p.novelty_weight, 1e-12) * stake(state))
+    prior = _prior(state, discount)
+    return Outlook(discount, p.novelty_discount, worth, stake(state), exchange, prior)
 
 
 def start(count: int, here: Array, all_known: bool, preferred: np.ndarray | None) -> State:
@@ -70,7 +91,7 @@ def stake(state: State) -> Array:
     return jnp.where(spread > 0, spread, jnp.where(size > 0, size, 1.0))
 
 
-def stakes_forgone(state: State) -> Array:
+def _stakes_forgone(state: State) -> Array:
     """Return what an episode of exploring gives up, in stakes, and at least 1.
 
     A small reward at every step adds up, so a discovery must promise that much more to outbid it.
@@ -81,7 +102,7 @@ def stakes_forgone(state: State) -> Array:
     return jnp.maximum(share * length, 1)
 
 
-def discount(state: State, most: Numbers) -> Array:
+def _discount(state: State, most: Numbers) -> Array:
     """Return the discount: `most`, or less once a time limit has been met.
 
     A reward that can recur must count for about as many steps as an episode has. If only the last
@@ -91,7 +112,7 @@ def discount(state: State, most: Numbers) -> Array:
     return jnp.where(state["_time_limit"] > 0, jnp.minimum(most, 1 - 1 / horizon), most)
 
 
-def prior(state: State, discount: Numbers) -> Prior:
+def _prior(state: State, discount: Numbers) -> Prior:
     """Return the belief that an untried action leads to more of the same, on average."""
     mean, count = state["_mean_reward"], len(state["_seen"])
     # A world that charges for every step is presumed to have a way out.

@@ -13,6 +13,8 @@ from jax import Array
 
 from aifgym.spaces import Numbers
 
+_SUMMED_AT_ONCE = 4000
+
 
 class Successors(NamedTuple):
     """Where each action leads from each state. Both arrays are (states, actions, slots).
@@ -25,7 +27,17 @@ class Successors(NamedTuple):
 
     def expected(self, values: Numbers) -> Array:
         """Return the mean of `values` (states,) over what follows each pair; an end counts as 0."""
-        return (self.probabilities * jnp.asarray(values)[self.states]).sum(-1)
+        values = jnp.asarray(values)
+        if self.states.size <= _SUMMED_AT_ONCE:
+            return (self.probabilities * values[self.states]).sum(-1)
+
+        def add_slot(total: Array, slot: Successors) -> tuple[Array, None]:
+            return total + slot.probabilities * values[slot.states], None
+
+        # XLA hands a large sum to a library, which is slow over so short an axis.
+        by_slot = Successors(*(jnp.moveaxis(array, -1, 0) for array in self))
+        total = jnp.zeros(self.states.shape[:-1], jnp.result_type(self.probabilities, values))
+        return jax.lax.scan(add_slot, total, by_slot)[0]
 
 
 def successors_of(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from aifgym.agents.agent import State, Step
 from aifgym.agents.tabular.induction import Successors, successors_of
-from aifgym.agents.tabular.learned import Pair, Prediction, Prior, mean_gain
+from aifgym.agents.tabular.learned import Pair, Prediction, Prior, Rows, mean_gain
 from aifgym.agents.tabular.numbering import Numbering
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, Observation
@@ -47,7 +47,7 @@ class KnownWorld:
             "_width": self.slots,
         }
 
-    def predict(self, state: State, rows: Array, width: int, prior: Prior) -> Prediction:
+    def predict(self, state: State, rows: Rows, width: int, prior: Prior) -> Prediction:
         """Return the prediction for the states in `rows`."""
         after, chances = (jnp.asarray(array)[rows] for array in self.given)
         successors = Successors(jnp.where(state["_terminal"][after], self.end, after), chances)

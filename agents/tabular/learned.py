@@ -6,6 +6,7 @@ in a few slots, so memory grows in proportion to the number of states.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -17,11 +18,16 @@ from aifgym.spaces import Numbers
 
 Pair = tuple[Numbers, Numbers]
 """A state's number and an action's."""
+Rows = Array | slice
+"""Which states: one number, several, or a range."""
 
 FIRST_CONCENTRATION = 0.3
 _INHERITED_EVIDENCE = 30.0
 _DOUBLINGS = 16
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
+_BY_SLOT = ("_outcomes", "_counts")
+_BY_PAIR = (*_BY_SLOT, "_tries", "_reward", "_noisy", "_gain", "_unseen")
+_POOLED = ("_surprises", "_chances", "_alpha", "_width")
 
 
 class Prior(NamedTuple):
@@ -51,27 +57,28 @@ class LearnedWorld:
 
     def start(self) -> State:
         """Return the belief before anything is seen."""
+        first_gain = dirichlet_gain(jnp.zeros(1), FIRST_CONCENTRATION, self.end + 1)
         return {
-            "_outcomes": jnp.zeros((*self.shape, self.slots), jnp.int32),
-            "_counts": jnp.zeros((*self.shape, self.slots), jnp.int32),
+            "_outcomes": jnp.zeros((self.slots, *self.shape), jnp.int32),
+            "_counts": jnp.zeros((self.slots, *self.shape), jnp.int32),
             "_tries": jnp.zeros(self.shape, jnp.int32),
             "_reward": jnp.zeros(self.shape),
             "_noisy": jnp.zeros(self.shape, bool),
-            "_gain": jnp.full(
-                self.shape, dirichlet_gain(jnp.zeros(1), FIRST_CONCENTRATION, self.end + 1)
-            ),
+            "_gain": jnp.full(self.shape, first_gain),
             "_unseen": jnp.ones(self.shape),
+            # These three have an entry for 1 try, for 2 to 3, for 4 to 7, and so on.
             "_surprises": jnp.zeros(_DOUBLINGS),
             "_chances": jnp.zeros(_DOUBLINGS),
+            "_alpha": jnp.full(_DOUBLINGS, FIRST_CONCENTRATION),
             "_width": 1,
         }
 
-    def predict(self, state: State, rows: Array, width: int, prior: Prior) -> Prediction:
+    def predict(self, state: State, rows: Rows, width: int, prior: Prior) -> Prediction:
         """Return the prediction for the states in `rows`, from their first `width` slots."""
         tries, unseen = state["_tries"][rows], state["_unseen"][rows]
-        frequencies = state["_counts"][rows, :, :width] / jnp.maximum(tries, 1.0)[..., None]
+        outcomes, counts = (jnp.moveaxis(state[name][:width, rows], 0, -1) for name in _BY_SLOT)
         return Prediction(
-            Successors(state["_outcomes"][rows, :, :width], frequencies),
+            Successors(outcomes, counts / jnp.maximum(tries, 1.0)[..., None]),
             jnp.where(tries > 0, state["_reward"][rows], prior.untried_return),
             state["_gain"][rows],
             jnp.where(tries > 0, unseen * prior.unseen_states, unseen),
@@ -83,61 +90,56 @@ class LearnedWorld:
         An action past the last, as on a missed trial, changes nothing.
         """
         outcome = jnp.where(step.terminated, self.end, after).astype(jnp.int32)
-        outcomes, counts = state["_outcomes"][pair], state["_counts"][pair]
-        tries = jnp.where(pair[1] < self.shape[1], counts.sum(), 0)
-        matches = (outcomes == outcome) & (counts > 0)
-        slot = jnp.where(matches.any(), matches.argmax(), counts.argmin())
-        # If the slots are full, a new outcome takes over the rarest one's count with a chance of 1
-        # in that count, which keeps every expectation unbiased (Ting 2018, space saving).
-        takes_over = (tries * _GOLDEN_RATIO) % 1 * (counts[slot] + 1) < 1
-        outcomes = outcomes.at[slot].set(jnp.where(takes_over, outcome, outcomes[slot]))
-        counts = counts.at[slot].add(1)
-
-        error, was_noisy = step.reward - state["_reward"][pair], state["_noisy"][pair]
-        noisy = was_noisy | (tries > 0) & (error != 0)
-        surprise = ~matches.any() | (noisy & ~was_noisy)
-        state = self._with_evidence(state, tries, surprise)
-        alpha = concentration(state, tries + 1)
-        gain = dirichlet_gain(counts, alpha, self.end + 1) + noisy * mean_gain(tries + 1)
-        learned = {
-            "_outcomes": outcomes,
-            "_counts": counts,
-            "_tries": tries + 1,
-            "_reward": state["_reward"][pair] + error / (tries + 1),
-            "_noisy": noisy,
-            "_gain": gain,
-            "_unseen": alpha / (tries + 1 + alpha),
-        }
-        for name, value in learned.items():
-            state[name] = state[name].at[pair].set(value.astype(state[name].dtype))
+        own = {name: state[name][..., *pair] for name in _BY_PAIR}
+        own |= {name: state[name] for name in _POOLED}
+        # The branch also tells the compiler that the tables are read before they are written.
+        learned = jax.lax.cond(
+            pair[1] < self.shape[1], self._learned, lambda own, *_: own, own, outcome, step.reward
+        )
+        state |= {name: state[name].at[..., *pair].set(learned[name]) for name in _BY_PAIR}
+        state |= {name: learned[name] for name in _POOLED}
         # A state that the time limit always cuts off would lure the agent for ever.
         fading = jnp.where(step.truncated & ~state["_tries"][after].any(), 0.5, 1.0)
-        return state | {
-            "_unseen": state["_unseen"].at[after].multiply(fading),
-            "_width": jnp.maximum(state["_width"], slot + 1),
+        return state | {"_unseen": state["_unseen"].at[after].multiply(fading)}
+
+    def _learned(self, own: State, outcome: Array, reward: Array) -> State:
+        """Return one pair's entries, and those pooled over all pairs, after one more try."""
+        outcomes, counts, tries = own["_outcomes"], own["_counts"], own["_tries"]
+        matches = (outcomes == outcome) & (counts > 0)
+        slot = jnp.where(matches, -1, counts).argmin()
+        in_slot = jnp.arange(self.slots) == slot
+        # If the slots are full, a new outcome takes over the rarest one's count with a chance of 1
+        # in that count, which keeps every expectation unbiased (Ting 2018, space saving).
+        takes_over = (tries * _GOLDEN_RATIO) % 1 * (counts + 1) < 1
+        error = reward - own["_reward"]
+        noisy = own["_noisy"] | (tries > 0) & (error != 0)
+        pooled = concentrations(own, tries, surprise=~matches.any() | (noisy & ~own["_noisy"]))
+        counts, tries = counts + in_slot, tries + 1
+        alpha = (pooled["_alpha"] * _doubling_of(tries)).sum()
+        return pooled | {
+            "_outcomes": jnp.where(in_slot & takes_over, outcome, outcomes),
+            "_counts": counts,
+            "_tries": tries,
+            "_reward": own["_reward"] + error / tries,
+            "_noisy": noisy,
+            "_gain": dirichlet_gain(counts, alpha, self.end + 1) + noisy * mean_gain(tries),
+            "_unseen": alpha / (tries + alpha),
+            "_width": jnp.maximum(own["_width"], slot + 1),
         }
 
-    def _with_evidence(self, state: State, tries: Array, surprise: Array) -> State:
-        """A surprise after n tries has the chance alpha / (n + alpha)."""
-        here = (jnp.arange(_DOUBLINGS) == _doublings(tries)) & (tries > 0)
-        return state | {
-            "_surprises": state["_surprises"] + here * surprise,
-            "_chances": state["_chances"] + here / (tries + FIRST_CONCENTRATION),
-        }
 
+def concentrations(pooled: State, tries: Array, surprise: Array) -> State:
+    """Return the prior count alpha for each number of tries, with its evidence, after one more.
 
-def concentration(state: State, tries: Array) -> Array:
-    """Return the prior count alpha for a pair with so many tries, as learned from all pairs.
-
-    It is the rate of surprises among pairs with about as many tries, shrunk toward the rate for
-    half as many. So it soon falls to nothing in a deterministic world, and later in a random one.
+    A surprise after n tries has the chance alpha / (n + alpha). So alpha is the rate of surprises
+    among pairs with about as many tries, shrunk toward the rate for half as many. It soon falls
+    to nothing in a deterministic world, and later in a random one.
     """
-    alpha: Numbers = FIRST_CONCENTRATION
-    for doubling in range(_DOUBLINGS):
-        surprises = state["_surprises"][doubling] + _INHERITED_EVIDENCE * alpha
-        rate = surprises / (state["_chances"][doubling] + _INHERITED_EVIDENCE)
-        alpha = jnp.where(doubling <= _doublings(tries), rate, alpha)
-    return alpha
+    surprises = pooled["_surprises"] + _doubling_of(tries) * surprise
+    chances = pooled["_chances"] + _doubling_of(tries) / (tries + FIRST_CONCENTRATION)
+    inherited = jnp.append(FIRST_CONCENTRATION, pooled["_alpha"][:-1])
+    alpha = (surprises + _INHERITED_EVIDENCE * inherited) / (chances + _INHERITED_EVIDENCE)
+    return {"_surprises": surprises, "_chances": chances, "_alpha": alpha}
 
 
 def dirichlet_gain(counts: Array, alpha: Numbers, outcomes: int) -> Array:
@@ -157,5 +159,6 @@ def mean_gain(tries: Numbers) -> Array:
     return jnp.log1p(1 / tries) / 2
 
 
-def _doublings(tries: Array) -> Array:
-    return (tries >= 2 ** np.arange(1, _DOUBLINGS)).sum()
+def _doubling_of(tries: Array) -> Array:
+    least = 2.0 ** np.arange(_DOUBLINGS)
+    return (tries >= least) & (tries < np.append(least[1:], np.inf))

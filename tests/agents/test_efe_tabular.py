@@ -131,7 +131,8 @@ def test_every_kind_of_discrete_space_is_numbered_once():
     agent = aifgym.make_agent("efe-tabular", world(space, actions))
     agent.reset(values[0])
     for value in values:
-        assert (action := agent.act()) in actions
+        action = agent.act()
+        assert action in actions
         agent.observe(action, value, 0.0, False, False)
     assert agent.beliefs["states_seen"] == len(values)
     with pytest.raises(AifgymError, match="outside"):
