@@ -182,7 +182,7 @@ def _from_delimited(name: str, content: bytes) -> Sheet:
         raise AifgymError(f"{name} is no table ({error}). Save it as CSV again.") from error
     grid = np.empty(frame.shape, object, order="F")
     for index in range(width):
-        grid[:, index] = cells.each(str.strip, frame.pop(index).to_numpy())
+        grid[:, index] = np.fromiter(map(str.strip, frame.pop(index).to_numpy()), object)
     decimal = "." if separator == "," else None
     return _filled(Sheet(name, grid, np.arange(len(grid)) + 1, widths, decimal))
 

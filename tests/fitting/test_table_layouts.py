@@ -213,6 +213,14 @@ def test_inputs_come_before_the_choice_and_feedback_after():
     np.testing.assert_allclose(aifgym.replay(Gambler, data).log_probs, expected)
 
 
+def test_a_file_with_an_agents_columns_and_no_reward_is_fitted_as_it_is(tmp_path):
+    # Three of four like offers are taken, so the best log-odds are ln 3.
+    table = frame(choice=[2, 2, 1, 2], offer=1.0, frame=0, shock=0, gain=5)
+    table.to_csv(tmp_path / "trials.csv", index=False)
+    found = aifgym.fit(Gambler, tmp_path / "trials.csv").table
+    assert found["weight"][0] == pytest.approx(np.log(3), abs=1e-4)
+
+
 def test_declared_labels_fix_the_order():
     class Ordered(Gambler):
         inputs = {"offer": None, "frame": ["loss", "gain", "mixed"]}

@@ -22,8 +22,8 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
     """Return the episodes of a table that has a column for each number in the world's spaces."""
     if world is None:
         raise AifgymError(
-            f"{table.name} holds the steps of a world. Say which, as with "
-            f"{option('world', 'aifgym/TMaze-v0')}."
+            f"{table.name} holds the steps of a world. Pass {option('world', 'ID')}, with the id "
+            "that gym.make takes."
         )
     task = Task.of(world)
     parts = {"observation": task.observation_space, "action": task.action_space}
