@@ -49,7 +49,7 @@ def named_tables(pieces: Sequence[Piece], reading: Reading) -> list[Table]:
     paths = [piece.file.path for piece in pieces]
     by_folder = len({path.stem for path in paths}) == 1 and len(set(paths)) > 1
     sessions = [_session(piece) for piece in pieces]
-    runs = [run[1] if (run := _RUN.search(path.stem)) else "1" for path in paths]
+    runs = [found[1] if (found := _RUN.search(path.stem)) else "1" for path in paths]
     owners: dict[tuple[str, str, str], str] = {}
     tables = []
     for piece, session, run in zip(pieces, sessions, runs, strict=True):

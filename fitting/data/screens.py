@@ -51,7 +51,7 @@ def _names_screens(table: Table, key: str, empty: np.ndarray) -> bool:
         return False
     if cells.is_blank(usual).all() or any(map(cells.is_number, usual)):
         return False
-    unlabelled = bool(_SCREEN.search(key)) and cells.is_blank(others).any()
+    unlabelled = bool(_SCREEN.search(key) and cells.is_blank(others).any())
     return unlabelled or any(map(_could_name_a_screen, others))
 
 
