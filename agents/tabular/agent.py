@@ -73,6 +73,7 @@ class TabularEFE(Agent):
 
     Args:
         preferences: the worth of arriving at each observation, in place of the world's rewards.
+            One that ends an episode lasts for ever, so only their differences matter.
         dynamics: the transitions, if they are known.
         successors: how many outcomes of one action in one state it keeps apart. Past that it keeps
             a fair sample of them. By default it is 16, or more in a small world.
@@ -135,8 +136,11 @@ class TabularEFE(Agent):
         """Return the state after learning from the step, and planning a little further."""
         after, action = self.states.index(step.observation), self.actions.index(step.action)
         if self.preferred is not None:
-            step = step._replace(reward=jnp.asarray(self.preferred)[after])
+            lasting = jnp.where(step.terminated, 1 / (1 - p.discount), 1)
+            step = step._replace(reward=jnp.asarray(self.preferred)[after] * lasting)
         state = self.world.learn(state, (state["_here"], action), after, step)
+        if self.preferred is not None:  # a time limit cuts all of them alike, so it is ignored
+            step = step._replace(truncated=False)
         state = experience.update(state, after, step, taken=action < self.actions.size)
         return self.planned(p, state)
 

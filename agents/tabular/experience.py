@@ -118,7 +118,8 @@ def _prior(state: State, discount: Numbers) -> Prior:
     # A world that charges for every step is presumed to have a way out.
     ending = (state["_terminations"] + (mean < 0)) / (state["_steps"] + 1)
     unseen = count - state["_states_seen"] + _STATES_NEVER_RULED_OUT
-    return Prior(mean, mean / (1 - discount * (1 - ending)), jnp.minimum(unseen / count, 1.0))
+    untried = mean / (1 - discount * (1 - ending))
+    return Prior(mean, untried, jnp.minimum(unseen / count, 1.0), 1 / (1 - discount))
 
 
 def _at(state: State, here: Array) -> State:

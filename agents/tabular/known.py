@@ -52,7 +52,8 @@ class KnownWorld:
         after, chances = (jnp.asarray(array)[rows] for array in self.given)
         successors = Successors(jnp.where(state["_terminal"][after], self.end, after), chances)
         if self.preferred is not None:
-            reward = Successors(after, chances).expected(self.preferred)
+            worth = self.preferred * jnp.where(state["_terminal"], prior.horizon, 1)
+            reward = Successors(after, chances).expected(worth)
             return Prediction(successors, reward, jnp.zeros_like(reward), jnp.zeros_like(reward))
         counts = state["_counts"][rows]
         rewards = jnp.where(counts > 0, state["_reward"][rows], prior.reward)

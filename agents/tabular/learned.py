@@ -36,6 +36,7 @@ class Prior(NamedTuple):
     reward: Array  # of one transition
     untried_return: Array  # from an action that has never been tried, to the episode's end
     unseen_states: Array  # the chance that a new outcome is a state that has never been seen
+    horizon: Array  # the steps for which a reward that lasts for ever counts
 
 
 class Prediction(NamedTuple):

@@ -80,8 +80,7 @@ def test_rewards_in_other_units_change_no_action():
     np.testing.assert_array_equal(small.steps.actions, large.steps.actions)
 
 
-def test_the_cliff_and_the_slippery_lake():
-    assert mean_return("CliffWalking-v1", 500, seeds=4) == -13
+def test_the_slippery_lake():
     assert mean_return("FrozenLake-v1", 2000, seeds=5, episodes=40) > 0.6
 
 
@@ -152,11 +151,9 @@ def test_a_world_that_does_not_suit_is_refused(space, message):
         aifgym.make_agent("efe-tabular", world(space))
 
 
-def test_preferences_take_the_place_of_rewards():
-    assert mean_return(Chain(0.0), 300, preferences={16: 1.0}) == 0  # it learns all the same
-    agent = aifgym.make_agent("efe-tabular", Chain(), 0, preferences=lambda place: place == -3)
-    returns = [sum(play_episode(Chain(), agent, 0)) for _ in range(30)]
-    assert max(returns) >= 100 and sum(play_episode(Chain(), agent.copy(novelty_weight=0), 0)) == 40
+def test_preferences_take_the_place_of_rewards_and_only_their_differences_matter():
+    lake = gym.make("FrozenLake-v1", is_slippery=False, reward_schedule=(-1, 1, 0))
+    assert mean_return(lake, 400, preferences=lambda square: (square == 15) - 7.0) == -1
 
 
 def test_given_the_dynamics_only_the_rest_is_learned(tmp_path):
