@@ -3,6 +3,7 @@ from .bandit import plot_bandit as plot_bandit
 from .canvas import save_figure as save_figure
 from .discrete import plot_discrete as plot_discrete
 from .episode import plot_episodes as plot_episodes
+from .exploration import plot_exploration as plot_exploration
 from .fits import plot_comparison as plot_comparison
 from .fits import plot_parameters as plot_parameters
 from .point_mass import plot_point_mass as plot_point_mass
