@@ -28,6 +28,7 @@ from aifgym.task import Task
 
 _FIRST_FIT = 4  # steps; until then, actions are nearly random
 _LONGEST_WAIT = 40  # steps between fits
+_RARE_ENDINGS = 20  # until there have been this many, each is learned from at once
 
 
 class Options(NamedTuple):
@@ -166,7 +167,8 @@ class ContinuousEfeAgent(Agent):
     def _learn(self, mind: Mind, new: Transition, discount: Array, motives: Motives) -> Mind:
         model = mind.knowledge.model
         memory = mind.memory.add(new, model.scaling, model.reward_scale.range)
-        due = (memory.steps >= mind.next_fit) | new.terminated
+        rare_ending = new.terminated & (model.outcomes.ended.sum() < _RARE_ENDINGS)
+        due = (memory.steps >= mind.next_fit) | rare_ending
         knowledge = jax.lax.cond(
             due,
             lambda: mind.knowledge.refitted(self.given, memory, discount, motives),

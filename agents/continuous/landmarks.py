@@ -58,5 +58,10 @@ class Landmarks(NamedTuple):
         return squared_distances(scaled / self.width, places / self.width)
 
     def nearness(self, observations: Array) -> Array:
-        """Return the Gaussian kernel between each observation and each landmark."""
-        return jnp.exp(-jnp.minimum(self.distances(observations) / 2, 30))
+        """Return a bell-shaped kernel between each observation and each landmark."""
+        return decay(self.distances(observations) / 2)
+
+
+def decay(x: Array) -> Array:
+    """Return (1 - x / 16)^16, or 0 past 16. It is close to exp(-x), and much quicker."""
+    return jnp.maximum(1 - x / 16, 0) ** 16

@@ -179,7 +179,7 @@ class Outcomes(NamedTuple):
         """
         columns = self.rewards.local, self.endings.local, self.visits, self.ended, self.ending_rates
         local = self.landmarks.nearness(after) @ jnp.column_stack(columns)
-        local_reward, local_logit, visits, ended, ending_rates = local.T
+        local_reward, local_logit, visits, ended, ending_rates = jnp.unstack(local, axis=1)
         before, after = map(self.landmarks.scaling.scaled, (before, after))
         return Outcome(
             self.rewards.predict(before, action, after, local_reward),
@@ -201,12 +201,17 @@ def _reward_features(before: Array, action: Array, after: Array) -> Array:
 
 
 def _walls(scaled: Array, ended: Array, survived: Array) -> tuple[Array, Array]:
-    """Whether limits on single numbers explain every ending; and those that explain the most."""
+    """Whether limits on single numbers explain every ending, and the fewest limits that do.
+
+    An ending may be a record in several numbers by chance. It is put down to a limit that other
+    endings need, or else to the number that explains the most on its two sides.
+    """
     signed = jnp.column_stack([scaled, -scaled])
     last_safe = signed.max(0, where=survived[:, None], initial=-_NO_WALL)
     beyond = (signed > last_safe) & ended[:, None]
-    explained = beyond.sum(0)
-    best_for_row = beyond & (explained == (beyond * explained).max(1, keepdims=True))
+    explained = jnp.tile(beyond.sum(0).reshape(2, -1).sum(0), 2)
+    blamed = beyond & (explained == (beyond * explained).max(1, keepdims=True))
+    needed = (blamed & (blamed.sum(1, keepdims=True) == 1)).any(0)
+    kept = needed | (blamed & ~(beyond & needed).any(1, keepdims=True)).any(0)
     first_fatal = signed.min(0, where=beyond, initial=_NO_WALL)
-    walls = jnp.where(best_for_row.any(0), (last_safe + first_fatal) / 2, _NO_WALL)
-    return (beyond.any(1) == ended).all(), walls
+    return (beyond.any(1) == ended).all(), jnp.where(kept, (last_safe + first_fatal) / 2, _NO_WALL)
