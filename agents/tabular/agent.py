@@ -68,6 +68,14 @@ def swept(outlook: Outlook, predicted: Prediction, state: State, rows: Rows, swe
     return jax.lax.fori_loop(0, sweeps, sweep, {"_R": state["_R"], "_N": state["_N"]})
 
 
+def _with_first_value(p: Values, before: State, state: State) -> State:
+    """A new state's R starts at its prior. Any other value would echo round the world's loops."""
+    is_new = state["_states_seen"] > before["_states_seen"]
+    row = jnp.where(is_new, state["_here"], len(state["_R"]))  # past the end, it is skipped
+    first = experience.outlook(p, state).prior.untried_return
+    return state | {"_R": state["_R"].at[row].set(first)}
+
+
 class TabularEFE(Agent):
     """Active inference that learns any world of discrete observations and actions.
 
@@ -125,7 +133,7 @@ class TabularEFE(Agent):
 
     def resume(self, p: Values, state: State, observation: Observation) -> State:
         """Return the state at a later episode's start, with all that was learned."""
-        return experience.resume(state, self.states.index(observation))
+        return _with_first_value(p, state, experience.resume(state, self.states.index(observation)))
 
     def policy(self, p: Values, state: State) -> Softmax:
         """Return softmax(-precision G / stake)."""
@@ -141,8 +149,8 @@ class TabularEFE(Agent):
         state = self.world.learn(state, (state["_here"], action), after, step)
         if self.preferred is not None:  # a time limit cuts all of them alike, so it is ignored
             step = step._replace(truncated=False)
-        state = experience.update(state, after, step, taken=action < self.actions.size)
-        return self.planned(p, state)
+        updated = experience.update(state, after, step, taken=action < self.actions.size)
+        return self.planned(p, _with_first_value(p, state, updated))
 
     def beliefs(self, p: Values, state: State) -> State:
         """Return, as means under the policy: R, the next step's gain in nats, and G."""

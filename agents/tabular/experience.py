@@ -10,7 +10,8 @@ from aifgym.agents.agent import State, Step, Values
 from aifgym.agents.tabular.learned import Prior
 from aifgym.spaces import Numbers
 
-_STARTS_KEPT, _LONGEST_EXCURSION = 32, 100
+_STARTS_KEPT = 32
+_LONGEST_EXCURSION, _USUAL_LOSS = 100, 30  # in steps, and in stakes
 _STATES_NEVER_RULED_OUT = 0.03  # so that some chance of a discovery always remains
 
 
@@ -27,9 +28,10 @@ class Outlook(NamedTuple):
 
 def outlook(p: Values, state: State) -> Outlook:
     """Return those numbers as they are now."""
-    discount, worth = _discount(state, p.discount), p.discovery_worth * _stakes_forgone(state)
-    exchange = 1 / (jnp.maximum(p.novelty_weight, 1e-12) * stake(state))
+    discount = _discount(state, p.discount)
     prior = _prior(state, discount)
+    worth = p.discovery_worth * _dearness(state, prior)
+    exchange = 1 / (jnp.maximum(p.novelty_weight, 1e-12) * stake(state))
     return Outlook(discount, p.novelty_discount, worth, stake(state), exchange, prior)
 
 
@@ -91,15 +93,17 @@ def stake(state: State) -> Array:
     return jnp.where(spread > 0, spread, jnp.where(size > 0, size, 1.0))
 
 
-def _stakes_forgone(state: State) -> Array:
-    """Return what an episode of exploring gives up, in stakes, and at least 1.
+def _dearness(state: State, prior: Prior) -> Array:
+    """Return how many times its usual worth a discovery must promise, where exploring is dear.
 
-    A small reward at every step adds up, so a discovery must promise that much more to outbid it.
+    It is dear if it gives up a small reward at every step of an episode, or a known way out of a
+    world that charges for every step.
     """
     exploring = state["_reward_for_new_states"] / jnp.maximum(state["_states_seen"] - 1, 1)
     share = jnp.minimum((state["_mean_reward"] - exploring) / stake(state), 1)
     length = jnp.minimum(state["_steps"] / (state["_episodes"] + 1), _LONGEST_EXCURSION)
-    return jnp.maximum(share * length, 1)
+    if_lost = (state["_R"][state["_starts"][0]] - prior.untried_return) / stake(state)
+    return jnp.maximum(jnp.maximum(share * length, if_lost / _USUAL_LOSS), 1)
 
 
 def _discount(state: State, most: Numbers) -> Array:

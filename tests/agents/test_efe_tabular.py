@@ -193,3 +193,9 @@ def test_a_fit_recovers_the_precision():
     played = aifgym.rollout(gym.make("aifgym/TMaze-v0"), "efe-tabular", episodes=200, **truth)
     fit = aifgym.fit(aifgym.model("efe-tabular", fix={"novelty_weight": 0.0}), played)
     assert fit.table["precision"][0] == pytest.approx(4.0, rel=0.35)
+
+
+def test_a_large_grid_that_charges_for_every_step():
+    free = ["S" + "F" * 33, *["F" * 34] * 32, "F" * 33 + "G"]
+    grid = {"desc": free, "is_slippery": False, "reward_schedule": (-1, -1, -1)}
+    assert mean_return(gym.make("FrozenLake-v1", max_episode_steps=300, **grid), 12_000, 1) == -66
