@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from aifgym.agents.agent import State, Step, Values
 from aifgym.agents.bandit.base import BanditAgent
@@ -13,7 +14,9 @@ from aifgym.spaces import Observation
 
 DISCOUNT = Parameter(0.9, 0.01, 1.0)
 _NEVER_ZERO = 1e-300
-_GRID = (np.arange(128) + 0.5) / 128
+_POINTS = 128
+_GRID = (np.arange(_POINTS) + 0.5) / _POINTS
+_LOG_CHANCES = np.stack([np.log(_GRID), np.log1p(-_GRID)], axis=1)
 
 
 class UpperConfidenceBound(BanditAgent):
@@ -65,10 +68,18 @@ class ThompsonSampling(WinCounter):
 
     def policy(self, p: Values, state: State) -> Softmax:
         """Return each arm's chance of having the largest draw."""
-        wins, losses = state["wins"][:, None], state["losses"][:, None]
-        mass = jax.nn.softmax(wins * np.log(_GRID) + losses * np.log1p(-_GRID)) + 1e-30
-        below = mass.cumsum(1) - mass / 2
-        largest = (mass / below * below.prod(0)).sum(1)
+        wins, losses = state["wins"], state["losses"]
+        # Any constant for each arm cancels in the softmax. This one keeps the numbers in range.
+        log_total = jax.lax.stop_gradient(_rough_log_total(wins, losses))
+
+        def add_point(index: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            lower, largest = sums  # the chance of a draw below this point, and of winning with it
+            log_win, log_loss = jnp.asarray(_LOG_CHANCES)[index]
+            mass = jnp.exp(wins * log_win + losses * log_loss - log_total) + 1e-30
+            below = lower + mass / 2
+            return lower + mass, largest + mass / below * below.prod()
+
+        _, largest = jax.lax.fori_loop(0, _POINTS, add_point, (jnp.zeros(self.arms),) * 2)
         return Softmax(jnp.log(largest + _NEVER_ZERO))
 
     def update(self, p: Values, state: State, step: Step) -> State:
@@ -78,3 +89,12 @@ class ThompsonSampling(WinCounter):
             "wins": p.discount * state["wins"] + trial.wins,
             "losses": p.discount * state["losses"] + trial.losses,
         } | self.watch(state, step)
+
+
+def _rough_log_total(wins: Array, losses: Array) -> Array:
+    """About ln sum x^wins (1 - x)^losses over the grid: the peak's height times its width."""
+    count = wins + losses
+    peak = (jnp.minimum(jnp.floor(_POINTS * wins / (count + 1e-9)), _POINTS - 1) + 0.5) / _POINTS
+    variance = (wins + 1) * (losses + 1) / ((count + 2) ** 2 * (count + 3))
+    width = jnp.maximum(_POINTS * jnp.sqrt(2 * np.pi * variance), 1.0)
+    return wins * jnp.log(peak) + losses * jnp.log(1 - peak) + jnp.log(width)
