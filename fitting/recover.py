@@ -14,12 +14,17 @@ from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option
 from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.data.sources import DataSource, as_episodes
-from aifgym.fitting.estimates import Fitted
+from aifgym.fitting.estimates import Fits, Fitted
 from aifgym.fitting.fit import fit
 from aifgym.fitting.methods.preparation import find_models, prepare_models, with_choices
-from aifgym.fitting.replay import Fits, checked_values, read_as_fitted
+from aifgym.fitting.replay import checked_values, read_as_fitted
 from aifgym.fitting.results import HIGHER, LOWER, Fit
-from aifgym.fitting.simulation.simulator import Simulator, WorldLike, check_repeats
+from aifgym.fitting.simulation.simulator import (
+    Simulator,
+    WorldLike,
+    check_repeats,
+    covariate_columns,
+)
 from aifgym.noise import Stream, checked_seed, generator
 from aifgym.users_code import code_read_once
 
@@ -131,7 +136,7 @@ def recover(
     changes = {key: options.pop(key, ()) for key in _MODEL_CHANGES}
     real, fitted_models, generating = _prepared(real, generate, models, changes)
     terms = re.findall(r"\w+", str(options.get("effects") or ""))
-    simulator = Simulator(real, fitted_models, world, keep=terms)
+    simulator = Simulator(real, fitted_models, world, keep=terms)  # fails before any long fit
     if fits is None and not from_prior:
         fits = fit(fitted_models, real, **options)
 
@@ -145,10 +150,9 @@ def recover(
             fitted = _fitted_as(model, fits, real)
             source, by_step = fitted.data, fitted.step_values
             true = np.tile(fitted.values, (repeats, 1))
-        everyone = source.subjects == real.subjects
-        own = simulator if everyone else Simulator(source, fitted_models, world, keep=terms)
+            simulator = Simulator(source, fitted_models, world, terms + covariate_columns(fitted))
         own_seed = int(generator(Stream.SIMULATION, seed, index).integers(2**62))
-        refit = fit(fitted_models, own.run(model, true, own_seed, by_step), **options)
+        refit = fit(fitted_models, simulator.run(model, true, own_seed, by_step), **options)
         tables.append(_beside_truth(refit, model, source, true))
         best = refit.best_by_subject()
         winners.append(pd.DataFrame({"generating_model": model.name, "best_model": best}))

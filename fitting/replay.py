@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -19,13 +18,9 @@ from aifgym.files import PathLike, write_table
 from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.data.frames import flat_columns, in_subjects_order, step_columns, with_carried
 from aifgym.fitting.data.sources import DataSource, as_episodes
-from aifgym.fitting.estimates import Fitted, reading_of, subject_values
+from aifgym.fitting.estimates import Fits, Fitted, reading_of, subject_values
 from aifgym.fitting.replay_columns import belief_columns
-from aifgym.fitting.results import Fit
 from aifgym.users_code import code_read_once
-
-Fits: TypeAlias = Fit | pd.DataFrame | PathLike
-"""A Fit, a table like fits.csv or its file, or a file with a matrix of subjects by parameters."""
 
 MAX_FRAME_COLUMNS_A_BELIEF = 256
 _ROUNDING = 1e-3  # of a log-likelihood, after a spreadsheet has shortened the parameters
@@ -106,7 +101,9 @@ def replay(
         agent = find_model(agent).changed(bounds=bounds)
     if fits is not None:
         fitted = checked_values(fits, read_as_fitted(data, fits), agent, settings)
-        return Replay(fitted.model, fitted.data, _fewest_rows(fitted))
+        return Replay(
+            fitted.model, fitted.data, fitted.step_values if fitted.slopes else fitted.values
+        )
     model, parameters = find_model(agent).split(settings)
     episodes = with_agent_columns(as_episodes(data), [model])
     aligned = {name: _by_subject(value, episodes) for name, value in parameters.items()}
@@ -133,19 +130,15 @@ def checked_values(
     fitted = subject_values(fits, data, wanted, settings)
     check_on_data(fitted.model, fitted.data)
     # Where a table does not say how its data were read, its likelihoods can.
-    if (
-        getattr(fitted, "reading", {}) is None
-        and not settings
-        and np.isfinite(fitted.log_likelihood).any()
-    ):
+    if fitted.reading is None and not settings and np.isfinite(fitted.log_likelihood).any():
         _require_same_likelihoods(fitted)
     return fitted
 
 
 def _require_same_likelihoods(fitted: Fitted) -> None:
-    replayed = Replay(fitted.model, fitted.data, fitted.values).log_likelihood
+    replayed = Replay(fitted.model, fitted.data, fitted.step_values).log_likelihood
     tolerance = _ROUNDING * np.abs(fitted.log_likelihood).clip(100)
-    other_data = np.abs(getattr(fitted, "n_choices", np.nan) - fitted.data.choice_counts) > 0
+    other_data = np.abs(fitted.n_choices - fitted.data.choice_counts) > 0
     differing = (np.abs(replayed - fitted.log_likelihood) > tolerance) & ~other_data
     if differing.any():
         subjects = np.array(fitted.data.subjects)[differing]
@@ -155,12 +148,6 @@ def _require_same_likelihoods(fitted: Fitted) -> None:
             f"{option('carry_over', True)}. If these are other data, delete the table's "
             "log_likelihood column."
         )
-
-
-def _fewest_rows(fitted: Fitted) -> np.ndarray:
-    """A row of parameters a run, unless they change within a subject."""
-    by_step = fitted.step_values
-    return fitted.values if (by_step == fitted.values[fitted.data.run_of_step]).all() else by_step
 
 
 def _by_subject(value: object, data: Episodes) -> object:

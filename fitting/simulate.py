@@ -9,9 +9,15 @@ from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
 from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.data.sources import DataSource
-from aifgym.fitting.replay import Fits, checked_values, read_as_fitted
+from aifgym.fitting.estimates import Fits
+from aifgym.fitting.replay import checked_values, read_as_fitted
 from aifgym.fitting.results import Fit
-from aifgym.fitting.simulation.simulator import Simulator, WorldLike, check_repeats
+from aifgym.fitting.simulation.simulator import (
+    Simulator,
+    WorldLike,
+    check_repeats,
+    covariate_columns,
+)
 from aifgym.noise import checked_seed
 from aifgym.users_code import code_read_once
 
@@ -45,7 +51,7 @@ def simulate(
     fitted = checked_values(fits, read_as_fitted(data, fits), model)
     check_repeats(fitted.data, repeats)
     values = np.tile(fitted.values, (repeats, 1))
-    simulator = Simulator(fitted.data, [fitted.model], world)
+    simulator = Simulator(fitted.data, [fitted.model], world, keep=covariate_columns(fitted))
     return simulator.run(fitted.model, values, checked_seed(seed), fitted.step_values)
 
 

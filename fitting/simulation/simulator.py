@@ -13,6 +13,7 @@ from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option, whole_number
 from aifgym.fitting.data.columns import STRUCTURE
 from aifgym.fitting.data.headers import column_key
+from aifgym.fitting.estimates import Fitted
 from aifgym.fitting.simulation.free_play import MAX_SIMULATED_STEPS
 from aifgym.fitting.simulation.in_world import InWorld
 from aifgym.fitting.simulation.schedule import SCHEDULE_COLUMNS, Schedule
@@ -76,6 +77,11 @@ class Simulator:
         )
         about = model.describe(played.task, values) | {"seed": seed, "repeats": repeats}
         return replace(played, metadata=played.metadata | about)
+
+
+def covariate_columns(fitted: Fitted) -> list[str]:
+    """Return the columns with which the fitted parameters change within a subject."""
+    return [covariate.column for slope in fitted.slopes for covariate in slope.covariates]
 
 
 def check_repeats(data: Episodes, repeats: int) -> None:
