@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from aifgym.errors import AifgymError
 from aifgym.scripts import estimating, inputs, output
 from aifgym.scripts import options as shared
 from aifgym.scripts.results_folder import results_folder
@@ -33,6 +34,11 @@ def command(
     from aifgym import fitting
     from aifgym.fitting.estimates import reading_of
 
+    if (out / "fits.csv").exists():
+        raise AifgymError(
+            f"{out} holds the results of a fit, whose report this would replace. Name another "
+            "folder with --out."
+        )
     outputs = [out / f"{name}.csv" for name in _TABLES]
     with (
         estimating.job(options | {"out": out}) as keywords,
