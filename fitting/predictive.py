@@ -56,7 +56,9 @@ def predictive_check(
     count, seed = whole_number("repeats", repeats, most=MAX_REPEATS), checked_seed(seed)
     fitted = subject_values(fit, fit.data, model or fit.comparison()["model"].iloc[0])
     # The two-step figure needs the simulated states, even of a model that ignores them.
-    observers = [fitted.model, *([MODELS["hybrid"]] if is_two_step(fitted.data) else [])]
+    observers = [fitted.model]
+    if is_two_step(fitted.data) and "state" not in fitted.data.steps.observations:
+        observers.append(MODELS["hybrid"])
     real = with_agent_columns(fitted.data, observers)
     statistics = statistics_for(real, fitted.model)
     draws: dict[str, list[pd.Series]] = {name: [] for name in statistics}

@@ -27,7 +27,7 @@ def statistics_for(real: Episodes, model: Model) -> dict[str, Statistic]:
     if is_two_step(real):
         statistics["stay_rates"] = partial(_mean_stay_probabilities, line=_win_line(real))
     elif is_bandit(real.task):
-        if trial_starts(real).all():
+        if trial_starts(real).all() and real.steps.observations["shown"].any():
             statistics["stay_rates"] = partial(_stay_rates, line=_win_line(real))
         if real.task.action_space.n <= _MOST_ARMS:
             statistics["choice_rates"] = partial(_choice_rates, inputs=_conditions(real, model))
@@ -51,12 +51,21 @@ def mean_rewards(data: Episodes) -> pd.Series:
 
 
 def is_two_step(data: Episodes) -> bool:
-    """Return whether trials are two choices between two actions, with a `state` between them."""
+    """Return whether trials are two choices between two actions, with one of two states between."""
     if not is_bandit(data.task) or data.task.action_space.n != 2:
         return False
-    has_states = "state" in data.steps.observations or has_column(data, "state")
-    sizes = np.diff(np.flatnonzero(trial_starts(data)), append=len(data.steps.scored))
-    return has_states and sizes.max() == 2
+    starts = trial_starts(data)
+    if np.diff(np.flatnonzero(starts), append=len(starts)).max() != 2:
+        return False
+    if "state" not in data.steps.observations and not has_column(data, "state"):
+        return False
+    return len(pd.unique(_states(data)[~starts & (data.steps.actions != MISSED)])) <= 2
+
+
+def _states(data: Episodes) -> np.ndarray:
+    if "state" in data.steps.observations:
+        return data.steps.observations["state"][data.observation_rows]
+    return column_values(data, "state")
 
 
 def stay_probabilities(data: Episodes) -> pd.DataFrame:
@@ -74,11 +83,7 @@ def _stay_probabilities(data: Episodes, line: np.ndarray) -> pd.DataFrame:
     steps, starts = data.steps, trial_starts(data)
     made = steps.actions != MISSED
     first = np.flatnonzero(starts[:-1] & ~starts[1:] & made[:-1] & made[1:])
-    if "state" in steps.observations:
-        states = steps.observations["state"][data.observation_rows]
-    else:
-        states = column_values(data, "state")
-    reached, run = pd.factorize(states[first + 1])[0], data.run_of_step[first]
+    reached, run = pd.factorize(_states(data)[first + 1])[0], data.run_of_step[first]
     paired = reached == steps.actions[first] - data.task.action_space.start
     usually_paired = np.bincount(run, 2.0 * paired - 1) >= 0
     following = np.minimum(first + 2, len(made) - 1)

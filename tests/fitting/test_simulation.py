@@ -158,3 +158,12 @@ def test_a_fits_table_asks_for_an_option_that_it_could_not_keep():
     np.testing.assert_allclose(
         aifgym.replay(own, data, table).log_likelihood, table["log_likelihood"]
     )
+
+
+def test_stay_rates_tell_the_better_outcome_when_nothing_is_above_zero(subjects):
+    table = trial_table(subjects.select([0, 1]))
+    lowered = table.assign(**table.filter(like="outcome") - 1)
+    usual, found = (predictive_check(aifgym.fit("m1", x), repeats=2) for x in (table, lowered))
+    assert len(found.stay_rates) == 4 and found.stay_rates["real"].equals(usual.stay_rates["real"])
+    shares = found.choice_rates.set_index(["part", "choice"])["real"]
+    assert shares[5, "2"] == (table.query("trial > 64")["choice"] == 2).mean()
