@@ -19,7 +19,6 @@ from aifgym.agents.continuous.regression import Posterior, linear_regression
 
 _STEP_SIZES = (0.02, 0.004, 0.04)  # for each part of a Spectrum
 _ROWS_FOR_FULL_STEPS = 200  # fewer are too few to choose frequencies by
-_OUTLIER = 10.0  # a squared error of this many noise variances halves a row's weight
 _REACH = 8.0  # no prediction is further than this many standard deviations beyond the data
 _SINE = (33.16098807, -74.6725164, 81.3995696, -41.33321863, 6.28308805)
 """A least-squares fit to sin(2 pi t) / t for |t| <= 1/2, in falling powers of t^2."""
@@ -102,22 +101,15 @@ class Dynamics(NamedTuple):
         rows, used = memory.rows, memory.used
         changes = rows.after - rows.before
         change = jnp.sqrt(used @ changes**2 / used.sum())
-        inverse = jnp.where(change > 0, 1 / change, 0.0)
-        targets = (changes * inverse).astype(jnp.float32)
-
-        # A collision or a jump must not bend the model everywhere else. A row is judged only
-        # after one fit in which it has counted fully, or all that is new would be ignored.
-        errors = (self.predict(rows.before, rows.action)[0] - rows.after) * inverse
-        surprise = (errors.astype(jnp.float32) ** 2 / (self.posterior.noise + 1e-4)).mean(1)
-        weights = used / (1 + jnp.where(memory.fresh, 0, surprise) / _OUTLIER)
+        targets = jnp.where(change > 0, changes / change, 0).astype(jnp.float32)
 
         spectrum = self.ascent.moved(
             self.spectrum, jnp.minimum(used.sum() / _ROWS_FOR_FULL_STEPS, 1)
         )
         scaled = scaling.scaled(rows.before)
         features, pull_back = jax.vjp(lambda one: one.features(scaled, rows.action), spectrum)
-        posterior = linear_regression(features, targets, weights, self.posterior.next_ridge)
-        gradient = posterior.evidence_gradient(features, targets, weights) / used.sum()
+        posterior = linear_regression(features, targets, used, self.posterior.next_ridge)
+        gradient = posterior.evidence_gradient(features, targets, used) / used.sum()
         ascent = self.ascent.after(*pull_back(gradient))
 
         held, reach = used[:, None] > 0, _REACH * scaling.spread
