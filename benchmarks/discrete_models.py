@@ -27,7 +27,7 @@ class Job(NamedTuple):
 
     arrays: dict
     depth: int
-    sophisticated: bool
+    nodes: int  # in pymdp's tree of a sophisticated search, or 0 to score sequences
     observations: np.ndarray
     actions: np.ndarray
 
@@ -56,8 +56,11 @@ def sensed_factors(factors: int, size: int) -> dict:
     }
 
 
-def models() -> dict[str, tuple[dict, int, bool]]:
-    """Return each model's keywords, the depth, and whether the search is sophisticated."""
+def models() -> dict[str, tuple[dict, int, int]]:
+    """Return each model's keywords, the depth, and the nodes of a sophisticated search.
+
+    pymdp's cost grows with the nodes that it is given, so these just hold its whole tree.
+    """
     from pymdp.envs import CueChainingEnv, GraphEnv, TMaze
     from pymdp.envs.graph_worlds import generate_connected_clusters
 
@@ -65,25 +68,25 @@ def models() -> dict[str, tuple[dict, int, bool]]:
     graph = from_example(GraphEnv(generate_connected_clusters(3, 2)[0], 4, 0), 1, [0, 1])
     maze = from_example(TMaze(reward_probability=0.8), 1, [0, 2, -2])
     return {
-        "cue-chaining": (cues, 4, False),
-        "graph": (graph, 2, False),
-        "T-maze": (maze, 2, False),
-        "6-of-4": (sensed_factors(6, 4), 2, False),
-        "4-of-10": (sensed_factors(4, 10), 2, False),
-        "12-of-8": (sensed_factors(12, 8), 2, False),
-        "T-maze-sophisticated": (maze, 3, True),
-        "graph-sophisticated": (graph, 3, True),
+        "cue-chaining": (cues, 4, 0),
+        "graph": (graph, 2, 0),
+        "T-maze": (maze, 2, 0),
+        "6-of-4": (sensed_factors(6, 4), 2, 0),
+        "4-of-10": (sensed_factors(4, 10), 2, 0),
+        "12-of-8": (sensed_factors(12, 8), 2, 0),
+        "T-maze-sophisticated": (maze, 2, 160),
+        "graph-sophisticated": (graph, 2, 200),
     }
 
 
-def job_for(arrays: dict, depth: int, sophisticated: bool) -> Job:
+def job_for(arrays: dict, depth: int, nodes: int) -> Job:
     """Record random actions in the model's own world."""
     from aifgym.agents import GenerativeModel
 
     env = GenerativeModel(**arrays).as_env(STEPS)
     actions = np.random.default_rng(0).integers(env.action_space.n, size=STEPS)
     observations = [env.reset(seed=0)[0], *(env.step(action)[0] for action in actions)]
-    return Job(arrays, depth, sophisticated, np.array(observations), actions)
+    return Job(arrays, depth, nodes, np.array(observations), actions)
 
 
 def ours(job: Job) -> Callable[[], Step]:
@@ -93,7 +96,7 @@ def ours(job: Job) -> Callable[[], Step]:
 
     def make() -> Step:
         model = GenerativeModel(**job.arrays)
-        planner = "sophisticated" if job.sophisticated else "policies"
+        planner = "sophisticated" if job.nodes else "policies"
         env, actions = model.as_env(STEPS), job.actions.tolist()
         agent = aifgym.make_agent("discrete", env, model=model, depth=job.depth, planner=planner)
 
@@ -117,12 +120,12 @@ def theirs(job: Job) -> Callable[[], Step]:
 
     def make() -> Step:
         arrays = {k: list(map(jnp.asarray, x)) if k in "ABCD" else x for k, x in job.arrays.items()}
-        agent = Agent(**arrays, policy_len=1 if job.sophisticated else job.depth)
+        agent = Agent(**arrays, policy_len=1 if job.nodes else job.depth)
         search = si_policy_search(
             job.depth,
-            max_nodes=1500,  # just room for the whole tree, as its cost grows with this
+            max_nodes=job.nodes,
             policy_prune_threshold=0.0,
-            observation_prune_threshold=0.0,
+            observation_prune_threshold=1e-6,  # its impossible outcomes are not quite 0
             entropy_stop_threshold=-1.0,
         )
         controls = np.zeros((STEPS, 1, len(agent.B)), np.int32)
@@ -131,7 +134,7 @@ def theirs(job: Job) -> Callable[[], Step]:
         @jax.jit
         def compiled(prior: list, observation: np.ndarray, controls: np.ndarray) -> tuple:
             beliefs = agent.infer_states([outcome[None, None] for outcome in observation], prior)
-            plan = search(agent, beliefs) if job.sophisticated else agent.infer_policies(beliefs)
+            plan = search(agent, beliefs) if job.nodes else agent.infer_policies(beliefs)
             return agent.sample_action(plan[0]), agent.update_empirical_prior(controls, beliefs)
 
         prior = agent.D

@@ -5,7 +5,6 @@ Usage: peer_pymdp.py RUNS STEPS. Prints microseconds an agent-step, in a loop an
 
 import json
 import sys
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,8 @@ from pymdp.agent import Agent
 from pymdp.envs import SimplifiedTMaze, rollout
 
 
-def make_agent(env: Any, runs: int) -> Any:
+def make_agent(env: SimplifiedTMaze, runs: int) -> Agent:
+    """Return a batch of agents that like wins and plan two steps."""
     preferences = [jnp.zeros(len(A)) for A in env.A]
     preferences[1] = jnp.array([0.0, 2.0, -2.0])
     agent = Agent(
@@ -32,11 +32,12 @@ def make_agent(env: Any, runs: int) -> Any:
     return agent
 
 
-def in_a_loop(env: Any, steps: int = 2000) -> float:
+def in_a_loop(env: SimplifiedTMaze, steps: int = 2000) -> float:
+    """Return the microseconds of one compiled step."""
     agent = make_agent(env, 1)
 
     @jax.jit
-    def step(observation: Any, prior: Any) -> Any:
+    def step(observation: np.ndarray, prior: list) -> tuple:
         beliefs = agent.infer_states([observation[m][None, None] for m in range(len(env.A))], prior)
         action = agent.sample_action(agent.infer_policies(beliefs)[0])
         return action, agent.update_empirical_prior(action, beliefs)
@@ -50,7 +51,8 @@ def in_a_loop(env: Any, steps: int = 2000) -> float:
     return best_of(run) / steps * 1e6
 
 
-def in_its_rollout(env: Any, runs: int, steps: int) -> float:
+def in_its_rollout(env: SimplifiedTMaze, runs: int, steps: int) -> float:
+    """Return the microseconds of one agent's step in pymdp's own compiled rollout."""
     agent = make_agent(env, runs)
     compiled = jax.jit(lambda key: rollout(agent, env, steps, key)[1]["action"])
     return best_of(lambda: np.asarray(compiled(jax.random.PRNGKey(0)))) / (runs * steps) * 1e6

@@ -102,5 +102,7 @@ class DiscreteRun:
 
 def _components(space: Numbers, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a column for each component of a discrete space, counted from 0, and their sizes."""
-    first, sizes = integer_range(space) or ()
+    integers = integer_range(space)
+    assert integers is not None
+    first, sizes = integers
     return (values - first).reshape(len(values), -1).astype(int), sizes.ravel()

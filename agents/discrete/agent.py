@@ -130,14 +130,8 @@ class DiscreteAgent(Agent):
         if self.options.clock:
             is_valid &= time < parts.planner.depth
         if parts.schedule.clock:
-            agrees = state["_agrees"] & parts.schedule.taking(action, time)
-            followed = agrees * (1.0 if current.E is None else current.E)
-            state, is_valid = state | {"_agrees": agrees}, is_valid & (followed.sum() > 0)
-            if initial.e is not None:
-                # No step remains at an episode's end, so G is 0 and only E and F are left in Q.
-                habit = p.learning_rate * followed / followed.sum()
-                learned = learn(state["e"], initial.e, habit, p.forgetting)
-                state["e"] = jnp.where(step.terminated | step.truncated, learned, state["e"])
+            followed, is_allowed = self._followed(moment, state, step)
+            state, is_valid = state | followed, is_valid & is_allowed
         state = _merged(state | {"_time": time + 1}, changes, is_valid)
         beliefs = {g: parts.belief(state, g) for g in parts.steered}
         return state | parts.endings.update(state, beliefs, time + 1, step.terminated)
@@ -205,6 +199,19 @@ class DiscreteAgent(Agent):
         outcomes = np.asarray(self._outcomes(observation))
         reason = reporting.why_undefined(self.model, self.parts, current, state, action, outcomes)
         return reason or super().why_invalid(p, state, observation, action)
+
+    def _followed(self, moment: Moment, state: State, step: Step) -> tuple[State, Numbers]:
+        """Return which policies still agree with the actions, any habits, and whether any do."""
+        p, initial, current, *_ = moment
+        taking = self.parts.schedule.taking(self._action(step.action), state["_time"])
+        changes = {"_agrees": state["_agrees"] & taking}
+        weights = changes["_agrees"] * (1.0 if current.E is None else current.E)
+        if initial.e is not None:
+            # No step remains at an episode's end, so G is 0 and only E and F are left in Q.
+            habit = p.learning_rate * weights / weights.sum()
+            learned = learn(state["e"], initial.e, habit, p.forgetting)
+            changes["e"] = jnp.where(step.terminated | step.truncated, learned, state["e"])
+        return changes, weights.sum() > 0
 
     def _outlooks(self, p: Values, state: State, groups: Sequence[int]) -> list[Outlook]:
         current, parts, outlooks = believed(self._initial(p), state), self.parts, []

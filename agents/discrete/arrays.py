@@ -19,7 +19,7 @@ from aifgym.spaces import Numbers
 TOLERANCE = 1e-6
 MAX_TABLE_SIZE = 2**26
 
-ArrayList = Sequence[Numbers | None]
+ArrayList = Sequence[Numbers]
 """An array, or None, for each modality or factor."""
 
 
@@ -57,7 +57,9 @@ def refuse_large(what: str, *sizes: int, remedy: str = "") -> None:
 def as_numbers(name: str, values: object, axes: Sequence[Axis] = ()) -> Numbers:
     """Return a copy of `values` as finite floats. `axes` label the indices in an error."""
     try:
-        array = jnp.asarray(values, float) if is_traced(values) else np.array(values, float)
+        array: Numbers = (
+            jnp.asarray(values, float) if is_traced(values) else np.array(values, float)
+        )
     except (TypeError, ValueError) as error:
         raise AifgymError(f"{name} must be a rectangular array of numbers ({error}).") from error
     return _unless(~(abs(array) < np.inf), array, name, axes, "it must be a finite number")

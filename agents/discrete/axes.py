@@ -35,9 +35,10 @@ def named_axes(kind: str, sizes: Sequence[int], names: Names | Sequence[Axis] | 
     """Return an axis of each size, named by the keyword `kind`, whose value is `names`."""
     if names is None:
         return [Axis(size) for size in sizes]
+    pairs: list[tuple] = []
     if isinstance(names, Mapping):
         pairs = list(names.items())
-    else:
+    elif isinstance(names, list):
         pairs = [(axis.name, axis.labels) for axis in names if isinstance(axis, Axis)]
     if len(pairs) != len(sizes):
         raise AifgymError(f"{kind} must be a dict of {len(sizes)} names, each with its labels.")
@@ -105,11 +106,14 @@ def _position(kind: str, wanted: object, names: Sequence[str | None]) -> int:
         if wanted not in names:
             raise unknown_name(kind, wanted, [name for name in names if name])
         return names.index(wanted)
-    is_index = isinstance(wanted, int | np.integer) and not isinstance(wanted, bool)
-    if not is_index or wanted not in range(len(names)):
+    if (
+        isinstance(wanted, bool)
+        or not isinstance(wanted, int | np.integer)
+        or wanted not in range(len(names))
+    ):
         raise AifgymError(f"A {kind} is {wanted!r}, but they count from 0 to {len(names) - 1}.")
-    return range(len(names)).index(wanted)
+    return int(wanted)
 
 
 def _is_list(value: object) -> bool:
-    return isinstance(value, list | tuple | range) or np.ndim(value) > 0  # type: ignore[arg-type]
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0

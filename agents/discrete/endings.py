@@ -141,7 +141,7 @@ def _leading_to_rest(inference: Inference) -> dict[int, Numbers]:
     for factor, link in zip(inference.group.factors, inference.group.transitions, strict=True):
         found[factor] = []
         if link.is_known and link.parents == (factor,) and link.support.shape[-1] > 1:
-            reaches = link.support.any(-1)
+            reaches: Numbers = link.support.any(-1)
             absorbing = reaches.diagonal() & (reaches.sum(0) == 1)
             found[factor] = np.flatnonzero(~absorbing & ~reaches[~absorbing].any(0))
     return found

@@ -18,7 +18,7 @@ class Link(NamedTuple):
     """How one array of A or B depends on the factors."""
 
     parents: tuple[int, ...]  # the factors that matter to it
-    index: tuple[slice | int, ...]  # drops the axes of those that do not
+    selection: tuple[slice | int, ...]  # drops the axes of those that do not
     support: np.ndarray  # of what is left
     is_known: bool  # neither learned nor a function of parameters
 
@@ -57,7 +57,7 @@ class Group(NamedTuple):
         patterns = []
         for place, link in enumerate(self.transitions):
             if controls is None:
-                support = link.support.any(-1, keepdims=True)
+                support: Numbers = link.support.any(-1, keepdims=True)
             else:
                 support = under(link.support, controls[:, place])
             patterns.append(Pattern(self.places(link), support, self.is_still(place)))
@@ -121,4 +121,4 @@ def under(transitions: Numbers, controls: np.ndarray) -> Numbers:
 
 def _trimmed(arrays: Sequence[Numbers], links: Sequence[Link]) -> list[Numbers]:
     pairs = zip(arrays, links, strict=True)
-    return [array[link.index] if link.is_known else array for array, link in pairs]
+    return [array[link.selection] if link.is_known else array for array, link in pairs]

@@ -48,7 +48,7 @@ class HintAgent(DiscreteAgent):
         self.task, self.world = task, HintTask(**task.facts.get("hint_task", {}))
         spaces = self.world.observation_space, self.world.action_space
         if (task.observation_space, task.action_space) != spaces:
-            self.refuse_task("those of aifgym/HintTask-v0, so read a table with that as its world")
+            self.refuse_task("those of aifgym/HintTask-v0, which must also be the world of a table")
         super().__init__(task, policies=policies, clock=True, update_precision=update_precision)
 
     def generative_model(self, p: Values) -> GenerativeModel:

@@ -81,7 +81,7 @@ class Moment(NamedTuple):
     initial: ModelArrays
     current: ModelArrays  # with the counts learned so far
     outcomes: Numbers
-    controls: Numbers | None = None  # None at an episode's first observation
+    controls: Numbers = None  # None at an episode's first observation
     evidence: Mapping[int, Belief] = {}  # any further likelihood, by group
 
 

@@ -47,10 +47,8 @@ def posterior(
         if (m := first_impossible(inference, own, belief, outcomes)) is not None:
             raise AifgymError(model.impossible(m, outcomes[m]))
         rows = (A[outcomes[m]] for m, A in zip(inference.group.modalities, own.A, strict=True))
-        weighed = (
-            belief[0]
-            * inference.by_state(np.multiply, rows, inference.sensor_parents, 1.0)[:, None]
-        )
+        likelihood = inference.by_state(np.multiply, rows, inference.sensor_parents, 1.0)
+        weighed = belief[0] * likelihood[:, None]
         belief[0] = weighed / weighed.sum()
     return (joint_of if joint else marginals_of)(inferences, beliefs)
 

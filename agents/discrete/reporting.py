@@ -13,7 +13,7 @@ from aifgym.agents.discrete.inference.exact import ExactInference
 from aifgym.agents.discrete.policies import policy_labels, step_label
 from aifgym.agents.discrete.queries import first_impossible
 from aifgym.agents.engine.actor import Actor
-from aifgym.episodes import Episodes
+from aifgym.episodes import MISSED, Episodes
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, integer_range
 
@@ -35,7 +35,7 @@ def policy_table(agent: Actor) -> "pd.DataFrame":
     beliefs = agent.beliefs
     columns = [x for x in (*Terms._fields, "G_later", "G", "policy_posterior") if x in beliefs]
     index = pd.Index(policy_labels(parts.planner.policies, model.controls), name="policy")
-    return pd.DataFrame({name: beliefs[name] for name in columns}, index)
+    return pd.DataFrame({name: beliefs[name] + 0.0 for name in columns}, index)  # with no -0
 
 
 def labels(model: GenerativeModel, parts: Assembly, inference: str) -> dict[str, object]:
@@ -72,8 +72,15 @@ def fitted_arrays(arrays: ModelArrays) -> State:
 def refuse_unexplained(
     model: GenerativeModel, parts: Assembly, prior: np.ndarray | None, episodes: Episodes
 ) -> None:
-    """Raise an error that names the first recorded action that no policy allows, if any."""
-    first, sizes = integer_range(episodes.task.action_space) or ()
+    """Raise an error that names the first recorded action that is missing or not allowed."""
+    if episodes.task.can_miss and (missed := episodes.steps.actions == MISSED).any():
+        raise AifgymError(
+            f"{_row_name(episodes, int(missed.argmax()))}. It has no action, which the agent needs "
+            "to follow the episode. Give the action that was applied, or leave the episode out."
+        )
+    integers = integer_range(episodes.task.action_space)
+    assert integers is not None
+    first, sizes = integers
     components = (episodes.steps.actions - first).reshape(len(episodes.steps.actions), -1)
     actions = np.ravel_multi_index(tuple(components.T), sizes.ravel(), mode="clip")
     time, planner = episodes.step_in_episode, parts.planner
@@ -82,23 +89,13 @@ def refuse_unexplained(
     if not (bad := late | parts.schedule.unexplained(episodes, actions, possible)).any():
         return
     step = int(bad.argmax())
-    run, row = episodes.run_of_step[step], episodes.step_in_run[step]
-    episode = (
-        np.repeat(np.arange(len(episodes)), episodes.lengths)[step] - (episodes.runs < run).sum()
-    )
-    where = (
-        f"Row {step + 1} of the data is step {row + 1} of subject {episodes.subjects[run]}: "
-        f"move {time[step] + 1} of episode {episode + 1}."
-    )
-    before = actions[step - time[step] : step] if parts.schedule.clock else []
-    why = (
-        _outlasts(planner.depth)
-        if late[step]
-        else _not_allowed(model, parts, actions[step], before)
-    )
-    raise AifgymError(
-        f"{where} {why} There are {bad.sum()} such rows." if bad.sum() > 1 else f"{where} {why}"
-    )
+    if late[step]:
+        why = _outlasts(planner.depth)
+    else:
+        before = actions[step - time[step] : step] if parts.schedule.clock else []
+        why = _not_allowed(model, parts, actions[step], before)
+    others = f" There are {bad.sum()} such rows." if bad.sum() > 1 else ""
+    raise AifgymError(f"{_row_name(episodes, step)}. {why}{others}")
 
 
 def why_undefined(
@@ -150,4 +147,16 @@ def _outlasts(depth: int) -> str:
     return (
         f"The episode outlasts the clock's {depth} steps. Make the policies or the depth as long "
         "as an episode, or turn the clock off."
+    )
+
+
+def _row_name(episodes: Episodes, step: int) -> str:
+    run = episodes.run_of_step[step]
+    episode = (
+        np.searchsorted(episodes.lengths.cumsum(), step, "right") - (episodes.runs < run).sum()
+    )
+    trial = episodes.steps.columns.get("trial", episodes.step_in_run + 1)[step]
+    return (
+        f"Row {step + 1} of the steps (subject {episodes.subjects[run]}, trial {trial}) is move "
+        f"{episodes.step_in_episode[step] + 1} of episode {episode + 1}"
     )

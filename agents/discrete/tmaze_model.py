@@ -14,7 +14,7 @@ def tmaze_model(preference: Numbers = 2.0, **world_options: float) -> Generative
 
     Keywords are the world's options.
     """
-    maze = TMaze.from_options(world_options)
+    maze = TMaze.from_options(dict(world_options))
     location, context = np.indices((len(LOCATIONS), len(CONTEXTS)))
     in_arm, at_cue = (location == LEFT) | (location == RIGHT), location == CUE
     win, left = maze.win_probability(location, context), maze.left_hint_probability(context)

@@ -315,36 +315,41 @@ def test_a_group_that_is_too_large_names_the_mean_field(within_caps):
 
 
 def test_the_mean_field_gives_pymdps_numbers():
-    pymdp = pytest.importorskip("pymdp.agent")
-    arrays = with_counts(random_arrays(5, *PAIR), a=1, b=1)
-    arrays |= {"a": [3 * A for A in arrays["A"]], "b": [3 * B for B in arrays["B"]]}
-    model = GenerativeModel(**arrays)
-    ours = aifgym.make_agent(
-        "discrete", spaces_only(model), model=model, inference="mean-field", learning_rate=0
+    """These are pymdp 1.0.5's, with policy_len=2 and use_param_info_gain=True."""
+    arrays = random_arrays(5, *PAIR)
+    model = GenerativeModel(
+        **arrays, a=[3 * A for A in arrays["A"]], b=[3 * B for B in arrays["B"]]
     )
-    counts = {"pA": arrays.pop("a"), "pB": arrays.pop("b")}
-    theirs = pymdp.Agent(**arrays, **counts, policy_len=2, use_param_info_gain=True)
-    ours.reset([3, 1])
-    ours.observe(1, [0, 1], 0.0, False, False)
+    options = {"model": model, "inference": "mean-field", "learning_rate": 0}
+    agent = aifgym.make_agent("discrete", model.as_env(2), **options)
+    agent.reset([3, 1])
+    agent.observe(1, [0, 1], 0.0, False, False)
+    expected = {
+        "marginal_0": [0.338398, 0.263505, 0.265472, 0.111806, 0.020819],
+        "marginal_1": [0.6033, 0.3967],
+        "G": [-4.609376, -4.486524, -4.298087, -4.108375],
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(agent.beliefs[name], values, atol=5e-6)
 
-    @pytest.importorskip("jax").jit
-    def two_steps():
-        first = theirs.infer_states([np.array([3]), np.array([1])], theirs.D)
-        prior = theirs.update_empirical_prior(np.array([[1, 0]]), first)
-        second = theirs.infer_states([np.array([0]), np.array([1])], prior)
-        return second, theirs.infer_policies(second)[1]
 
-    marginals, minus_G = two_steps()
-    for f, marginal in enumerate(marginals):
-        np.testing.assert_allclose(ours.beliefs[f"marginal_{f}"], marginal.ravel(), atol=1e-5)
-    np.testing.assert_allclose(ours.beliefs["G"], -minus_G[0], atol=1e-4)
+def test_alike_factors_keep_their_own_numbers():
+    own = [[0], [1], [2]]
+    model = GenerativeModel(
+        **random_arrays(7, (3, 3, 3), (2, 1, 1), (2, 2, 2), own, own), terminal=[]
+    )
+    agent, flat, belief = after_a_move(model, depth=1)
+    np.testing.assert_allclose(agent.beliefs["belief"].ravel(), belief)
+    np.testing.assert_allclose(
+        agent.beliefs["G"], [-flat.sequence(belief, [u]).sum() for u in (0, 1)]
+    )
 
 
 def test_the_mean_field_learns_as_exact_inference_does_where_factors_are_independent():
     arrays = random_arrays(6, (3, 2), (2, 1), (3, 2), [[0], [1]], [[0], [1]])
-    model = GenerativeModel(**arrays, a=arrays["A"], d=arrays["D"])
+    model = GenerativeModel(**arrays, a=[arrays["A"][0], None], d=arrays["D"], terminal=[])
     found = [after_a_move(model, depth=1, inference=x)[0].beliefs for x in ("exact", "mean-field")]
-    for name in ("belief", "F", "a_0", "a_1", "d_0", "d_1", "utility", "state_gain"):
+    for name in ("belief", "F", "a_0", "d_0", "d_1", "utility", "state_gain"):
         np.testing.assert_allclose(found[1][name], found[0][name], err_msg=name)
 
 

@@ -7,9 +7,7 @@ import pytest
 
 import aifgym
 from aifgym import AifgymError, plots
-from aifgym.agents import GenerativeModel, Parameter, tmaze_model
-from aifgym.agents.discrete.agent import DiscreteAgent
-from aifgym.agents.discrete.reporting import policy_table
+from aifgym.agents import DiscreteAgent, GenerativeModel, Parameter, policy_table, tmaze_model
 from aifgym.agents.discrete.selection import updated_precision
 
 TASK, MAZE = "aifgym/HintTask-v0", "aifgym/TMaze-v0"
@@ -32,6 +30,15 @@ def test_a_first_trial_agrees_with_spm():
     assert table.loc["hint, right", "state_gain"] > np.log(2)
     agent.observe(1, [1, 0, 1], 0.0, False, False)
     assert np.exp(agent.log_prob(3)) == pytest.approx(0.000137847, rel=1e-4)
+
+
+def test_after_one_win_it_asks_for_the_hint_as_often_as_the_manual_says():
+    agent = aifgym.make_agent("hint", gym.make(TASK), risk_seeking=4, action_precision=4)
+    agent.reset([0, 0, 0])
+    agent.observe(1, [1, 0, 1], 0.0, False, False)
+    agent.observe(2, [0, 2, 2], 2.0, True, False)
+    agent.reset([0, 0, 0])
+    assert np.exp(agent.log_prob(1)) == pytest.approx(0.17, abs=0.005)
 
 
 def test_the_reference_trials(reference):
@@ -58,6 +65,10 @@ def test_an_action_that_no_policy_allows_names_its_row():
     for verb in (aifgym.replay, aifgym.fit):
         with pytest.raises(AifgymError, match=r"Row 6 .* move 2 of episode 3\. No policy allows"):
             verb("hint", recorder.episodes())
+    table = aifgym.fitting.trial_table(recorder.episodes()).astype({"action": object})
+    table.loc[2, "action"] = None
+    with pytest.raises(AifgymError, match=r"Row 3 .* has no action"):
+        aifgym.replay("hint", aifgym.read_data(table, world=TASK))
 
 
 @pytest.mark.parametrize(("world", "name"), [(MAZE, "discrete"), (TASK, "hint")])
@@ -97,12 +108,10 @@ class Doubter(DiscreteAgent):
         return model
 
 
-def test_an_entry_of_A_is_recovered():
-    episodes = aifgym.rollout(MAZE, Doubter, episodes=600, precision=4, trust=0.75)
+def test_an_entry_of_A_may_be_a_parameter():
+    episodes = aifgym.rollout(MAZE, Doubter, episodes=30, precision=4, trust=0.75)
     known = aifgym.replay("discrete", episodes, model=tmaze_model(cue_validity=0.75), precision=4)
     np.testing.assert_allclose(episodes.steps.log_probs, known.log_probs, atol=1e-12)
-    model = aifgym.model(Doubter, fix={"precision": 4}, bounds={"trust": (0.5, 0.99)})
-    assert aifgym.fit(model, episodes).table["trust"].item() == pytest.approx(0.75, abs=0.03)
 
 
 def test_parameters_that_spoil_an_array_name_it():

@@ -183,7 +183,8 @@ class ExactForecast(Forecast):
 
     def state_gain(self, beliefs: Belief) -> Numbers:
         """Return H[outcomes] - E H[outcomes | s]. A fact that two modalities show counts once."""
-        return entropy(self.predict_outcomes(beliefs[0])) - expected(self._ambiguity, beliefs[0])
+        gain = entropy(self.predict_outcomes(beliefs[0])) - expected(self._ambiguity, beliefs[0])
+        return jnp.maximum(gain, 0.0)  # which rounding could take just below
 
     def utility_by_state(self, time: Numbers, steps: Numbers = 1) -> Numbers:
         """Return the utility of being in each joint state for `steps`, from `time`."""

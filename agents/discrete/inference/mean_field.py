@@ -131,7 +131,8 @@ class MeanFieldForecast(Forecast):
     def state_gain(self, beliefs: Belief) -> Numbers:
         """Return the sum over modalities of H[outcome] - E H[outcome | s]."""
         triples = zip(self._likelihoods, self._ambiguities, self._seen(beliefs), strict=True)
-        return sum((entropy(product(A, s)) - expected(H, s) for A, H, s in triples), 0.0)
+        gains = (entropy(product(A, s)) - expected(H, s) for A, H, s in triples)
+        return jnp.maximum(sum(gains, 0.0), 0.0)  # which rounding could take just below
 
     def _seen(self, beliefs: Belief) -> list[Numbers]:
         return [self.inference.over(beliefs, own) for own in self.inference.sensor_parents]

@@ -42,13 +42,13 @@ class SophisticatedPlanner(Planner):
     ) -> None:
         super().__init__(actions[:, None], whole_number("depth", depth, most=MAX_DEPTH), clock)
         self.prune, self._inferences = number("prune", prune, 0, 1), inferences
-        most = int(1 / self.prune) if self.prune > 1e-9 else np.inf
-        self._outcomes = [min(most_outcomes(inference), most) for inference in inferences]
-        if (size := max(self._size(g, depth) for g in range(len(inferences)))) > MAX_SEARCH:
+        self._most_kept = int(1 / max(self.prune, 1e-18))
+        self._outcomes = [min(most_outcomes(one), self._most_kept) for one in inferences]
+        if max(self._size(group, self.depth) for group in range(len(inferences))) > MAX_SEARCH:
             raise AifgymError(
-                f"A sophisticated search to a depth of {depth} could compute {float(size):.1e} "
-                f"numbers a step, past the limit of {MAX_SEARCH:.0e}. Plan less deep, raise "
-                "prune, or use the planner 'backward'."
+                f"A sophisticated search to a depth of {depth} could go past the limit of "
+                f"{MAX_SEARCH:,} numbers a step. Plan less deep, raise prune, or use the planner "
+                "'backward'."
             )
 
     def plan(self, outlooks: Sequence[Outlook], situation: Situation) -> Plan:
@@ -123,7 +123,7 @@ class SophisticatedPlanner(Planner):
         """Return how many numbers a search of this depth computes at most."""
         inference = self._inferences[group]
         actions = len(inference.controls)
-        followed = min(actions, int(1 / self.prune)) if self.prune > 1e-9 else actions
+        followed = min(actions, self._most_kept)
         return (
             (followed * self._outcomes[group]) ** (depth - 1)
             * actions
