@@ -1,5 +1,6 @@
 """Replaying recorded behaviour through an agent."""
 
+import logging
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -20,10 +21,12 @@ from aifgym.fitting.data.frames import flat_columns, in_subjects_order, step_col
 from aifgym.fitting.data.sources import DataSource, as_episodes
 from aifgym.fitting.estimates import Fits, Fitted, reading_of, subject_values
 from aifgym.fitting.replay_columns import belief_columns
+from aifgym.fitting.results import Fit
 from aifgym.users_code import code_read_once
 
 MAX_FRAME_COLUMNS_A_BELIEF = 256
 _ROUNDING = 1e-3  # of a log-likelihood, after a spreadsheet has shortened the parameters
+logger = logging.getLogger("aifgym")
 
 
 class Replay:
@@ -129,25 +132,29 @@ def checked_values(
     """Return each subject's parameters, having checked that they belong with these data."""
     fitted = subject_values(fits, data, wanted, settings)
     check_on_data(fitted.model, fitted.data)
-    # Where a table does not say how its data were read, its likelihoods can.
-    if fitted.reading is None and not settings and np.isfinite(fitted.log_likelihood).any():
-        _require_same_likelihoods(fitted)
+    is_the_fits_own = isinstance(fits, Fit) and data is fits.data
+    if not (settings or is_the_fits_own) and np.isfinite(fitted.log_likelihood).any():
+        _compare_likelihoods(fitted)
     return fitted
 
 
-def _require_same_likelihoods(fitted: Fitted) -> None:
+def _compare_likelihoods(fitted: Fitted) -> None:
+    """Where a table does not say how its data were read, its likelihoods can."""
     replayed = Replay(fitted.model, fitted.data, fitted.step_values).log_likelihood
     tolerance = _ROUNDING * np.abs(fitted.log_likelihood).clip(100)
     other_data = np.abs(fitted.n_choices - fitted.data.choice_counts) > 0
     differing = (np.abs(replayed - fitted.log_likelihood) > tolerance) & ~other_data
-    if differing.any():
-        subjects = np.array(fitted.data.subjects)[differing]
+    if not differing.any():
+        return
+    subjects = listing(np.array(fitted.data.subjects)[differing], 3)
+    problem = f"For subjects {subjects}, the log-likelihood is not the one in the table of fits."
+    if fitted.reading is None:
         raise AifgymError(
-            f"For subjects {listing(subjects, 3)}, the log-likelihood is not the one in the table "
-            f"of fits. Use the fit's model, and read the data as it did, such as with "
+            f"{problem} Use the fit's model, and read the data as it did, such as with "
             f"{option('carry_over', True)}. If these are other data, delete the table's "
             "log_likelihood column."
         )
+    logger.warning(f"{problem} These are other data, or the agent has been changed since the fit.")
 
 
 def _by_subject(value: object, data: Episodes) -> object:

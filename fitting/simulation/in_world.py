@@ -11,6 +11,7 @@ from aifgym.agents.bandit.wins import shown_outcomes
 from aifgym.envs.bandit import is_bandit
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
+from aifgym.fitting.data.layouts.bandit import trial_outcomes
 from aifgym.fitting.simulation.free_play import play_freely
 from aifgym.fitting.simulation.lockstep import AgentPlayer, RandomPlayer, play_design
 from aifgym.fitting.simulation.table_in_world import TableInWorld, require_like_outcomes
@@ -74,7 +75,20 @@ class InWorld:
         sample = design.select([design.runs[design.lengths.argmax()], *spread_out])
         transcript, random = self._transcript(sample), generator(Stream.SIMULATION)
         play_design(transcript, self._worlds, RandomPlayer(sample, random), seed=0)
-        require_like_outcomes(shown_outcomes(design)[0], shown_outcomes(transcript.episodes())[0])
+        played = transcript.episodes()
+        require_like_outcomes(shown_outcomes(design)[0], shown_outcomes(played)[0])
+        if _pays_its_outcomes(design) and not _pays_its_outcomes(played):
+            raise AifgymError(
+                "The world's reward is not the outcome that it shows for the chosen arm, as it is "
+                "in the data. Remove any wrapper that changes rewards or actions."
+            )
+
+
+def _pays_its_outcomes(data: Episodes) -> bool:
+    steps, (outcomes, shown) = data.steps, trial_outcomes(data)
+    arms = data.task.action_space.start + np.arange(outcomes.shape[1])
+    obtained = shown & (steps.actions[:, None] == arms)
+    return np.allclose(outcomes[obtained], steps.rewards[obtained.any(axis=1)])
 
 
 def _require_same_actions(data: Task, world: Task) -> None:

@@ -44,3 +44,12 @@ def test_a_table_is_read_as_the_fit_read_it(subjects, tmp_path):
             aifgym.replay("m1", by_block, fits=fits)
         with pytest.raises(AifgymError, match="carry_over"):
             aifgym.simulate(fits, by_block)
+
+
+def test_a_fit_may_be_replayed_on_other_data_which_is_said(subjects, caplog):
+    first, second = (trial_table(subjects.select([run])).assign(subject="s") for run in (0, 1))
+    fit = aifgym.fit("m1", first)
+    values = fit.table.iloc[0][["alpha", "tau"]].to_dict()
+    found = aifgym.replay("m1", second, fits=fit).log_likelihood
+    assert found == aifgym.replay("m1", second, **values).log_likelihood
+    assert "These are other data" in caplog.text
