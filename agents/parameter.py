@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from aifgym.agents.priors import Prior, PriorLike, as_prior
+from aifgym.agents.priors import Prior, PriorLike, as_prior, log_density
 from aifgym.errors import AifgymError, as_typed, number, option
 
 DEFAULT_PRIOR_SPREAD = 1.5  # a normal of this width on the logit scale is nearly uniform
@@ -120,6 +120,26 @@ class Parameter:
         if math.isinf(self.high):
             return self.low + (values - self.low) * growth
         return self.high - (self.high - values) / growth
+
+    def log_prior(self, unbounded: np.ndarray) -> np.ndarray:
+        """Return the prior's log-density on the unbounded scale."""
+        if not isinstance(self.prior, Prior):
+            median, spread = self.prior_or_default
+            standard = (unbounded - self.unbounded(median)) / spread
+            return -(standard**2 + math.log(2 * math.pi)) / 2 - math.log(spread)
+        if self.scale == "logit":
+            stretch = unbounded - 2 * np.logaddexp(0, unbounded) + math.log(self.high - self.low)
+        else:
+            stretch = unbounded * (math.isfinite(self.low) - math.isfinite(self.high))
+        # Past 30 a value rounds to its bound, where the density may be infinite.
+        inside = unbounded if self.scale == "linear" else np.clip(unbounded, -200, 30)
+        return log_density(self._prior_coefficients, self.bounded(inside)) + stretch
+
+    @cached_property
+    def _prior_coefficients(self) -> np.ndarray | None:
+        return (
+            self.prior.coefficients(self.low, self.high) if isinstance(self.prior, Prior) else None
+        )
 
     def draw_from_prior(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Return `count` independent values."""

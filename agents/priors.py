@@ -58,6 +58,12 @@ class Prior:
         by_family = {"normal": (-math.inf, math.inf), "beta": (0.0, 1.0)}
         return (by_family | {"uniform": (self.first, self.second)}).get(self.family, (0, math.inf))
 
+    @property
+    def is_infinite_at_an_end(self) -> bool:
+        """Whether the density grows without limit toward 0 or 1."""
+        shapes = {"gamma": [self.first], "beta": [self.first, self.second]}
+        return min(shapes.get(self.family, [1])) < 1
+
     def quantiles(self, shares: np.ndarray, low: float, high: float) -> np.ndarray:
         """Return the values below which these shares of the prior lie, within the bounds."""
         distribution = self._scipy(low, high)

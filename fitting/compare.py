@@ -1,13 +1,17 @@
 """Random-effects model selection (Stephan et al. 2009; Rigoux et al. 2014)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from aifgym.errors import AifgymError
 
 _QUANTILES, _WEIGHTS = np.polynomial.legendre.leggauss(100)
+# What turns each column that `Fit.by_subject` can give into a log-evidence. Nothing does the rest.
+_TO_LOG_EVIDENCE = {"log_evidence": 1.0, "bic": -0.5, "aic": -0.5, "ibic": -0.5}
+_NOT_EVIDENCE = ("log_likelihood", "elpd_loo")
 
 
 class Selection(NamedTuple):
@@ -21,8 +25,12 @@ class Selection(NamedTuple):
     posterior: np.ndarray  # (subjects, models)
 
 
-def select_models(log_evidence: Any) -> Selection:
-    """`log_evidence` is subjects by models, higher being better. From BIC, pass -BIC / 2."""
+def select_models(log_evidence: ArrayLike) -> Selection:
+    """Return how common each model is among the subjects.
+
+    `log_evidence` is subjects by models, higher being better. From BIC, pass -BIC / 2. A table from
+    `Fit.by_subject` says what it holds, and is converted.
+    """
     try:
         evidence = np.array(log_evidence, float)
     except (TypeError, ValueError) as error:
@@ -34,11 +42,25 @@ def select_models(log_evidence: Any) -> Selection:
         raise AifgymError(
             f"log_evidence[{subject}, {model}] is not finite. Leave that subject out."
         )
+    evidence *= _factor(log_evidence, evidence)
     evidence -= evidence.max(axis=1, keepdims=True)
     alpha, posterior = _variational_bayes(evidence)
     bor, xp = _omnibus_risk(evidence, alpha, posterior), _exceedance(alpha)
     pxp = (1 - bor) * xp + bor / len(alpha)
     return Selection(alpha, alpha / alpha.sum(), xp, pxp, bor, posterior)
+
+
+def _factor(table: object, values: np.ndarray) -> float:
+    """What makes the values log-evidences, going by the name that the table's columns have."""
+    name = str(getattr(getattr(table, "columns", None), "name", "")).partition(" ")[0]
+    if name in _NOT_EVIDENCE:
+        raise AifgymError(
+            f"{name} is not evidence. Pass fit.log_evidence(), of a fit by the method "
+            '"mle", "map" or "hierarchical".'
+        )
+    # The name outlasts arithmetic, and a BIC whose sign has changed is converted already.
+    is_converted = np.sign(values.sum()) == -getattr(table, "attrs", {}).get("sign", 1)
+    return 1.0 if is_converted else _TO_LOG_EVIDENCE.get(name, 1.0)
 
 
 def _variational_bayes(evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

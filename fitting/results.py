@@ -1,6 +1,6 @@
 """The result of a fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,96 +10,162 @@ import pandas as pd
 
 from aifgym.agents import Model
 from aifgym.episodes import Episodes
-from aifgym.errors import AifgymError, listing
+from aifgym.errors import AifgymError, listing, option, refuse_unknown
 from aifgym.fitting.compare import select_models
+from aifgym.fitting.methods import METHODS
 
 HIGHER, LOWER = " (higher is better)", " (lower is better)"
-# For each method: the column that compares models, and what turns it into a log-evidence.
-_CRITERIA = {
-    "mle": ("bic", -0.5),
-    "map": ("log_evidence", 1),
-    "hierarchical": ("ibic", -0.5),
-    "mcmc": ("elpd_loo", 1),
+_GROUP_TABLES = ("group", "effects", "by_group", "contrasts", "reliability")
+_NAMING_COLUMNS = {
+    "trades_off": "have parameters that trade off exactly, so that only a combination is known",
+    "no_effect": "have a parameter with no effect",
+    "on_bound": "have a parameter on a bound",
+    "no_gradient": "have a parameter with no gradient, whose nearby values may fit equally well",
 }
 
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    table: pd.DataFrame  # a row for each subject and model
+    """Estimates for each subject and model. A table that the fit did not make is None.
+
+    Attributes:
+        table: a row for each subject and model.
+        data: the subjects that were fitted. `skipped` names those with no scored choice.
+        group: the mean and spread over subjects of each free parameter and slope.
+        effects: each term of the formulas, on its parameter's unbounded scale.
+        by_group: each group's or condition's median, on the parameter's own scale.
+        contrasts: every difference between two levels of a column that has three or more.
+        reliability: each parameter's correlation between two visits.
+        posteriors: by model, the draws of "mcmc" in ArviZ's format.
+        by_choice: by model, each scored choice's leave-one-out score.
+        axes: by model, the names of the free parameters and slopes.
+    """
+
+    table: pd.DataFrame
     models: Sequence[Model]
-    data: Episodes  # the subjects that were fitted
+    data: Episodes
     method: str
     settings: dict[str, Any]
-    skipped: tuple[str, ...] = ()  # subjects with no scored choice
-    group: pd.DataFrame | None = None  # a row for each model and free parameter, when pooled
-    posteriors: dict[str, Any] = field(default_factory=dict)  # by model, in ArviZ's format
+    axes: Mapping[str, Sequence[str]]
+    skipped: tuple[str, ...] = ()
+    group: pd.DataFrame | None = None
+    effects: pd.DataFrame | None = None
+    by_group: pd.DataFrame | None = None
+    contrasts: pd.DataFrame | None = None
+    reliability: pd.DataFrame | None = None
+    posteriors: dict[str, Any] = field(default_factory=dict)
+    by_choice: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def criterion(self) -> str:
         """The column by which this method compares models, with its direction."""
-        name, sign = _CRITERIA[self.method]
-        return name + (HIGHER if sign > 0 else LOWER)
+        method = METHODS[self.method]
+        return method.criterion + (HIGHER if method.higher_is_better else LOWER)
+
+    def group_tables(self) -> dict[str, pd.DataFrame]:
+        """Return, by name, those of the tables about the group that this fit has."""
+        return {name: x for name in _GROUP_TABLES if (x := getattr(self, name)) is not None}
 
     def by_subject(self, column: str | None = None) -> pd.DataFrame:
-        """Subjects by models, of the criterion or of another column."""
-        values = self.table[column or _CRITERIA[self.method][0]].to_numpy()
+        """Return subjects by models, of the criterion or of another column."""
+        refuse_unknown("column", [column] if column else [], self.table.columns)
+        values = self.table[column or METHODS[self.method].criterion].to_numpy()
         names = pd.Index([model.name for model in self.models], name=column or self.criterion)
         subjects = pd.Index(self.data.subjects, name="subject")
-        return pd.DataFrame(values.reshape(-1, len(names)), subjects, names)
+        table = pd.DataFrame(values.reshape(-1, len(names)), subjects, names)
+        if values.dtype.kind == "f":
+            table.attrs["sign"] = float(np.sign(np.nansum(values)))  # for select_models
+        return table
 
     def log_evidence(self) -> pd.DataFrame:
-        """The criterion as a log-evidence, for the subjects that have one under every model."""
-        evidence = (self.by_subject() * _CRITERIA[self.method][1]).dropna()
-        if evidence.empty:
+        """Return the criterion as a log-evidence, for subjects that have one under every model."""
+        if (factor := METHODS[self.method].to_log_evidence) is None:
             raise AifgymError(
-                "No subject has a Laplace evidence under every model. Use method hierarchical."
+                "Leave-one-out scores are not evidence. Compare them by their differences, in "
+                f"fit.comparison(), or get evidence from {option('method', 'hierarchical')}."
             )
-        return evidence.rename_axis(columns="log_evidence" + HIGHER)
+        return (abs(factor) * self._scores).rename_axis(columns="log_evidence" + HIGHER)
 
     def best_by_subject(self) -> pd.Series:
         """Return the name of the best model for each subject that can be compared."""
-        return (self.by_subject() * _CRITERIA[self.method][1]).dropna().idxmax(axis=1)
+        return self._scores.idxmax(axis=1)
 
     def comparison(self) -> pd.DataFrame:
-        """Sums over subjects and random-effects selection, with the best model first."""
+        """Return a row for each model, the best first, with the criterion summed over subjects."""
         return self._comparison.copy()
 
-    @cached_property
-    def _comparison(self) -> pd.DataFrame:
-        evidence = self.log_evidence()
-        columns = {"model": evidence.columns, "free": [len(model.free) for model in self.models]}
-        if self.method == "mle":
-            columns["log_likelihood" + HIGHER] = self.by_subject("log_likelihood").sum().to_numpy()
-            columns["aic" + LOWER] = self.by_subject("aic").sum().to_numpy()
-        columns[self.criterion] = self.by_subject().loc[evidence.index].sum().to_numpy()
-        wins = np.bincount(evidence.to_numpy().argmax(1), minlength=len(self.models))
-        columns[f"best of {len(evidence)} subjects"] = wins
-        columns["pxp" + HIGHER] = select_models(evidence).pxp
-        best_first = np.argsort(-evidence.sum().to_numpy(), kind="stable")
-        return pd.DataFrame(columns).iloc[best_first].reset_index(drop=True)
-
     def cautions(self) -> list[str]:
-        """What to know before reporting these numbers."""
-        table = self.table
-        masks = {
-            "did not converge": ~table["converged"],
-            "are no better than chance by BIC": table["at_chance"],
-            "have a parameter with no effect": table["no_effect"] != "",
-        }
-        if "on_bound" in table:
-            masks["have a parameter on a bound"] = table["on_bound"] != ""
-        if "positive_definite" in table:
-            indefinite = ~table["positive_definite"]
-            masks["have no interval or evidence, and their subjects are not compared"] = indefinite
-        if "divergences" in table:
-            masks["come from chains with divergences"] = table["divergences"] > 0
-            masks["have choices whose LOO is unreliable"] = table["high_pareto_k"] > 0
-        counts = {text: mask.sum() for text, mask in masks.items() if mask.any()}
+        """Return what to know before reporting these numbers, for the best model first."""
+        is_compared = self.by_subject().notna().all(axis=1).any()
+        names = self._comparison["model"] if is_compared else [model.name for model in self.models]
         return [
-            *(f"{count} of {len(table)} fits {text}." for text, count in counts.items()),
+            *(text for name in names for text in self._cautions_of(name)),
             *(f"Subject {name} has no scored choice, and was not fitted." for name in self.skipped),
         ]
 
     def __repr__(self) -> str:
         names = listing(model.name for model in self.models)
         return f"<Fit of {names} to {len(self.data.subjects)} subjects, by {self.method}>"
+
+    @cached_property
+    def _scores(self) -> pd.DataFrame:
+        """The criterion, signed so that higher is better, where every model has one."""
+        scores = self.by_subject().dropna()
+        if scores.empty:
+            raise AifgymError(
+                "No subject has an evidence under every model. "
+                f"Use {option('method', 'hierarchical')}."
+            )
+        return scores if METHODS[self.method].higher_is_better else -scores
+
+    @cached_property
+    def _comparison(self) -> pd.DataFrame:
+        scores, method = self._scores, METHODS[self.method]
+        columns = {"model": scores.columns, "free": [len(self.axes[x]) for x in scores.columns]}
+        if method.criterion == "bic":
+            columns["log_likelihood" + HIGHER] = self.by_subject("log_likelihood").sum().to_numpy()
+            columns["aic" + LOWER] = self.by_subject("aic").sum().to_numpy()
+        columns[self.criterion] = self.by_subject().loc[scores.index].sum().to_numpy()
+        if (errors := f"{method.criterion}_error") in method.columns:
+            columns["sampling error"] = np.linalg.norm(self.by_subject(errors), axis=0)
+        if method.to_log_evidence is None:
+            columns |= self._differences_from(scores.sum().idxmax())
+        wins = np.bincount(scores.to_numpy().argmax(1), minlength=len(self.models))
+        columns[f"best of {len(scores)} subjects"] = wins
+        if method.to_log_evidence is not None:
+            columns["pxp" + HIGHER] = select_models(self.log_evidence()).pxp
+        best_first = np.argsort(-scores.sum().to_numpy(), kind="stable")
+        return pd.DataFrame(columns).iloc[best_first].reset_index(drop=True)
+
+    def _differences_from(self, best: str) -> dict[str, np.ndarray]:
+        """The standard error over subjects allows that a model may suit some and not others."""
+        by_subject, by_choice = self._scores, pd.DataFrame(self.by_choice)
+        subjects, choices = (table.sub(table[best], axis=0) for table in (by_subject, by_choice))
+        return {
+            "elpd_diff": subjects.sum().to_numpy(),
+            "se_diff": np.sqrt(len(choices)) * choices.std().to_numpy(),
+            "se_diff_subjects": np.sqrt(len(subjects)) * subjects.std().to_numpy(),
+        }
+
+    def _cautions_of(self, model: str) -> list[str]:
+        rows, own = self.table[self.table["model"] == model], METHODS[self.method].columns
+        masks = {"did not converge": ~rows["converged"]}
+        for column in (name for name in _NAMING_COLUMNS if name in rows):
+            padded = " " + rows[column] + " "
+            named = [
+                x for x in self.axes[model] if padded.str.contains(f" {x} ", regex=False).any()
+            ]
+            masks[f"{_NAMING_COLUMNS[column]} ({listing(named)})"] = rows[column] != ""
+        masks["are no better than chance by BIC"] = rows["at_chance"]
+        if "positive_definite" in own:
+            without = "have no interval or evidence, and their subjects are not compared"
+            masks[without] = ~rows["positive_definite"]
+        if "high_pareto_k" in own:
+            masks["have choices whose leave-one-out score is unreliable"] = (
+                rows["high_pareto_k"] > 0
+            )
+        return [
+            f"{model}: {mask.sum()} of {len(rows)} fits {text}."
+            for text, mask in masks.items()
+            if mask.any()
+        ]

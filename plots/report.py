@@ -13,11 +13,16 @@ from aifgym.agents import Model
 from aifgym.episodes import Episodes
 from aifgym.files import PathLike, replacing
 from aifgym.fitting import Fit, PredictiveCheck, Recovery, summarise
+from aifgym.fitting.effects.covariates import SLOPE_PRIOR
 from aifgym.fitting.held_out import summed_by_model
-from aifgym.plots.fits import plot_comparison, plot_parameters
+from aifgym.fitting.methods import METHODS
+from aifgym.fitting.methods.pooling.group import GROUP_PRIORS
+from aifgym.plots.fits import plot_comparison, plot_effects, plot_parameters
 from aifgym.plots.page import cell_text, page
 from aifgym.plots.predictive import plot_predictive
 from aifgym.plots.recovery import plot_confusion, plot_recovery
+
+_DOTS_AN_INCH = 130
 
 
 def write_report(
@@ -46,16 +51,36 @@ def _fit(
     fit: Fit, check: PredictiveCheck | None, held_out: pd.DataFrame | None
 ) -> tuple[dict[str, list], dict[str, Figure]]:
     figures = {"comparison": plot_comparison(fit), "parameters": plot_parameters(fit)}
-    sections: dict[str, list] = {
-        "Model comparison": ["comparison", fit.comparison(), fit.cautions()]
-    }
+    sections: dict[str, list] = {"Model comparison": ["comparison", fit.comparison()]}
+    if cautions := fit.cautions():
+        sections["Cautions"] = [cautions]
     if held_out is not None:
         sections["Held-out choices"] = [summed_by_model(held_out)]
     sections["Parameters"] = ["parameters", fit.group]
+    if fit.effects is not None:
+        figures["effects"] = plot_effects(fit)
+        sections["Effects, on the unbounded scale"] = ["effects", fit.effects, fit.contrasts]
+    if fit.by_group is not None:
+        sections["Groups and conditions, on each parameter's own scale"] = [fit.by_group]
+    if fit.reliability is not None:
+        sections["Reliability"] = [fit.reliability]
     if check is not None:
         figures["predictive"] = plot_predictive(check)
-        sections["Predictive check"] = ["predictive", check.stay_rates]
-    return sections | {f"Each subject's {fit.criterion}": [fit.by_subject().reset_index()]}, figures
+        sections["Predictive check"] = ["predictive", *check.tables().values()]
+    sections[f"Each subject's {fit.criterion}"] = [fit.by_subject().reset_index()]
+    if METHODS[fit.method].uses_priors:
+        sections["Priors"] = [_priors(fit), None if fit.group is None else GROUP_PRIORS]
+    return sections, figures
+
+
+def _priors(fit: Fit) -> pd.DataFrame:
+    rows = []
+    for model in fit.models:
+        parameters = model.parameters(fit.data.task)
+        for name in fit.axes[model.name]:
+            prior = parameters[name].prior_text if name in parameters else SLOPE_PRIOR
+            rows.append({"model": model.name, "parameter": name, "prior": prior})
+    return pd.DataFrame(rows)
 
 
 def _recovery(recovery: Recovery) -> tuple[dict[str, list], dict[str, Figure]]:
@@ -80,6 +105,7 @@ def _recovery(recovery: Recovery) -> tuple[dict[str, list], dict[str, Figure]]:
 
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
+    figure.set_dpi(_DOTS_AN_INCH)
     FigureCanvasAgg(figure).print_png(buffer)  # savefig would draw it twice
     return buffer.getvalue()
 

@@ -1,66 +1,92 @@
+"""The fit command."""
+
+import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from aifgym.files import replacing
 from aifgym.scripts import estimating, inputs, output
 from aifgym.scripts import options as shared
+from aifgym.scripts.results_folder import results_folder
 
-_TABLES = ("fits", "comparison", "group", "held_out", "learning_curve", "stay_rates")
-_OPTIONAL_FILES = (*(f"{name}.csv" for name in _TABLES[2:]), "predictive.png", "posterior_*.nc")
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from aifgym.fitting import Fit, PredictiveCheck
+
+_TABLES = (
+    *("fits", "comparison", "group", "effects", "by_group", "contrasts", "reliability"),
+    *("held_out", "learning_curve", "stay_rates", "choice_rates"),
+)
+_MOST_CAUTIONS_SHOWN = 8
+_UNSAFE = r'[/\\:*?"<>|]'
 
 
 @click.command("fit")
 @click.argument("data", nargs=-1, required=True, type=Path)
 @inputs.read_options
 @estimating.fit_options
+@click.option("--effects", multiple=True, metavar="FORMULA", help="As in 'alpha ~ group + age'.")
+@click.option("--reliability", metavar="COLUMN", help="Correlate parameters across its visits.")
 @click.option("--starts", multiple=True, type=shared.FILE, help="A file of further start values.")
 @click.option(
     "--held-out", type=click.Choice(["trials", "blocks"]), help="Also score the last quarter."
 )
 @click.option("--check", is_flag=True, help="Also simulate the best model, as a predictive check.")
-@click.option("--draws", default=500, help="For mcmc: draws a chain.")
-def command(data: tuple[Path, ...], **options: Any) -> None:
+def command(
+    data: tuple[Path, ...], out: Path, held_out: str | None, check: bool, **others: object
+) -> None:
     """Fit models to each subject in DATA, and compare them."""
     from aifgym import fitting
+    from aifgym.fitting.methods.preparation import find_models
     from aifgym.fitting.simulate import require_source
 
-    out, world, models = options["out"], inputs.make_world(options), options["models"]
-    output.require_writable(out)
-    tables = [out / f"{name}.csv" for name in _TABLES]
-    episodes, held_out, check = inputs.read(data, options, tables, options["starts"]), None, None
-    if options["check"]:
-        require_source(episodes, world)
-    with output.noting_leftovers(out, _OPTIONAL_FILES):
-        with estimating.job(options) as keywords:
-            keywords |= {"starts": options["starts"], "draws": options["draws"]}
-            if unit := options["held_out"]:
-                held_out = fitting.held_out(models, episodes, blocks=unit == "blocks", **keywords)
-            fit = fitting.fit(models, episodes, **keywords)
-            _write_estimates(fit, out, held_out)
-        if options["check"]:
-            check = fitting.predictive_check(fit, world=world, seed=options["seed"])
-        write_comparison(fit, out, check, held_out)
+    options: dict[str, Any] = dict(others, out=out)
+    with estimating.job(options) as keywords, results_folder(out, "fit") as folder:
+        tables = [out / f"{name}.csv" for name in _TABLES]
+        episodes = inputs.read(data, options, tables, options["starts"])
+        world, models = inputs.make_world(options), options["models"]
+        if check:
+            require_source(episodes, world, find_models(models, episodes))
+        keywords |= {name: options[name] for name in ("effects", "reliability", "starts")}
+        scores = predicted = None
+        if held_out:
+            scores = fitting.held_out(models, episodes, blocks=held_out == "blocks", **keywords)
+        fit = fitting.fit(models, episodes, **keywords)
+        if check:
+            predicted = fitting.predictive_check(fit, world=world, seed=options["seed"])
+        write_results(fit, folder, predicted, scores)
+    click.echo(f"Wrote fits.csv and report.html, with their tables and figures, in {out}")
 
 
-def _write_estimates(fit: Any, out: Path, held_out: Any) -> None:
-    output.write_tables(out, {"fits": fit.table, "group": fit.group, "held_out": held_out})
-    for name, posterior in fit.posteriors.items():
-        with replacing(out / f"posterior_{name}.nc") as temporary:
-            posterior.to_netcdf(str(temporary))
-
-
-def write_comparison(fit: Any, out: Path, check: Any = None, held_out: Any = None) -> None:
+def write_results(
+    fit: "Fit",
+    folder: Path,
+    check: "PredictiveCheck | None" = None,
+    held_out: "pd.DataFrame | None" = None,
+) -> None:
+    """Write a fit's tables, posteriors, figures and report in a folder, and print the gist."""
     from aifgym.fitting.held_out import summed_by_model
 
-    tables = {"comparison": fit.comparison()}
-    if check is not None:
-        tables |= {"learning_curve": check.learning_curve, "stay_rates": check.stay_rates}
-    output.write_tables(out, tables)
-    output.show(tables["comparison"])
+    comparison = fit.comparison()
+    tables = {"fits": fit.table, "comparison": comparison, "held_out": held_out}
+    output.write_tables(folder, tables | fit.group_tables() | (check.tables() if check else {}))
+    for name, posterior in fit.posteriors.items():
+        # A file's name cannot hold every character that a model's can.
+        posterior.to_netcdf(str(folder / f"posterior_{re.sub(_UNSAFE, '_', name)}.nc"))
+    output.write_report_and_figures(folder, fit, check=check, held_out=held_out)
+
+    output.show(comparison)
     if held_out is not None:
         output.show(summed_by_model(held_out))
-    click.echo("\n".join(["", *fit.cautions()]))
-    output.write_report_and_figures(out, fit, check=check, held_out=held_out)
-    click.echo(f"Wrote fits.csv and report.html, with their tables and figures, in {out}")
+    for table in (fit.effects, fit.by_group, fit.contrasts, fit.reliability):
+        if table is not None and (is_best := table["model"] == comparison["model"][0]).any():
+            click.echo("\n" + table[is_best].to_string(index=False, float_format="{:.3g}".format))
+    cautions = fit.cautions()
+    if (more := len(cautions) - _MOST_CAUTIONS_SHOWN) > 1:
+        cautions[_MOST_CAUTIONS_SHOWN:] = [f"The report has {more} more cautions."]
+    click.echo("\n".join(["", *cautions]))
+
+
+write_comparison = write_results

@@ -16,6 +16,7 @@ from aifgym.fitting.effects.formula import Factor
 from aifgym.task import Task
 
 MAX_LEVELS = 20
+SLOPE_PRIOR = "normal(mean=0, sd=1.5) for each standard deviation of the covariate"
 
 
 class Covariate(NamedTuple):

@@ -24,7 +24,7 @@ Term = tuple[Factor, ...]
 
 
 class Formula(NamedTuple):
-    """The parameters on the left of the ~, or none for every free one, and the terms on its right."""
+    """The parameters left of the ~, or none for every free one, and the terms right of it."""
 
     text: str
     parameters: tuple[str, ...]

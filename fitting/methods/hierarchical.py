@@ -1,54 +1,142 @@
-"""The hierarchical method: each subject's posterior under the empirical-Bayes group."""
+"""The hierarchical method: the group's posterior by many short chains, and the integrated BIC.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+The evidence is that of the group at its posterior mean, which a flat or a two-humped posterior
+moves far less than it does a maximum.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
-from aifgym.agents import Model
-from aifgym.episodes import Episodes
-from aifgym.fitting.methods.group_prior import at_logits
-from aifgym.fitting.methods.jobs import Arrays, Runner
-from aifgym.fitting.methods.pooling import MIN_EFFECTIVE_SAMPLES, pool
-from aifgym.fitting.optimising.family import Family
+from aifgym.fitting.methods.importance import Normals, Weighted, importance_sample
+from aifgym.fitting.methods.jobs import NamedArrays
+from aifgym.fitting.methods.method import Estimates, Job, Method
+from aifgym.fitting.methods.pooling.convergence import bulk_ess
+from aifgym.fitting.methods.pooling.posterior import Posterior, draw_until
+from aifgym.fitting.methods.pooling.sampler import Draws
+from aifgym.fitting.optimising.objective import Objective
+from aifgym.noise import Stream, generator
+
+CHAINS = 32
+WANTED_DRAWS, LEAST_DRAWS = 400, 100  # effective ones, of each of the group's quantities
+_PATIENCE = 400  # sweeps, past which the number that is wanted falls toward the least
+MOST_SWEEPS = 4000
+EVIDENCE_ERROR = 0.025  # nats, for each subject
+_WARM_UP, _DRAWS, _STRIDE = 96, 64, 2
+_SAMPLES_A_ROUND, _MOST_ROUNDS, _RUNS_AT_ONCE = 1024, 24, 128
+_LEAST_EFFECTIVE_SAMPLES = 30
+_COLUMNS = ("log_evidence", "effective_samples", "ibic", "ibic_error")
+_PARTS = 4  # of the chains, whose differing says how far the group's mean could be off
 
 
 @dataclass(frozen=True)
 class HierarchicalChunk:
-    family: Family  # of one model
-    level: float
+    """One model's fit to everyone."""
+
+    posterior: Posterior
+    effort: int
     seed: int
 
     @property
     def size(self) -> int:
-        return self.family.run_count
+        """The number of fits."""
+        return self.posterior.family.run_count
 
-    def identity(self) -> Any:
-        return "hierarchical", self.family.identity(), self.level, self.seed
+    def identity(self) -> tuple:
+        """Return all that the result depends on."""
+        return "hierarchical", self.posterior.identity(), self.effort, self.seed
 
-    def run(self) -> Arrays:
-        objective, coordinates = self.family.objective(), self.family.coordinates
-        pooled = pool(objective, self.family.run_count, self.seed)
-        values = at_logits(coordinates, pooled.samples)
-        weights = np.broadcast_to(pooled.weights[..., None], values.shape)
-        tails = [(1 - self.level) / 2, (1 + self.level) / 2]
-        low, high = np.quantile(values, tails, axis=1, weights=weights, method="inverted_cdf")
-        is_estimated = coordinates.sets[0].any(1)
-        return {
-            "values": np.where(is_estimated, (weights * values).sum(1), coordinates.constant),
-            "low": low,
-            "high": high,
-            "log_evidence": pooled.log_evidence,
-            "effective_samples": pooled.effective_samples,
-            "converged": pooled.settled & (pooled.effective_samples >= MIN_EFFECTIVE_SAMPLES),
-            "group_mean": pooled.mean,
-            "group_spread": np.exp(pooled.log_spread),
-        }
+    def run(self) -> NamedArrays:
+        """Sample the posterior, and then integrate each subject's evidence."""
+        objective, random = (
+            self.posterior.family.objective(),
+            generator(Stream.POSTERIOR, self.seed),
+        )
+        sampler = self.posterior.sampler(objective, CHAINS, random)
+        sampler.warm_up(_WARM_UP)
+        draws = draw_until(sampler, _DRAWS, _STRIDE, self._shortfall, self.effort * MOST_SWEEPS)
+        evidence = self._evidence(objective, draws, random)
+        is_integrated = evidence["effective_samples"] >= _LEAST_EFFECTIVE_SAMPLES
+        converged = is_integrated & (_effective_draws(draws) > LEAST_DRAWS)
+        found = {"positions": draws.positions, "converged": converged}
+        return self.posterior.by_subject(objective, draws) | evidence | found
+
+    def _shortfall(self, draws: Draws, sweeps: int) -> float:
+        wanted = np.clip(WANTED_DRAWS * _PATIENCE / sweeps, LEAST_DRAWS, WANTED_DRAWS)
+        return self.effort * wanted / _effective_draws(draws)
+
+    def _evidence(
+        self, objective: Objective, draws: Draws, random: np.random.Generator
+    ) -> NamedArrays:
+        runs = objective.run_count
+        prior = self._group_at_mean(draws.positions)
+        others = [self._group_at_mean(part) for part in np.split(draws.positions, _PARTS, axis=1)]
+        sums, squares, rounds = np.full(runs, -np.inf), np.full(runs, -np.inf), np.zeros(runs)
+        under_others = np.zeros(_PARTS)
+        for first in range(0, runs, _RUNS_AT_ONCE):
+            samples = draws.by_run(slice(first, first + _RUNS_AT_ONCE))
+            proposal = Normals.of_samples(samples, np.full(samples.shape[:2], 1 / samples.shape[1]))
+            going = first + np.arange(len(samples))
+            for turn in range(_MOST_ROUNDS * self.effort):
+                own = proposal.of_runs(going - first), prior.of_runs(going)
+                shape = (len(going), _SAMPLES_A_ROUND)
+                drawn = importance_sample(objective, going, *own, None, shape, random)
+                if turn == 0:
+                    under_others += [_gain(drawn, own[1], one.of_runs(going)) for one in others]
+                for total, power in ((sums, 1), (squares, 2)):
+                    more = special.logsumexp(power * drawn.log_ratios, axis=1)
+                    total[going] = np.logaddexp(total[going], more)
+                rounds[going] += 1
+                variances = np.exp(squares[going] - 2 * sums[going]) - 1 / (
+                    rounds[going] * shape[1]
+                )
+                if not len(going := going[variances > EVIDENCE_ERROR**2 / self.effort]):
+                    break
+        effective, count = np.exp(2 * sums - squares), rounds * _SAMPLES_A_ROUND
+        # Each subject bears an equal share of the error that comes from the group's mean.
+        variances = 1 / effective - 1 / count + under_others.var(ddof=1) / _PARTS / runs
+        found = {"log_evidence": sums - np.log(count), "effective_samples": effective}
+        return found | {"evidence_error": np.sqrt(variances.clip(0))}
+
+    def _group_at_mean(self, positions: np.ndarray) -> Normals:
+        group, flat = self.posterior.group, positions.reshape(-1, positions.shape[2])
+        mean = flat.mean(0, keepdims=True)
+        mean[:, group.spread_entries] = np.log(group.spreads(flat).mean(0))
+        means = group.means(mean)[..., 0].T
+        return Normals(means, group.roots(mean).repeat(len(means), axis=0))
 
 
-def fit_hierarchically(
-    models: Sequence[Model], data: Episodes, runner: Runner, level: float, seed: int
-) -> dict[str, Arrays]:
-    chunks = [HierarchicalChunk(Family([model], data, True), level, seed) for model in models]
-    return {m.name: found for m, found in zip(models, runner.run(chunks, "Pooling"), strict=True)}
+def _effective_draws(draws: Draws) -> float:
+    return bulk_ess(draws.positions.swapaxes(0, 1)).min()
+
+
+def _gain(drawn: Weighted, prior: Normals, other: Normals) -> float:
+    """How much greater the summed log-evidence is under another group, by reweighting."""
+    change = other.log_density(drawn.unbounded) - prior.log_density(drawn.unbounded)
+    return (
+        Weighted(drawn.unbounded, drawn.log_ratios + change).log_evidence - drawn.log_evidence
+    ).sum()
+
+
+def _estimate(job: Job) -> list[Estimates]:
+    posteriors, settings = Posterior.of_each_model(job), job.settings
+    chunks = [HierarchicalChunk(one, settings.effort, settings.seed) for one in posteriors]
+    return list(map(_estimates, posteriors, job.runner.run(chunks, "Pooling")))
+
+
+def _estimates(posterior: Posterior, found: NamedArrays) -> Estimates:
+    choices, positions = posterior.data.choice_counts, found["positions"]
+    # Each subject bears an equal share of the penalty for the group's parameters.
+    penalty = positions.shape[2] * np.log(choices.sum()) / len(choices)
+    columns = {name: found[name] for name in ("log_evidence", "effective_samples")}
+    columns |= {
+        "ibic": penalty - 2 * found["log_evidence"],
+        "ibic_error": 2 * found["evidence_error"],
+    }
+    estimates = posterior.estimates(found, columns)
+    group = estimates.tables["group"].assign(ess_bulk=posterior.mixing(positions)["ess_bulk"])
+    return replace(estimates, tables={**estimates.tables, "group": group})
+
+
+METHOD = Method(_estimate, "ibic", False, -0.5, ("level", "effort", "seed"), _COLUMNS)

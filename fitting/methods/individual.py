@@ -1,105 +1,163 @@
 """Estimates for each subject alone: maximum likelihood, or the maximum under a prior."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from aifgym.agents import Model
-from aifgym.agents.engine.compiling.devices import gpu
+from aifgym.agents.engine.compiling import gpu
+from aifgym.agents.priors import Prior
 from aifgym.episodes import Episodes
-from aifgym.fitting.methods.jobs import Arrays, Runner
-from aifgym.fitting.methods.laplace import laplace
-from aifgym.fitting.optimising.family import Family, by_agent, grid
-from aifgym.fitting.optimising.objective import Objective
+from aifgym.errors import AifgymError, option
+from aifgym.fitting.effects.design import Design
+from aifgym.fitting.effects.tables import mean_slopes
+from aifgym.fitting.methods.around_modes import laplace, sampled_posterior
+from aifgym.fitting.methods.jobs import NamedArrays
+from aifgym.fitting.methods.method import Estimates, Job, Method
+from aifgym.fitting.optimising.coordinates import Priors
+from aifgym.fitting.optimising.family import Family
+from aifgym.fitting.optimising.probing import find_jumps, has_no_effect, trades_off
 from aifgym.fitting.optimising.search import search
 from aifgym.fitting.optimising.starts import Starts
 
-NO_EFFECT = 1e-6  # nats
-_ON_BOUND = 1e-6
-_PROBES = np.array([0.05, 0.45, 0.95])
 _CHUNK_ROWS, _GPU_CHUNK_ROWS = 2**15, 2**20
+_FLAGS = ("on_bound", "no_effect", "no_gradient", "trades_off")
+_COLUMNS = ("log_evidence", "positive_definite")
 
 
 @dataclass(frozen=True)
 class IndividualChunk:
-    """Its arrays are (runs, models, ...), with parameters or free axes last."""
+    """Some subjects' fits. Its arrays are (runs, models, ...), with parameters or axes last."""
 
     family: Family
+    jumps: np.ndarray
     starts: Mapping[str, np.ndarray]
     effort: int
     level: float
 
     @property
     def size(self) -> int:
-        return self.family.run_count * len(self.family.models)
+        """The number of fits."""
+        return self.family.run_count * len({model.name for model in self.family.models})
 
-    def identity(self) -> Any:
-        return "individual", self.family.identity(), self._given_starts(), self.effort, self.level
+    def identity(self) -> tuple:
+        """Return all that the result depends on."""
+        settings = self.jumps, self._given_starts(), self.effort, self.level
+        return "individual", self.family.identity(), settings
 
-    def run(self) -> Arrays:
+    def run(self) -> NamedArrays:
+        """Search, and describe the optima."""
         objective, coordinates = self.family.objective(), self.family.coordinates
-        best = search(objective, self.family.run_count, self._given_starts(), self.effort)
+        best = search(objective, self.jumps, self._given_starts(), self.effort)
         log_likelihood = -best.loss - coordinates.log_prior(best.points)
         found = {
             "values": coordinates.values(best.points),
             "log_likelihood": log_likelihood,
             "converged": best.converged,
-            "on_bound": coordinates.used & (np.abs(best.points - 0.5) > 0.5 - _ON_BOUND),
+            "on_bound": coordinates.on_bound(best.points),
             "no_effect": has_no_effect(objective, best.points, log_likelihood),
+            "no_gradient": np.broadcast_to(self.jumps, best.points.shape),
+            "trades_off": trades_off(objective) & ~self.jumps,
         }
-        return found | laplace(objective, best, self.level) if self.family.with_priors else found
+        if self.family.priors == "none":
+            return found
+        around = laplace(objective, best, self.level)
+        # With jumps, or a mode that may lie on a bound, the curvature there says too little.
+        has_stated = (coordinates.used & (coordinates.prior_precision == 0)).any(1)
+        for model in np.flatnonzero(
+            (self.jumps.any(1) | has_stated) & np.isfinite(best.loss).all(0)
+        ):
+            sampled = sampled_posterior(self.family, model, found["values"][:, model], self.level)
+            for name, array in sampled.items():
+                around[name][:, model] = array
+        return found | around
 
     def _given_starts(self) -> Starts | None:
-        lanes = [
-            (index, self.family.coordinates.of_lanes(index).points(self.starts[model.name]))
-            for index, model in enumerate(self.family.models)
-            if model.name in self.starts
-        ]
-        if not lanes:
+        models, points = [], []
+        for index, model in enumerate(self.family.models):
+            if model.name in self.starts:
+                values = np.pad(self.starts[model.name], ((0, 0), (0, len(self.family.slopes))))
+                points.append(self.family.coordinates.of_lanes(index).points(values))
+                models += [index] * len(values)
+        if not models:
             return None
-        models = np.concatenate([np.full(len(points), index) for index, points in lanes])
-        points = np.concatenate([points for _, points in lanes])
-        return Starts.on_every_run(self.family.run_count, models, points)
+        return Starts.on_every_run(self.family.run_count, np.array(models), np.concatenate(points))
 
 
-def fit_individually(
-    models: Sequence[Model],
-    data: Episodes,
-    with_priors: bool,
-    runner: Runner,
-    starts: Mapping[str, np.ndarray],
-    effort: int,
-    level: float,
-    chunk_size: int | None,
-) -> dict[str, Arrays]:
-    """Return each model's arrays, with a row a run."""
-    runs = len(data.subjects)
+def _estimate(priors: Priors, job: Job) -> list[Estimates]:
+    for design in job.designs:
+        _check(design, job.data, priors)
+    runs, settings = len(job.data.subjects), job.settings
     rows = _GPU_CHUNK_ROWS if gpu() else _CHUNK_ROWS
-    size = chunk_size or max(1, runs * rows // len(data.steps.scored))
+    size = settings.chunk_size or max(1, runs * rows // len(job.data.steps.scored))
     parts = [range(first, min(first + size, runs)) for first in range(0, runs, size)]
-    groups = by_agent(models, data)
+    families = _families(job.designs, job.data, priors)
     chunks = [
-        IndividualChunk(Family(group, data, with_priors, part), starts, effort, level)
-        for group in groups
+        IndividualChunk(
+            replace(family, runs=part), jumps, job.starts, settings.effort, settings.level
+        )
+        for family, jumps in zip(families, map(find_jumps, families), strict=True)
         for part in parts
     ]
-    results = iter(runner.run(chunks, "Fitting"))
-    by_model = {}
-    for group in groups:
+    results = iter(job.runner.run(chunks, "Fitting"))
+    by_model: dict[str, NamedArrays] = {}
+    for family in families:
         own = [next(results) for _ in parts]
         joined = {key: np.concatenate([part[key] for part in own]) for key in own[0]}
-        for index, model in enumerate(group):
-            by_model[model.name] = {key: array[:, index] for key, array in joined.items()}
-    return by_model
+        for index, model in enumerate(family.models):
+            by_model.setdefault(model.name, {key: array[:, index] for key, array in joined.items()})
+    return [_estimates(design, by_model[design.model.name], job) for design in job.designs]
 
 
-def has_no_effect(objective: Objective, points: np.ndarray, at_points: np.ndarray) -> np.ndarray:
-    """Whether moving each axis alone, across its range, leaves the likelihood as it is."""
-    runs, models, axes = points.shape
-    moved = np.where(np.eye(axes, dtype=bool)[:, None], _PROBES[:, None], points[:, :, None, None])
-    lanes = grid(runs, models, axes * len(_PROBES))
-    found = objective.log_likelihood(*lanes, moved.reshape(-1, axes)).reshape(moved.shape[:-1])
-    flat = np.isclose(found, at_points[..., None, None], rtol=0, atol=NO_EFFECT).all(-1)
-    return flat & objective.coordinates.used
+def _families(designs: Sequence[Design], data: Episodes, priors: Priors) -> list[Family]:
+    """Models of one agent are searched together, so that each starts from the others' optima."""
+    plain: dict[object, list] = {}
+    for design in designs:
+        if not design.slopes:
+            plain.setdefault(design.model.runtime(data.task), []).append(design.model)
+    # For the same reason, a model with slopes is searched beside itself without them.
+    sloping = [Family([one.model] * 2, data, priors, one.slopes) for one in designs if one.slopes]
+    return [*(Family(models, data, priors) for models in plain.values()), *sloping]
+
+
+def _estimates(design: Design, found: NamedArrays, job: Job) -> Estimates:
+    intervals = (found["low"], found["high"]) if "low" in found else None
+    effects = mean_slopes(design, job.data, found["values"], intervals, job.settings.level)
+    return Estimates(
+        values=found["values"],
+        log_likelihood=found["log_likelihood"],
+        converged=found["converged"],
+        flags={name: found[name] for name in _FLAGS},
+        columns={name: found[name] for name in _COLUMNS if name in found},
+        intervals=intervals,
+        tables={"effects": effects},
+    )
+
+
+def _check(design: Design, data: Episodes, priors: Priors) -> None:
+    pooled = option("method", "hierarchical")
+    if design.repeated is not None:
+        raise AifgymError(f"Reliability is a correlation inside a group model. Use {pooled}.")
+    sloping = {(slope.parameter, slope.term) for slope in design.slopes}
+    for effect in design.effects:
+        if (effect.parameter, effect.name) not in sloping:
+            raise AifgymError(
+                f"{effect.name} is an effect between subjects, which fits of each subject alone "
+                f"cannot estimate. Use {pooled}."
+            )
+    for name in design.model.free if priors == "declared" else ():
+        prior = design.model.parameters(data.task)[name].prior
+        if isinstance(prior, Prior) and prior.is_infinite_at_an_end:
+            raise AifgymError(
+                f"The prior {prior} of {name} is infinite at an end, so every mode would lie "
+                f"there. Use shapes of at least 1, or {pooled}."
+            )
+
+
+MAXIMUM_LIKELIHOOD = Method(
+    partial(_estimate, "none"), "bic", False, -0.5, ("level", "effort"), uses_priors=False
+)
+POSTERIOR_MODE = Method(
+    partial(_estimate, "declared"), "log_evidence", True, 1, ("level", "effort"), _COLUMNS
+)

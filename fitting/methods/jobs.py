@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import cloudpickle
 import jax
@@ -19,24 +19,30 @@ import aifgym
 from aifgym.errors import AifgymError
 from aifgym.files import PathLike, replacing
 
-Arrays = dict[str, np.ndarray]
+NamedArrays = dict[str, np.ndarray]
+"""What a chunk computes, and what is saved of it."""
 CHUNK_SUFFIX = ".chunk.npz"
 _MOST_IN_FLIGHT = 256
 
 
 class Chunk(Protocol):
+    """A part of a job that can run anywhere, and be saved."""
+
     @property
     def size(self) -> int:
         """Its share of the progress bar."""
 
-    def identity(self) -> Any:
+    def identity(self) -> tuple:
         """Everything that the result depends on, as a tree of arrays and plain values."""
 
-    def run(self) -> Arrays: ...
+    def run(self) -> NamedArrays:
+        """Do the work."""
 
 
 @dataclass(frozen=True)
 class Runner:
+    """Where chunks run, where finished ones are kept, and whether a progress bar shows."""
+
     executor: Executor | None = None
     checkpoints: PathLike | None = None
     progress: bool = False
@@ -52,7 +58,8 @@ class Runner:
                 "ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn'))."
             )
 
-    def run(self, chunks: Sequence[Chunk], label: str, unit: str = "fit") -> list[Arrays]:
+    def run(self, chunks: Sequence[Chunk], label: str, unit: str = "fit") -> list[NamedArrays]:
+        """Return the chunks' results in order, computing only those that were not saved."""
         saving = self.checkpoints is not None and len(chunks) > 1
         paths = [self._path(chunk) if saving else None for chunk in chunks]
         results = [_saved(path) for path in paths]
@@ -70,7 +77,7 @@ class Runner:
                 bar.update(sizes[index])
         return results
 
-    def _finished(self, todo: dict[int, Chunk]) -> Iterator[tuple[int, Arrays]]:
+    def _finished(self, todo: dict[int, Chunk]) -> Iterator[tuple[int, NamedArrays]]:
         if self.executor is None:
             yield from ((index, chunk.run()) for index, chunk in todo.items())
             return
@@ -98,12 +105,12 @@ class Runner:
         return Path(self.checkpoints or "", digest.hexdigest()[:32] + CHUNK_SUFFIX)
 
 
-def _run_pickled(pickled: bytes) -> Arrays:
-    run: Callable[[], Arrays] = cloudpickle.loads(pickled)
+def _run_pickled(pickled: bytes) -> NamedArrays:
+    run: Callable[[], NamedArrays] = cloudpickle.loads(pickled)
     return run()
 
 
-def _saved(path: Path | None) -> Arrays:
+def _saved(path: Path | None) -> NamedArrays:
     """A chunk that is absent or damaged is simply computed again."""
     if path is None:
         return {}

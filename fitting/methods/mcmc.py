@@ -1,139 +1,167 @@
-"""The full posterior of a non-centred hierarchical model, by NumPyro's NUTS."""
+"""The mcmc method: the group's posterior by a few long chains, kept in ArviZ's format."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import warnings
 from dataclasses import dataclass, replace
-from typing import Any
+from types import ModuleType
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from scipy import linalg
 
-from aifgym.agents import Model
-from aifgym.agents.engine.compiling.devices import to_numpy
-from aifgym.agents.engine.compiling.threads import cores
-from aifgym.episodes import Episodes
 from aifgym.errors import import_extra
-from aifgym.fitting.methods.group_prior import hyperprior
-from aifgym.fitting.methods.jobs import Arrays, Runner
-from aifgym.fitting.methods.pooling import Pooled, pool
-from aifgym.fitting.methods.posterior import import_arviz, summarise_chains
-from aifgym.fitting.optimising.coordinates import from_logits
-from aifgym.fitting.optimising.family import Family
-from aifgym.fitting.optimising.objective import Objective
+from aifgym.fitting.methods.jobs import NamedArrays
+from aifgym.fitting.methods.leave_one_out import UNRELIABLE_SHAPE, leave_one_out
+from aifgym.fitting.methods.method import Estimates, Job, Method
+from aifgym.fitting.methods.pooling.convergence import bulk_ess, r_hat, tail_ess
+from aifgym.fitting.methods.pooling.posterior import Posterior, draw_until
+from aifgym.fitting.methods.pooling.sampler import Draws
 from aifgym.noise import Stream, generator
 
-_MOST_DENSE_DIMENSIONS = 2000
-_STATISTICS = ("diverging", "energy", "num_steps")
+MAX_R_HAT, MIN_EFFECTIVE_DRAWS = 1.01, 400  # as Vehtari et al. (2021) ask
+DRAWS = 500  # kept from each chain, unless the user says
+MOST_SWEEPS = 50_000
+_SWEEPS_A_DRAW = 4  # at first
+_MOST_POINTWISE_VALUES = 2**27
+_TIE_BREAKER = 1e-5  # nats
+_RUNS_AT_ONCE = 64
+_COLUMNS = ("r_hat", "ess_bulk", "ess_tail", "divergences", "elpd_loo", "high_pareto_k")
 
 
 @dataclass(frozen=True)
-class Chain:
-    """The position is the group's mean and log-spread, then each subject's standardised logits."""
+class McmcChunk:
+    """One model's chains, which run side by side."""
 
-    family: Family  # of one model
+    posterior: Posterior
+    chains: int
     warmup: int
-    draws: int
+    draws: int | None
     seed: int
-    number: int
     size = 1
 
-    def identity(self) -> Any:
-        return "mcmc", self.family.identity(), self.warmup, self.draws, self.seed, self.number
+    def identity(self) -> tuple:
+        """Return all that the result depends on."""
+        return "mcmc", self.posterior.identity(), self.chains, self.warmup, self.draws, self.seed
 
-    def run(self) -> Arrays:
-        objective = self.family.objective()
-        random = generator(Stream.POSTERIOR, self.seed, self.number)
-        centre, root = _approximation(pool(objective, self.family.run_count, self.seed))
-        nudge = random.normal(size=len(centre))
-        start = centre + (root @ nudge if root.ndim == 2 else root * nudge)
-        # A chain is thousands of small steps in turn, which suit a CPU.
-        with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-            sampler = self._sampler(_potential(objective), root)
-            key = jax.random.PRNGKey(random.integers(2**31))
-            sampler.run(key, init_params=jnp.asarray(start), extra_fields=_STATISTICS)
-            positions, statistics = to_numpy((sampler.get_samples(), sampler.get_extra_fields()))
-        mean, log_spread, raw = _parts(positions, objective.coordinates.used.shape[1])
-        spread = np.exp(log_spread)
-        found = {"mean": mean[:, 0], "spread": spread[:, 0], "logits": mean + spread * raw}
-        return statistics | found
-
-    def _sampler(self, potential: Callable[[Array], Array], root: np.ndarray) -> Any:
-        infer, dense = import_extra("numpyro.infer", "bayes"), root.ndim == 2
-        kernel = infer.NUTS(
-            potential_fn=potential,
-            inverse_mass_matrix=jnp.asarray(root @ root.T if dense else root**2),
-            dense_mass=dense,
-            adapt_mass_matrix=not dense,
-            target_accept_prob=0.9,
+    def run(self) -> NamedArrays:
+        """Sample, until the chains have converged unless their draws were set."""
+        objective, random = (
+            self.posterior.family.objective(),
+            generator(Stream.POSTERIOR, self.seed),
         )
-        return infer.MCMC(
-            kernel, num_warmup=self.warmup, num_samples=self.draws, progress_bar=False
-        )
+        sampler, count = self.posterior.sampler(objective, self.chains, random), self.draws or DRAWS
+        sampler.warm_up(self.warmup * _SWEEPS_A_DRAW)
+        most = MOST_SWEEPS if self.draws is None else 0
+        draws = draw_until(sampler, count, _SWEEPS_A_DRAW, self._shortfall, most).evenly(count)
+        found = {"positions": draws.positions, "subjects": draws.subjects}
+        return self.posterior.by_subject(objective, draws) | found
+
+    def _shortfall(self, draws: Draws, _: int) -> float:
+        kept = draws.evenly(DRAWS)
+        of_group = _shortfalls(self.posterior.mixing(kept.positions)).max()
+        if of_group >= 1:  # the subjects take far longer to check
+            return of_group
+        return _shortfalls(_subjects_mixing(self.posterior, kept.subjects)).max()
 
 
-def sample_posteriors(
-    models: Sequence[Model],
-    data: Episodes,
-    runner: Runner,
-    level: float,
-    seed: int,
-    chains: int,
-    warmup: int,
-    draws: int,
-) -> tuple[dict[str, Arrays], dict[str, Any]]:
-    """By model, the arrays for the tables, and the InferenceData."""
-    import_extra("numpyro", "bayes")
-    import_arviz()
-    families = [Family([model], data, True) for model in models]
-    chunks = [Chain(family, warmup, draws, seed, n) for family in families for n in range(chains)]
-    with ThreadPoolExecutor(cores()) as threads:
-        runner = replace(runner, executor=runner.executor or threads)
-        sampled = runner.run(chunks, "Sampling", "chain")
-    results, posteriors = {}, {}
-    for index, (model, family) in enumerate(zip(models, families, strict=True)):
-        own = sampled[index * chains : (index + 1) * chains]
-        results[model.name], posteriors[model.name] = summarise_chains(family, own, level)
-    return results, posteriors
+def _shortfalls(mixing: NamedArrays) -> np.ndarray:
+    """Under 1 where the chains have converged. R-hat's excess falls as they lengthen."""
+    effective = np.minimum(mixing["ess_bulk"], mixing["ess_tail"])
+    return np.maximum((mixing["r_hat"] - 1) / (MAX_R_HAT - 1), MIN_EFFECTIVE_DRAWS / effective)
 
 
-def _potential(objective: Objective) -> Callable[[Array], Array]:
-    coordinates, log_likelihood = objective.coordinates, objective.differentiable()
-
-    def potential(position: Array) -> Array:
-        mean, log_spread, raw = _parts(position, coordinates.used.shape[1])
-        jacobian = log_spread.sum()  # of sampling the spread by its logarithm
-        prior = hyperprior(coordinates, mean, log_spread, jnp) - (raw**2).sum() / 2 + jacobian
-        return -(prior + log_likelihood(from_logits(mean + jnp.exp(log_spread) * raw)).sum())
-
-    return potential
+def _subjects_mixing(posterior: Posterior, subjects: np.ndarray) -> NamedArrays:
+    """Each subject's worst diagnostics, on the parameters' own scales."""
+    parts = []
+    for first in range(0, subjects.shape[2], _RUNS_AT_ONCE):
+        values = _own_scales(posterior, subjects[:, :, first : first + _RUNS_AT_ONCE])
+        by_axis = [[check(x) for x in values] for check in (r_hat, bulk_ess, tail_ess)]
+        parts.append([np.max(by_axis[0], 0), np.min(by_axis[1], 0), np.min(by_axis[2], 0)])
+    return dict(zip(("r_hat", "ess_bulk", "ess_tail"), np.concatenate(parts, 1), strict=True))
 
 
-def _approximation(pooled: Pooled) -> tuple[np.ndarray, np.ndarray]:
-    """The empirical-Bayes posterior's centre, and a root of its covariance, as NUTS's metric.
+def _own_scales(posterior: Posterior, subjects: np.ndarray) -> list[np.ndarray]:
+    """For each axis, (chains, draws, runs)."""
+    axes = zip(posterior.family.axes, posterior.design.axis_sds, strict=True)
+    return [
+        axis.bounded(subjects[:, index].transpose(2, 0, 1)) / sd
+        for index, (axis, sd) in enumerate(axes)
+    ]
 
-    With informative data, every standardised logit must move when the group's mean does. A
-    diagonal metric cannot follow that, and warm-up is too short to learn a dense one.
+
+def _estimate(job: Job) -> list[Estimates]:
+    posteriors, settings = Posterior.of_each_model(job), job.settings
+    _arviz()
+    sampling = settings.chains, settings.warmup, settings.draws, settings.seed
+    chunks = [McmcChunk(posterior, *sampling) for posterior in posteriors]
+    return list(map(_estimates, posteriors, job.runner.run(chunks, "Sampling", "model")))
+
+
+def _estimates(posterior: Posterior, found: NamedArrays) -> Estimates:
+    data, of_group = posterior.data, posterior.mixing(found["positions"])
+    mixing = _subjects_mixing(posterior, found["subjects"])
+    converged = (_shortfalls(mixing) < 1) & (_shortfalls(of_group) < 1).all()
+    left_out, shapes, pointwise = _by_choice(posterior, found["subjects"])
+    runs = data.run_of_step[data.steps.scored]
+    columns = mixing | {
+        "divergences": np.zeros(len(converged), int),  # this sampler follows no trajectory
+        "elpd_loo": np.bincount(runs, left_out),
+        "high_pareto_k": np.bincount(runs, shapes > UNRELIABLE_SHAPE).astype(int),
+    }
+    estimates = posterior.estimates(found | {"converged": converged}, columns)
+    return replace(
+        estimates,
+        tables={**estimates.tables, "group": estimates.tables["group"].assign(**of_group)},
+        posterior=_inference_data(posterior, found, pointwise),
+        by_choice=left_out,
+    )
+
+
+def _by_choice(posterior: Posterior, subjects: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each choice's leave-one-out score and Pareto shape, and its (chains, draws) log-likelihoods.
+
+    Those can be too many to hold, and then only evenly spaced draws of them are returned.
     """
-    (means, covariances), spread = pooled.moments(), np.exp(pooled.log_spread)
-    raw, raw_covariances = (means - pooled.mean) / spread, covariances / np.outer(spread, spread)
-    centre, axes = np.concatenate([pooled.mean, pooled.log_spread, raw.ravel()]), len(spread)
-    # How far the data, rather than the group, hold each subject's logit in place.
-    pinned = np.clip(1 - np.diagonal(raw_covariances, axis1=1, axis2=2), 0.02, 1)
-    mean_errors = spread / np.sqrt(1 + pinned.sum(0))
-    group_errors = np.append(mean_errors, 1 / np.sqrt(1 + 2 * (pinned**2).sum(0)))
-    if len(centre) > _MOST_DENSE_DIMENSIONS:
-        return centre, np.append(group_errors, np.sqrt(1.02 - pinned))
-    holds = np.eye(axes) - raw_covariances
-    follows = np.concatenate([-holds / spread, -holds * raw[:, None]], axis=2)
-    own_roots = np.linalg.cholesky(raw_covariances + 1e-9 * np.eye(axes))
-    root = linalg.block_diag(np.diag(group_errors), *own_roots)
-    root[2 * axes :, : 2 * axes] = follows.reshape(-1, 2 * axes) * group_errors
-    return centre, root
+    objective, data = posterior.family.objective(), posterior.data
+    (draws, axes, _, chains), choices = subjects.shape, int(data.steps.scored.sum())
+    stride = -(-draws * chains * choices // _MOST_POINTWISE_VALUES)
+    pointwise = np.empty((chains, len(range(0, draws, stride)), choices), np.float32)
+    # A first choice is as likely under every draw, and ArviZ cannot fit a tail to equal values.
+    ties = _TIE_BREAKER * generator(Stream.POSTERIOR, 0).uniform(-1, 1, (*pointwise.shape[:2], 1))
+    results, first = [], 0
+    for run, scored in enumerate(np.split(data.steps.scored, data.run_lengths.cumsum()[:-1])):
+        unbounded = subjects[:, :, run].transpose(2, 0, 1).reshape(-1, axes)
+        log_probs = objective.by_step(run, objective.coordinates.points_at(unbounded))[:, scored]
+        results.append(leave_one_out(log_probs))
+        kept = log_probs.reshape(chains, draws, -1)[:, ::stride]
+        pointwise[..., first : first + scored.sum()] = kept + ties
+        first += scored.sum()
+    return *np.concatenate(results, axis=1), pointwise
 
 
-def _parts(position: Any, axes: int) -> tuple[Any, Any, Any]:
-    rows = position.reshape(*position.shape[:-1], -1, axes)
-    return rows[..., :1, :], rows[..., 1:2, :], rows[..., 2:, :]
+def _inference_data(posterior: Posterior, found: NamedArrays, pointwise: np.ndarray) -> object:
+    design, positions = posterior.design, found["positions"].swapaxes(0, 1)
+    variables = dict(zip(design.axes, _own_scales(posterior, found["subjects"]), strict=True))
+    dims = {name: ["subject"] for name in variables} | {"choice": ["choice_index"]}
+    coords = {"subject": list(posterior.data.subjects), "parameter": design.axes}
+    variables["group_mean"], variables["group_spread"] = posterior.means_and_spreads(positions)
+    dims |= {"group_mean": ["parameter"], "group_spread": ["parameter"]}
+    if design.effects:
+        weights = np.stack([effect.weights for effect in design.effects], axis=1)
+        variables["group_effect"] = posterior.group.coefficients(positions) @ weights
+        coords["effect"] = [f"{effect.parameter} ~ {effect.name}" for effect in design.effects]
+        dims["group_effect"] = ["effect"]
+    arviz, groups = _arviz(), {"posterior": variables, "log_likelihood": {"choice": pointwise}}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "More chains|Found chain dimension")  # it is as asked
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(**groups, coords=coords, dims=dims, index_origin=0)
+        return arviz.from_dict(groups, coords=coords, dims=dims, sample_dims=["chain", "draw"])
+
+
+def _arviz() -> ModuleType:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # its announcement of version 1
+        return import_extra("arviz", "bayes")
+
+
+METHOD = Method(
+    _estimate, "elpd_loo", True, None, ("level", "seed", "chains", "warmup", "draws"), _COLUMNS
+)

@@ -105,7 +105,8 @@ def _default_models(data: Episodes) -> Models:
         return layouts_own
     if (recorded := data.metadata.get("agent")) not in MODELS:
         raise AifgymError(
-            f"Name the models to fit, as in {option('models', 'gaussian')}. `aifgym list` shows them."
+            f"Name the models to fit, as in {option('models', 'gaussian')}. "
+            "`aifgym list` shows them."
         )
     return replace(MODELS[recorded], options=data.metadata.get("options", {}))
 

@@ -3,59 +3,74 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from aifgym.agents import Model
+from aifgym.agents import Model, Parameter
 from aifgym.agents.engine.decisions import decisions_of
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.episodes import Episodes
-from aifgym.fitting.optimising.coordinates import Coordinates
+from aifgym.fitting.effects.covariates import Slope, shifts_of, with_slopes
+from aifgym.fitting.optimising.coordinates import Coordinates, Priors
+from aifgym.fitting.optimising.likelihood import Likelihood, StepTable
 from aifgym.fitting.optimising.objective import Objective
 
 
 @dataclass(frozen=True)
 class Family:
+    """It holds nothing compiled, so it can be sent to another process."""
+
     models: Sequence[Model]
     data: Episodes
-    with_priors: bool
-    runs: range | None = None  # a part of the data, which is cut out only when it is needed
+    priors: Priors
+    slopes: Sequence[Slope] = ()  # of the first model
+    runs: Sequence[int] | None = None  # a part of the data, which is cut out only when it is needed
 
     @property
     def runtime(self) -> Runtime:
+        """The models' agent."""
         return self.models[0].runtime(self.data.task)
 
     @property
     def run_count(self) -> int:
-        return len(self.runs or self.data.subjects)
+        """The number of runs in the family's part of the data."""
+        return len(self.data.subjects if self.runs is None else self.runs)
 
     @cached_property
     def coordinates(self) -> Coordinates:
-        return Coordinates.of(self.models, self.data.task, self.with_priors)
+        """The axes along which its models are searched."""
+        return Coordinates.of(self.models, self.data.task, self.priors, self.slopes)
 
-    def own_data(self) -> Episodes:
-        return self.data if self.runs is None else self.data.select(self.runs)
+    @cached_property
+    def axes(self) -> list[Parameter]:
+        """The first model's free parameters, and then its slopes."""
+        model = self.models[0]
+        parameters = with_slopes(model, self.data.task, self.slopes)
+        return [parameters[name] for name in (*model.free, *(x.name for x in self.slopes))]
+
+    def values_at(self, unbounded: np.ndarray) -> np.ndarray:
+        """Return the first model's (..., parameters) for (..., axes) on the unbounded scale."""
+        free = np.stack([axis.bounded(unbounded[..., i]) for i, axis in enumerate(self.axes)], -1)
+        return self.coordinates.constant[0] + free @ self.coordinates.sets[0, :, : len(self.axes)].T
 
     def objective(self) -> Objective:
-        return Objective(self.runtime, self.own_data(), self.coordinates)
+        """Return the likelihood of the family's runs."""
+        data = self._own_data()
+        shifts = shifts_of(self.models[0], self.slopes)
+        likelihood = Likelihood(self.runtime, len(data) > len(data.subjects), shifts)
+        return Objective(likelihood, self._steps(data), data.run_lengths, self.coordinates)
 
-    def identity(self) -> Any:
-        data = self.own_data()
-        return decisions_of(data), data.run_lengths, self.coordinates, self.runtime.fingerprint
+    def identity(self) -> tuple:
+        """Return all that an estimate depends on, by which a saved chunk is known."""
+        data = self._own_data()
+        computed = self.runtime.fingerprint, repr(self.slopes), repr(self.axes)
+        return self._steps(data), data.run_lengths, self.coordinates, *computed
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Family, (self.models, self.own_data(), self.with_priors)
+    def __reduce__(self) -> tuple:
+        return Family, (self.models, self._own_data(), self.priors, self.slopes)
 
+    def _own_data(self) -> Episodes:
+        return self.data if self.runs is None else self.data.select(self.runs)
 
-def by_agent(models: Sequence[Model], data: Episodes) -> list[list[Model]]:
-    groups: dict[Runtime, list[Model]] = {}
-    for model in models:
-        groups.setdefault(model.runtime(data.task), []).append(model)
-    return list(groups.values())
-
-
-def grid(runs: int, models: int, repeats: int = 1) -> tuple[np.ndarray, np.ndarray]:
-    """The run and the model of each lane, for an array of points shaped (runs, models, repeats)."""
-    run, model, _ = np.indices((runs, models, repeats)).reshape(3, -1)
-    return run, model
+    def _steps(self, data: Episodes) -> StepTable:
+        return StepTable(decisions_of(data), tuple(x.standardised(data) for x in self.slopes))

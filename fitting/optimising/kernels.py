@@ -1,4 +1,4 @@
-"""The compiled computations on groups of lanes. A group's lanes all belong to one run."""
+"""The compiled computations on bundles of lanes. A bundle's lanes all belong to one run."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -7,106 +7,112 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.sharding import Sharding
 
-from aifgym.agents.engine.compiling.devices import compiled, cpu
-from aifgym.agents.engine.compiling.fusion import one_kernel
-from aifgym.agents.engine.compiling.lanes import over_lanes
-from aifgym.agents.engine.decisions import Decision
+from aifgym.agents.engine.compiling import compiled, cpu, one_kernel, over_lanes
 from aifgym.fitting.optimising import optimiser
-from aifgym.fitting.optimising.coordinates import LOGIT_RANGE, Coordinates, logits
-from aifgym.fitting.optimising.likelihood import Likelihood, Run
+from aifgym.fitting.optimising.coordinates import Coordinates
+from aifgym.fitting.optimising.likelihood import Derivatives, Likelihood, Run, StepTable
 from aifgym.fitting.optimising.optimiser import Descent
+from aifgym.spaces import Numbers
 
 
-class Group(NamedTuple):
-    first: Any
-    length: Any
-    models: Any  # (lanes,)
-    lanes: Any  # points, or a Descent
+class Bundle(NamedTuple):
+    """Lanes that go through one run's steps together, or several such bundles stacked."""
+
+    first: Numbers
+    length: Numbers
+    models: Numbers  # (lanes,)
+    lanes: Numbers | Descent  # their points, or their descents
 
 
 class Kernels:
-    """`evaluate` takes (rows, coordinates, groups), and `descend` a number of steps too.
+    """Each kernel takes the steps, the coordinates and some bundles.
 
+    `evaluate` gives log-likelihoods. `descend` also takes a number of steps, and gives descents.
+    `by_step` also takes an array as long as its rows should be, and gives log-probabilities.
     Only the `varying` parameters differ between lanes, so whatever an agent computes from the
-    others alone is computed once a group.
+    others alone is computed once a bundle.
     """
 
-    def __init__(self, likelihood: Likelihood, varying: tuple[int, ...], device: Any) -> None:
+    def __init__(self, likelihood: Likelihood, varying: tuple[int, ...], device: Sharding) -> None:
         self._likelihood, self._varying, self._on_cpu = likelihood, varying, device is cpu()
-        self.evaluate = compiled(partial(self._over_groups, self._evaluate), device)
-        self.descend = compiled(partial(self._over_groups, self._descend), device)
-
-    def each_run(self, runs: Run, coordinates: Coordinates, points: Array) -> tuple[Array, Array]:
-        """The log-likelihood and its gradient at one point for each run. Not compiled."""
-
-        def one_run(first: Array, length: Array, point: Array) -> tuple[Array, Array]:
-            run = Run(runs.rows, first, length, runs.longest)
-            return self._derivatives(run, coordinates.constant, coordinates, point)[:2]
-
-        return self._each_lane(one_run, runs.first, runs.length, points)
+        self.evaluate = compiled(partial(self._over_bundles, self._evaluate), device)
+        self.descend = compiled(partial(self._over_bundles, self._descend), device)
+        self.by_step = compiled(partial(self._over_bundles, self._by_step), device)
 
     def _evaluate(self, run: Run, coordinates: Coordinates, points: Array) -> Array:
-        def value(lane: Coordinates, point: Array) -> Array:
-            values = self._values(coordinates.constant[0], lane.values(point, jnp))
-            return self._likelihood.value(run, values)
+        def value(own: Array) -> Array:
+            return self._likelihood.value(run, self._values(coordinates, own))
 
-        total = self._each_lane(value, coordinates, points)
+        total = self._each_lane(value, coordinates.values(points, jnp))
         return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
-    def _descend(self, run: Run, coordinates: Coordinates, descent: Descent, steps: Any) -> Descent:
-        derivatives = partial(self._derivatives, run, coordinates.constant[0])
+    def _by_step(self, run: Run, coordinates: Coordinates, points: Array, like: Array) -> Array:
+        def log_probs(own: Array) -> Array:
+            return self._likelihood.by_step(run, self._values(coordinates, own), len(like))
 
-        def step(carried: tuple[Any, Descent]) -> tuple[Any, Descent]:
+        return self._each_lane(log_probs, coordinates.values(points, jnp))
+
+    def _descend(
+        self, run: Run, coordinates: Coordinates, descent: Descent, steps: Array
+    ) -> Descent:
+        def step(carried: tuple[Array, Descent]) -> tuple[Array, Descent]:
             taken, old = carried
-            found = self._each_lane(derivatives, coordinates, old.trial)
+            found = self._derivatives(run, coordinates, old.trial)
             return taken + 1, self._each_lane(
-                partial(_advance, run.length), coordinates, old, *found
+                partial(_advance, run.length), coordinates, old, found
             )
 
-        def unfinished(carried: tuple[Any, Descent]) -> Array:
+        def unfinished(carried: tuple[Array, Descent]) -> Array:
             return (carried[0] < steps) & ~carried[1].done.all()
 
-        return jax.lax.while_loop(unfinished, step, (0, descent))[1]
+        return jax.lax.while_loop(unfinished, step, (jnp.array(0), descent))[1]
 
-    def _derivatives(self, run: Run, shared: Array, lane: Coordinates, point: Array) -> Any:
-        values = partial(lane.values, xp=jnp)
-        jacobian = jax.jacfwd(values)(point)
-        slopes = {index: jacobian[index] for index in self._varying}
-        mixed = self._values(shared, values(point))
-        return self._likelihood.derivatives(run, mixed, slopes, len(point))
+    def _derivatives(self, run: Run, coordinates: Coordinates, points: Array) -> Derivatives:
+        def derivatives(own: Array, jacobian: Array) -> Derivatives:
+            tangents = {index: jacobian[index] for index in self._varying}
+            values = self._values(coordinates, own)
+            return self._likelihood.derivatives(run, values, tangents, points.shape[1])
 
-    def _values(self, shared: Array, own: Array) -> list[Array]:
+        # One axis sets each parameter, so one derivative along all axes gives the whole Jacobian.
+        # It stays outside the lanes' kernel, which XLA would not fuse with a sum this large.
+        values, rates = jax.jvp(partial(coordinates.values, xp=jnp), (points,), (1 + 0 * points,))
+        return self._each_lane(derivatives, values, coordinates.sets * rates[..., None])
+
+    def _values(self, coordinates: Coordinates, own: Array) -> list[Array]:
+        shared = coordinates.constant[0]
         return [(own if i in self._varying else shared)[i] for i in range(len(shared))]
 
-    def _each_lane(self, function: Callable[..., Any], *lanes: Any) -> Any:
+    def _each_lane(self, function: Callable[..., Any], *lanes: object) -> Any:
         return (one_kernel(over_lanes(function)) if self._on_cpu else jax.vmap(function))(*lanes)
 
-    def _over_groups(
-        self, function: Callable, rows: Decision, table: Coordinates, groups: Group, *others: Any
+    def _over_bundles(
+        self,
+        function: Callable,
+        steps: StepTable,
+        table: Coordinates,
+        bundles: Bundle,
+        *more: Array,
     ) -> Any:
-        def one(group: Group) -> Any:
-            longest = None if self._on_cpu else groups.length.max()
-            run = Run(rows, group.first, group.length, longest)
-            return function(run, table.of_lanes(group.models), group.lanes, *others)
+        def one(bundle: Bundle) -> Any:
+            longest = None if self._on_cpu else bundles.length.max()
+            run = Run(steps, bundle.first, bundle.length, longest)
+            return function(run, table.of_lanes(bundle.models), bundle.lanes, *more)
 
         # A CPU is fastest on what fits its cache, and a GPU on everything at once.
-        return jax.lax.map(one, groups) if self._on_cpu else jax.vmap(one)(groups)
+        return jax.lax.map(one, bundles) if self._on_cpu else jax.vmap(one)(bundles)
 
 
 kernels_for = lru_cache(maxsize=64)(Kernels)
 
 
-def _advance(
-    rows: Array, lane: Coordinates, old: Descent, total: Array, slope: Array, fisher: Array
-) -> Descent:
+def _advance(rows: Array, lane: Coordinates, old: Descent, found: Derivatives) -> Descent:
     """Add the prior, and take the optimiser's step on minus their sum."""
     # Where the fit is very bad, the estimate is too steep by about the loss of a typical row.
-    fisher /= jnp.maximum(1.0, -total / (2 * rows))
-    stiffness = LOGIT_RANGE * lane.prior_precision
-    return optimiser.advance(
-        old,
-        -total - lane.log_prior(old.trial, jnp),
-        stiffness * (logits(old.trial) - lane.prior_mean) - slope,
-        fisher + LOGIT_RANGE * stiffness * jnp.eye(len(slope)),
-    )
+    fisher = found.fisher / jnp.maximum(1.0, -found.value / (2 * rows))
+    # Each axis has a prior of its own, so one derivative of the gradient is the Hessian's diagonal.
+    prior = jax.value_and_grad(partial(lane.log_prior, xp=jnp))
+    (density, gradient), (_, bend) = jax.jvp(prior, (old.trial,), (jnp.ones_like(old.trial),))
+    curvature = fisher + jnp.maximum(-bend, 0.0) * jnp.eye(len(bend))
+    return optimiser.advance(old, -found.value - density, -found.gradient - gradient, curvature)

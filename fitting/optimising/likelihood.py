@@ -6,7 +6,7 @@ compilation serves runs of any length, with no padding.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,78 +15,128 @@ from jax import Array
 from aifgym.agents.agent import State
 from aifgym.agents.engine.decisions import Decision, row_at
 from aifgym.agents.engine.runtime import Runtime
+from aifgym.fitting.effects.covariates import Shift
+from aifgym.spaces import Numbers
 
+Carried = TypeVar("Carried")
 _ROWS_A_TURN = 2
+
+
+class StepTable(NamedTuple):
+    """Every run's steps end to end, or one row of them."""
+
+    decision: Decision
+    covariates: tuple[Numbers, ...]  # one for each slope
 
 
 class Run(NamedTuple):
     """A stretch of the table."""
 
-    rows: Decision
-    first: Any
-    length: Any
-    longest: Any = None  # of the runs that go side by side, if any do
+    steps: StepTable
+    first: Numbers
+    length: Numbers
+    longest: Numbers = None  # of the runs that go side by side, if any do
+
+
+class Derivatives(NamedTuple):
+    """A log-likelihood, with its derivatives along the axes of the search."""
+
+    value: Numbers
+    gradient: Numbers
+    fisher: Numbers  # the sum over steps of the gradient's outer product (Berndt et al. 1974)
 
 
 class Likelihood(NamedTuple):
+    """Its methods take `values`, which are the agent's parameters and then the slopes."""
+
     runtime: Runtime
     has_later_episodes: bool  # without them, no row has to ask whether one begins
+    shifts: tuple[Shift, ...] = ()
 
     def value(self, run: Run, values: list[Array]) -> Array:
-        def one_row(row: Decision, carried: tuple[State, Array]) -> tuple[State, Array]:
+        """Return the run's log-likelihood."""
+
+        def one_row(_: Array, row: StepTable, carried: tuple[State, Array]) -> tuple[State, Array]:
             state, log_prob = self._pass(row, values, carried[0])
             return state, carried[1] + log_prob
 
         return _loop(one_row, run, self._start(run, values, {}))[1]
 
+    def by_step(self, run: Run, values: list[Array], size: int) -> Array:
+        """Return each step's log-probability, with zeros after the run's end to make `size`."""
+
+        def one_row(index: Array, row: StepTable, carried: tuple[State, Array]) -> tuple:
+            state, log_prob = self._pass(row, values, carried[0])
+            return state, jax.lax.dynamic_update_index_in_dim(carried[1], log_prob, index, 0)
+
+        return _loop(one_row, run, (self._start(run, values, {})[0], jnp.zeros(size)))[1]
+
     def derivatives(
-        self, run: Run, values: list[Array], slopes: dict[int, Array], axes: int
-    ) -> tuple[Array, Array, Array]:
-        """Return the value, its gradient, and the sum over rows of the gradient's outer product.
+        self, run: Run, values: list[Array], tangents: dict[int, Array], axes: int
+    ) -> Derivatives:
+        """Return the log-likelihood and its derivatives.
 
-        That sum estimates the Fisher information (Berndt et al. 1974). `slopes` has, by index,
-        some parameters' derivatives along the `axes` of the search. The others are constant.
+        `tangents` has, by index, some values' derivatives along the `axes` of the search. The other
+        values are constant.
         """
-        moving = {index: values[index] for index in slopes}
+        moving = {index: values[index] for index in tangents}
 
-        def push(function: Callable, smooth: State, rest: State, state_slopes: State) -> Any:
-            def of_moving(moving: dict[int, Array], smooth: State) -> Any:
+        def push(function: Callable, smooth: State, rest: State, state_tangents: State) -> tuple:
+            """Apply `function` to the state, and carry the state's tangents through it."""
+
+            def of_moving(moving: dict[int, Array], smooth: State) -> tuple:
                 now = [moving.get(index, value) for index, value in enumerate(values)]
                 state, log_prob = function(now, smooth | rest)
                 smooth, others = _split(state)
                 return (smooth, log_prob), others
 
-            def along(*direction: Any) -> Any:
+            def along(*direction: object) -> tuple:
                 return jax.jvp(of_moving, (moving, smooth), direction, has_aux=True)
 
             each_axis = jax.vmap(along, out_axes=(None, 0, None), axis_size=axes)
-            (smooth, log_prob), (state_slopes, score), rest = each_axis(slopes, state_slopes)
-            return (smooth, rest, state_slopes), (log_prob, score, score[:, None] * score)
+            (smooth, log_prob), (state_tangents, score), rest = each_axis(tangents, state_tangents)
+            return (smooth, rest, state_tangents), Derivatives(
+                log_prob, score, score[:, None] * score
+            )
 
-        def one_row(row: Decision, carried: Any) -> Any:
+        def one_row(_: Array, row: StepTable, carried: tuple) -> tuple:
             state, terms = push(partial(self._pass, row), *carried[0])
             return state, jax.tree.map(jnp.add, carried[1], terms)
 
         return _loop(one_row, run, push(partial(self._start, run), {}, {}, {}))[1]
 
     def _start(self, run: Run, values: list[Array], _: State) -> tuple[State, Array]:
-        return self.runtime.start(values, row_at(run.rows.before, run.first)), jnp.zeros(())
+        row = row_at(run.steps, run.first)
+        return self.runtime.start(self._at(row, values), row.decision.before), jnp.zeros(())
 
-    def _pass(self, row: Decision, values: list[Array], state: State) -> tuple[State, Array]:
-        passage = self.runtime.pass_through(values, state, row, self.has_later_episodes)
+    def _pass(self, row: StepTable, values: list[Array], state: State) -> tuple[State, Array]:
+        now = self._at(row, values)
+        passage = self.runtime.pass_through(now, state, row.decision, self.has_later_episodes)
         return passage.after, passage.log_prob
 
+    def _at(self, row: StepTable, values: list[Array]) -> list[Array]:
+        """The agent's parameters at one step."""
+        count = len(self.runtime.names)
+        now = values[:count]
+        for position, scale, slopes in self.shifts:
+            shift = sum(values[count + slope] * row.covariates[slope] for slope in slopes)
+            now[position] = scale.shifted(now[position], shift, jnp)
+        return now
 
-def _loop(one_row: Any, run: Run, carried: Any) -> Any:
-    def advance(index: Array, carried: Any) -> Any:
-        return one_row(row_at(run.rows, run.first + index), carried)
+
+def _loop(
+    one_row: Callable[[Array, StepTable, Carried], Carried], run: Run, carried: Carried
+) -> Carried:
+    def advance(index: Array, carried: Carried) -> Carried:
+        return one_row(index, row_at(run.steps, run.first + index), carried)
 
     # Runs side by side all go on to the longest, unscored past their own ends. That spares a
     # test for each run, and taking several rows a turn spares a GPU some launches.
-    def advance_together(turn: Array, carried: Any) -> Any:
+    def advance_together(turn: Array, carried: Carried) -> Carried:
         for index in (_ROWS_A_TURN * turn + offset for offset in range(_ROWS_A_TURN)):
-            row = row_at(run.rows, run.first + index)
-            carried = one_row(row._replace(scored=row.scored & (index < run.length)), carried)
+            row = row_at(run.steps, run.first + index)
+            decision = row.decision._replace(scored=row.decision.scored & (index < run.length))
+            carried = one_row(index, row._replace(decision=decision), carried)
         return carried
 
     if run.longest is None:

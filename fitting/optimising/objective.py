@@ -1,100 +1,142 @@
 """The likelihood of a dataset under a family of models, for any number of lanes.
 
-A lane is one point of one model on one run. Lanes of a run are evaluated in groups that share
+A lane is one point of one model on one run. Lanes of a run are evaluated in bundles that share
 its data, and no lane's result depends on which others are there.
 """
 
-from collections.abc import Callable
+import copy
 from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
-from aifgym.agents.engine.compiling.devices import cpu, gpu, put, to_numpy
-from aifgym.agents.engine.compiling.threads import cores, in_threads
-from aifgym.agents.engine.decisions import decisions_of, padded
-from aifgym.agents.engine.runtime import Runtime
-from aifgym.episodes import Episodes, index_within, spans, starts_of
+from aifgym.agents.engine.compiling import cores, cpu, gpu, in_threads, put, to_numpy
+from aifgym.agents.engine.decisions import padded
+from aifgym.episodes import index_within, spans, starts_of
 from aifgym.fitting.optimising.coordinates import Coordinates
-from aifgym.fitting.optimising.kernels import Group, kernels_for
-from aifgym.fitting.optimising.likelihood import Likelihood, Run
+from aifgym.fitting.optimising.kernels import Bundle, kernels_for
+from aifgym.fitting.optimising.likelihood import Derivatives, Likelihood, StepTable
 from aifgym.fitting.optimising.optimiser import Descent
 
-# Wide groups spread the cost of a row. Where the agent's own work is more, idle lanes cost more.
+# Wide bundles spread the cost of a row. Where the agent's own work is more, idle lanes cost more.
 _WIDE, _NARROW, _MOST_WORK_IN_WIDE = 32, 8, 400
 # Sizes are rounded up to these, so that other data and other models need no new compilation.
 _TABLE_BYTES = 2**22
 _MODEL_SLOTS = 16
-_CPU_GROUPS: tuple[int, ...] = (8,)
-_GPU_GROUPS = (2048, 8192)
+_CPU_BUNDLES: tuple[int, ...] = (8,)
+_GPU_BUNDLES = (2048, 8192)
 _GPU_LANES = 8
 # A GPU takes milliseconds a step however few the lanes, so the last few go to the CPU.
 _GPU_FROM_LANES_A_CORE = 100
+_THREADS_FROM_WORK = 2**24  # below it, starting threads takes longer than they save
 
 
 class Objective:
-    def __init__(self, runtime: Runtime, data: Episodes, coordinates: Coordinates) -> None:
-        self.coordinates = coordinates
-        self.width = _WIDE if runtime.work < _MOST_WORK_IN_WIDE else _NARROW
-        self._lengths = data.run_lengths
-        self._firsts = starts_of(self._lengths)
-        rows = decisions_of(data)
-        row_bytes = sum(array[:1].nbytes for array in jax.tree.leaves(rows))
-        capacity = 1 << max(len(rows.scored) - 1, _TABLE_BYTES // row_bytes).bit_length()
-        self._rows = padded(rows, capacity)
-        table = padded(coordinates, _round_up(len(coordinates.low), _MODEL_SLOTS))
-        devices = {cpu(), gpu() or cpu()}
-        self._tables = {device: put((self._rows, table), device) for device in devices}
-        self._varying = coordinates.varying
-        self._likelihood = Likelihood(runtime, len(data) > len(data.subjects))
+    """Lanes are given as three arrays with a row each: their runs, models and points."""
 
-    def log_likelihood(self, runs: np.ndarray, models: np.ndarray, points: np.ndarray) -> Any:
-        """Minus infinity where it is undefined."""
-        return self._in_groups("evaluate", runs, models, points)
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        steps: StepTable,
+        lengths: np.ndarray,
+        coordinates: Coordinates,
+    ) -> None:
+        self.width = _WIDE if likelihood.runtime.work < _MOST_WORK_IN_WIDE else _NARROW
+        self.run_count = len(lengths)
+        self._likelihood, self._varying = likelihood, coordinates.varying
+        self._lengths, self._firsts = lengths, starts_of(lengths)
+        row_bytes = sum(array[:1].nbytes for array in jax.tree.leaves(steps))
+        capacity = 1 << max(int(lengths.sum()) - 1, _TABLE_BYTES // row_bytes).bit_length()
+        steps = padded(steps, capacity)
+        self._steps = {device: put(steps, device) for device in {cpu(), gpu() or cpu()}}
+        self._place(coordinates)
+
+    def without_priors(self) -> "Objective":
+        """Return the objective of the likelihood alone, on the same axes."""
+        bare = copy.copy(self)
+        bare._place(self.coordinates.without_priors())
+        return bare
+
+    def log_likelihood(
+        self, runs: np.ndarray, models: np.ndarray, points: np.ndarray
+    ) -> np.ndarray:
+        """Return each lane's log-likelihood, which is minus infinity where it is undefined."""
+        return self._in_bundles("evaluate", runs, models, points)
 
     def descend(
         self, runs: np.ndarray, models: np.ndarray, descent: Descent, steps: int
     ) -> Descent:
         """Take up to `steps` steps down minus the log-likelihood and log-prior."""
-        return self._in_groups("descend", runs, models, descent, steps)
+        return self._in_bundles("descend", runs, models, descent, steps)
 
-    def differentiable(self) -> Callable[[Array], Array]:
-        """A JAX function from (runs, axes) points of the first model to their log-likelihoods."""
-        runs = Run(self._rows, self._firsts, self._lengths, self._lengths.max())
-        lane = self.coordinates.of_lanes(0)
-        kernels = kernels_for(self._likelihood, self._varying, cpu())
+    def derivatives(self, runs: np.ndarray, models: np.ndarray, points: np.ndarray) -> Derivatives:
+        """Return each lane's log-likelihood plus log-prior, with its derivatives."""
+        first = self.descend(runs, models, Descent.starting_at(points), 1)
+        return Derivatives(-first.loss, -first.gradient, first.curvature)
 
-        @jax.custom_jvp
-        def log_likelihood(points: Array) -> Array:
-            return kernels.each_run(runs, lane, points)[0]
+    def on_every_run(self, points: np.ndarray) -> np.ndarray:
+        """Return the first model's log-likelihoods at (runs, lanes, axes) points.
 
-        @log_likelihood.defjvp
-        def with_slope(points: tuple[Array], directions: tuple[Array]) -> tuple[Array, Array]:
-            values, gradients = kernels.each_run(runs, lane, *points)
-            return values, (gradients * directions[0]).sum(1)
+        A sampler calls this thousands of times, so it spares the sorting of `log_likelihood`.
+        """
+        width = points.shape[1] if points.shape[1] % self.width else self.width
+        size = _CPU_BUNDLES[0] * max(1, self.width // width)
+        bundles = points.reshape(-1, width, points.shape[2])
+        count, a_run = len(bundles), points.shape[1] // width
+        columns = self._firsts.repeat(a_run), self._lengths.repeat(a_run), bundles
+        firsts, lengths, bundles = (_extended(x, _round_up(count, size)) for x in columns)
+        kernel, models = self._kernels(cpu()).evaluate, np.zeros((size, width), int)
 
-        return log_likelihood
+        def call(begins: np.ndarray) -> list[np.ndarray]:
+            parts = [slice(begin, begin + size) for begin in begins]
+            batches = (Bundle(firsts[part], lengths[part], models, bundles[part]) for part in parts)
+            return [np.asarray(kernel(*self._tables[cpu()], batch)) for batch in batches]
 
-    def _in_groups(
-        self, name: str, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: Any
+        work = lengths.sum() * width * self._likelihood.runtime.work
+        shares = np.array_split(
+            np.arange(0, count, size), cores() if work > _THREADS_FROM_WORK else 1
+        )
+        found = [part for share in in_threads(call, shares) for part in share]
+        return np.concatenate(found)[:count].reshape(points.shape[:2])
+
+    def by_step(self, run: int, points: np.ndarray) -> np.ndarray:
+        """Return the first model's log-probability of each of a run's steps, as (points, steps)."""
+        like = np.empty(1 << int(self._lengths.max() - 1).bit_length(), bool)
+        lanes = np.resize(points, (_round_up(len(points), self.width), points.shape[1]))
+        lanes = lanes.reshape(-1, self.width, points.shape[1])
+        each = np.ones(len(lanes), int)
+        models = np.zeros(lanes.shape[:2], int)
+        batch = Bundle(each * self._firsts[run], each * self._lengths[run], models, lanes)
+        found = np.asarray(self._kernels(cpu()).by_step(*self._tables[cpu()], batch, like))
+        return found.reshape(-1, len(like))[: len(points), : self._lengths[run]]
+
+    def _place(self, coordinates: Coordinates) -> None:
+        self.coordinates = coordinates
+        table = padded(coordinates, _round_up(len(coordinates.low), _MODEL_SLOTS))
+        self._tables = {device: (x, put(table, device)) for device, x in self._steps.items()}
+
+    def _kernels(self, device: Any) -> Any:
+        return kernels_for(self._likelihood, self._varying, device)
+
+    def _in_bundles(
+        self, name: str, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: int
     ) -> Any:
-        device, width, sizes = cpu(), self.width, _CPU_GROUPS
+        device, width, sizes = cpu(), self.width, _CPU_BUNDLES
         if (accelerator := gpu()) and len(runs) > _GPU_FROM_LANES_A_CORE * cores():
-            device, width, sizes = accelerator, _GPU_LANES, _GPU_GROUPS
-        kernel = getattr(kernels_for(self._likelihood, self._varying, device), name)
-        lane_of_slot, slot_of_lane = _grouped(runs, width)
+            device, width, sizes = accelerator, _GPU_LANES, _GPU_BUNDLES
+        kernel = getattr(self._kernels(device), name)
+        lane_of_slot, slot_of_lane = _bundled(runs, width)
         count = len(lane_of_slot)
         size = next((size for size in sizes if 2 * size >= count), sizes[-1])
 
         def call(first: int) -> Any:
-            groups = np.arange(first, first + size)
-            which = lane_of_slot[np.minimum(groups, count - 1)]
+            bundles = np.arange(first, first + size)
+            which = lane_of_slot[np.minimum(bundles, count - 1)]
             run = runs[which[:, 0]]
-            # A spare group has no rows, and so nothing to do.
-            lengths = np.where(groups < count, self._lengths[run], 0)
+            # A spare bundle has no rows, and so nothing to do.
+            lengths = np.where(bundles < count, self._lengths[run], 0)
             own = jax.tree.map(lambda x: x[which], lanes)
-            batch = Group(self._firsts[run], lengths, models[which], own)
+            batch = Bundle(self._firsts[run], lengths, models[which], own)
             return to_numpy(kernel(*self._tables[device], batch, *others))
 
         def by_lane(*parts: np.ndarray) -> np.ndarray:
@@ -103,16 +145,29 @@ class Objective:
         return jax.tree.map(by_lane, *in_threads(call, range(0, count, size)))
 
 
-def _grouped(runs: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lane in each of (groups, width) slots, and each lane's flat slot."""
+def grid(runs: int, models: int, repeats: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Return the run and the model of each lane, for points shaped (runs, models, repeats)."""
+    run, model, _ = np.indices((runs, models, repeats)).reshape(3, -1)
+    return run, model
+
+
+def _bundled(runs: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the lane in each of (bundles, width) slots, and each lane's flat slot."""
     order, per_run = runs.argsort(kind="stable"), np.bincount(runs)
     slots_of_run = _round_up(per_run, width)
     slot_of_lane = np.empty(len(runs), int)
     slot_of_lane[order] = spans(starts_of(slots_of_run), per_run)
-    # A spare slot repeats a lane of its own group, so it never keeps the group waiting.
+    # A spare slot repeats a lane of its own bundle, so it never keeps the bundle waiting.
     place = np.minimum(index_within(slots_of_run), np.repeat(per_run - 1, slots_of_run))
     lane_of_slot = order[np.repeat(starts_of(per_run), slots_of_run) + place]
     return lane_of_slot.reshape(-1, width), slot_of_lane
+
+
+def _extended(array: np.ndarray, count: int) -> np.ndarray:
+    """As `padded`, which takes too long for a sampler's every step."""
+    longer = np.zeros((count, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
 
 
 def _round_up(count: Any, multiple: int) -> Any:

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from aifgym.spaces import Numbers
+
 TOLERANCE = 1e-8  # nats still to gain, by the quadratic model
 _LONGEST_STEP = 0.3
 _FAST_PROGRESS = 0.5  # nats
@@ -20,17 +22,21 @@ _MIN_DAMPING, _FIRST_DAMPING, _MAX_DAMPING = 1e-6, 10.0, 1e14
 
 
 class Descent(NamedTuple):
-    point: Any  # the best so far
-    loss: Any
-    gradient: Any
-    curvature: Any
-    trial: Any  # to be evaluated next
-    damping: Any
-    done: Any
-    left: Any  # nats that an undamped step is predicted to gain
+    """The state of one lane's descent, or of many, with a row each."""
+
+    point: Numbers  # the best so far
+    loss: Numbers
+    gradient: Numbers
+    curvature: Numbers
+    trial: Numbers  # to be evaluated next
+    damping: Numbers
+    done: Numbers
+    left: Numbers  # nats that an undamped step is predicted to gain
+    held: Numbers  # the axes that must stay where they are
 
     @classmethod
-    def starting_at(cls, points: np.ndarray) -> "Descent":
+    def starting_at(cls, points: np.ndarray, held: np.ndarray | bool = False) -> "Descent":
+        """Return descents that have yet to evaluate these (lanes, axes) points."""
         lanes, axes = points.shape
         return cls(
             point=points,
@@ -41,11 +47,18 @@ class Descent(NamedTuple):
             damping=np.full(lanes, _FIRST_DAMPING),
             done=np.zeros(lanes, bool),
             left=np.full(lanes, np.inf),
+            held=np.zeros((lanes, axes), bool) | held,
         )
+
+    def of_lanes(self, lanes: np.ndarray) -> "Descent":
+        """Return the descents at these indices, or where this mask is true."""
+        return Descent(*(array[lanes] for array in self))
 
 
 def advance(old: Descent, loss: Array, gradient: Array, fisher: Array) -> Descent:
     """Take in one lane's evaluation at `old.trial`, and propose its next trial."""
+    gradient = jnp.where(old.held, 0.0, gradient)
+    fisher = jnp.where(old.held | old.held[:, None], 0.0, fisher)
     finite = jnp.isfinite(loss) & jnp.isfinite(fisher).all()
     gain = jnp.where(finite, old.loss - loss, -jnp.inf)
     curvature, damping = _next_curvature(old, gain, gradient, fisher), _next_damping(old, gain)
@@ -57,7 +70,7 @@ def advance(old: Descent, loss: Array, gradient: Array, fisher: Array) -> Descen
     left = -(gradient * undamped).sum() / 2
     stuck = (damping > _MAX_DAMPING) | jnp.isinf(loss) | (trial == point).all()
     done = (left < TOLERANCE) | stuck
-    new = Descent(point, loss, gradient, curvature, trial, damping, done, left)
+    new = Descent(point, loss, gradient, curvature, trial, damping, done, left, old.held)
     return _either(old.done, old, new)
 
 

@@ -13,26 +13,33 @@ _OVERSHOOT = 0.1  # puts some starts on the upper bounds, and some near the lowe
 
 
 class Starts(NamedTuple):
+    """A row for each lane that is to descend."""
+
     runs: np.ndarray
     models: np.ndarray
     points: np.ndarray
 
     @classmethod
     def on_every_run(cls, runs: int, models: np.ndarray, points: np.ndarray) -> "Starts":
-        """`points` is (starts, axes), or (runs, starts, axes)."""
+        """Return the same models on each run. `points` is (starts, axes), or (runs, starts, axes)."""
         points = np.broadcast_to(points, (runs, *points.shape[-2:])).reshape(-1, points.shape[-1])
         return cls(np.arange(runs).repeat(len(models)), np.tile(models, runs), points)
 
+    def joined(self, others: "Starts") -> "Starts":
+        """Return these starts, and then the others."""
+        return Starts(*map(np.concatenate, zip(self, others, strict=True)))
+
 
 def quasi_random(count: int, axes: int) -> np.ndarray:
-    """Evenly spread points in the unit box, by multiples of the generalised golden ratio."""
+    """Return evenly spread points in the unit box, by the generalised golden ratio."""
+    # SciPy has such sequences, but in scipy.stats, whose import would slow every fit.
     ratio = np.roots([1, *[0] * (axes - 1), -1, -1]).real.max()
     return (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, axes + 1)) % 1
 
 
-def screened_starts(objective: Objective, runs: int, effort: int) -> Starts:
-    """Every other start is the best of a few candidates. The rest are not, and stay varied."""
-    coordinates = objective.coordinates
+def screened_starts(objective: Objective, effort: int) -> Starts:
+    """Return the first starts. Every other one is the best of a few, and the rest stay varied."""
+    coordinates, runs = objective.coordinates, objective.run_count
     counts = _start_counts(coordinates.used.sum(1), effort, objective.width)
     models = np.repeat(np.arange(len(counts)), counts)
     candidates = np.concatenate(
@@ -47,7 +54,7 @@ def screened_starts(objective: Objective, runs: int, effort: int) -> Starts:
 
 
 def neighbouring_starts(coordinates: Coordinates, best: np.ndarray, improved: np.ndarray) -> Starts:
-    """From each improved optimum: in every related model, and pushed to each of its bounds."""
+    """Return each improved optimum in every related model, and pushed to each of its bounds."""
     count, axes = coordinates.used.shape
     runs, sources = np.nonzero(improved)
     own, lanes = best[runs, sources], coordinates.of_lanes(sources)
@@ -62,25 +69,24 @@ def neighbouring_starts(coordinates: Coordinates, best: np.ndarray, improved: np
 
 
 def _start_counts(sizes: np.ndarray, effort: int, width: int) -> np.ndarray:
-    """For models with these numbers of axes. A group's spare lanes are free, so they are filled."""
+    """For models of these sizes. A bundle's spare lanes are free, so they are filled."""
     counts = effort * _STARTS_PER_AXIS * np.maximum(sizes, 1)
     wanted = max(counts.sum(), effort * _STARTS_PER_AXIS * sizes.max() ** 2)
     return counts * (-(-wanted // width) * width) // counts.sum()
 
 
 def _candidates(model: Coordinates, starts: int) -> np.ndarray:
-    """Return (starts, candidates, axes). Under a prior they keep nearer to the middle."""
+    """Return (starts, candidates, axes)."""
     candidates = np.full((starts * _CANDIDATES_PER_START, len(model.used)), 0.5)
     if size := model.used.sum():
         spread = quasi_random(len(candidates), size)
         candidates[:, :size] = np.clip((1 + 2 * _OVERSHOOT) * spread - _OVERSHOOT, 0.02, 1)
-    candidates = np.where(model.prior_precision > 0, 0.5 + 0.25 * (candidates - 0.5), candidates)
-    return candidates.reshape(starts, _CANDIDATES_PER_START, -1)
+    return model.likely(candidates).reshape(starts, _CANDIDATES_PER_START, -1)
 
 
 def _pushed_to_bounds(lanes: Coordinates, points: np.ndarray) -> np.ndarray:
     """Return (lanes, 2 axes, axes): each axis in turn at 0, and then at 1."""
-    has_bounds = lanes.used & (lanes.prior_precision == 0)
+    has_bounds = lanes.used & ~lanes.is_unbounded
     moves = np.eye(points.shape[1], dtype=bool) & has_bounds[:, None]
     return np.concatenate([np.where(moves, end, points[:, None]) for end in (0.0, 1.0)], 1)
 

@@ -107,7 +107,7 @@ def test_map_and_its_evidence_are_near_the_exact_integral(subjects):
 
 def test_no_interval_comes_from_a_hessian_that_is_not_positive_definite(subjects, monkeypatch):
     monkeypatch.setattr(
-        "aifgym.fitting.methods.laplace.logit_hessians",
+        "aifgym.fitting.methods.around_modes.hessians",
         lambda _, p: np.diag([1.0, -1.0]) + 0 * p[..., None],
     )
     table = aifgym.fit("m1", subjects, "map").table
@@ -148,8 +148,8 @@ def test_pooling_lowers_the_error_and_its_intervals_cover():
 
 
 def test_hierarchical_says_when_it_has_not_converged(subjects, monkeypatch):
-    for name in ("_STAGES", "_ROUNDS_A_STAGE"):
-        monkeypatch.setattr(f"aifgym.fitting.methods.pooling.{name}", 1)
+    monkeypatch.setattr("aifgym.fitting.methods.hierarchical.MOST_SWEEPS", 1)
+    monkeypatch.setattr("aifgym.fitting.methods.hierarchical.LEAST_DRAWS", 10**5)
     assert not aifgym.fit("m1", subjects, "hierarchical").table["converged"].any()
 
 
@@ -176,7 +176,7 @@ def test_mcmc_equals_the_exact_posterior():
             "reward": 0,
         }
     )
-    fit = aifgym.fit(Biased, table, "mcmc", chains=2, warmup=200, draws=1500)
+    fit = aifgym.fit(Biased, table, "mcmc", chains=8, warmup=50, draws=500)
 
     logit, mean, spread = (
         np.linspace(-8, 8, 801),
@@ -195,7 +195,7 @@ def test_mcmc_equals_the_exact_posterior():
     assert (
         fit.table["converged"].all() and (fit.table["elpd_loo"] < fit.table["log_likelihood"]).all()
     )
-    assert fit.posteriors["Biased"].log_likelihood["choice"].shape == (2, 1500, 100)
+    assert fit.posteriors["Biased"].log_likelihood["choice"].shape == (8, 500, 100)
 
 
 def test_select_models_reproduces_gershmans_result(shared):
@@ -245,4 +245,4 @@ def test_a_pooled_fit_names_a_parameter_that_the_data_cannot_inform():
     env = gym.make("aifgym/CounterfactualBandit-v0", feedback="partial", blocks=[30])
     fit = aifgym.fit("m2a", aifgym.rollout(env, "m1", 4), "hierarchical")
     assert fit.table["no_effect"].tolist() == ["gamma"] * 4
-    assert "4 of 4 fits have a parameter with no effect." in fit.cautions()
+    assert "m2a: 4 of 4 fits have a parameter with no effect (gamma)." in fit.cautions()

@@ -103,7 +103,7 @@ def test_the_gpus_way_of_batching_gives_the_same_fits(subjects, monkeypatch):
     table = trial_table(subjects).query("trial <= 61 or subject != '3'")
     expected = aifgym.fit("m1,m2a", table).table
     monkeypatch.setattr(objective, "gpu", lambda: devices.on_device(jax.devices()[0]))
-    monkeypatch.setattr(objective, "_GPU_GROUPS", (16,))
+    monkeypatch.setattr(objective, "_GPU_BUNDLES", (16,))
     monkeypatch.setattr(objective, "_GPU_FROM_LANES_A_CORE", 0)
     found = aifgym.fit("m1,m2a", table).table
     np.testing.assert_allclose(found["log_likelihood"], expected["log_likelihood"], atol=1e-6)

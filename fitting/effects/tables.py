@@ -1,0 +1,97 @@
+"""The tables of effects, from draws of a design's coefficients or from each subject's slopes."""
+
+from itertools import combinations, groupby
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from aifgym.episodes import Episodes
+from aifgym.fitting.effects.covariates import varies_within
+from aifgym.fitting.effects.design import Design
+from aifgym.task import Task
+
+_TRIMMED = 0.2  # of the subjects at each end
+
+
+def interval(draws: np.ndarray, level: float, prefix: str = "") -> dict[str, np.ndarray]:
+    """Return the ends of the central interval of draws, which lie along the first axis."""
+    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return {f"{prefix}low": low, f"{prefix}high": high}
+
+
+def effect_tables(
+    design: Design, task: Task, coefficients: np.ndarray, level: float
+) -> dict[str, pd.DataFrame]:
+    """Return `effects`, `by_group` and `contrasts`, from (draws, coefficients)."""
+
+    def summary(draws: np.ndarray) -> dict:
+        return {"estimate": draws.mean(), **interval(draws, level)}
+
+    effects = [
+        {"parameter": x.parameter, "term": x.name, **summary(coefficients @ x.weights)}
+        for x in design.effects
+    ]
+    parameters, by_group, contrasts = design.model.parameters(task), [], []
+    for (parameter, column), own in groupby(design.levels, lambda x: (x.parameter, x.column)):
+        draws = {x.name: coefficients @ x.weights for x in own}
+        for name, unbounded in draws.items():
+            values = parameters[parameter].bounded(unbounded)
+            row = {"parameter": parameter, "column": column, "level": name}
+            by_group.append(row | {"median": np.median(values)} | interval(values, level))
+        # With two levels, the one contrast is among the effects.
+        for first, second in combinations(draws, 2) if len(draws) > 2 else ():
+            row = {"parameter": parameter, "column": column, "level": second, "minus": first}
+            contrasts.append(row | summary(draws[second] - draws[first]))
+    tables = {"effects": effects, "by_group": by_group, "contrasts": contrasts}
+    return {name: pd.DataFrame(rows) for name, rows in tables.items()}
+
+
+def reliability_table(design: Design, covariances: np.ndarray, level: float) -> pd.DataFrame:
+    """Return each parameter's correlation between visits, from (draws, axes, axes)."""
+    rows, free = [], design.model.free
+    for axis, parameter in enumerate(free):
+        visits = [x.name for x in design.levels if x[:2] == (parameter, design.repeated)]
+        # A subject's value at a visit is its own, plus its slopes times that visit's covariates.
+        loadings = np.zeros((len(visits), len(design.axes)))
+        loadings[:, axis] = 1
+        for index, slope in enumerate(design.slopes, len(free)):
+            columns = [covariate.column for covariate in slope.covariates]
+            if slope.parameter == parameter and columns == [design.repeated]:
+                is_visit = np.array(visits, object) == slope.covariates[0].level
+                loadings[:, index] = (is_visit - slope.centre) / slope.sd
+        between = loadings @ covariances @ loadings.T
+        for i, j in combinations(range(len(visits)), 2):
+            draws = between[:, i, j] / np.sqrt(between[:, i, i] * between[:, j, j])
+            row = {"parameter": parameter, "first": visits[i], "second": visits[j]}
+            rows.append(row | {"correlation": np.median(draws)} | interval(draws, level))
+    return pd.DataFrame(rows)
+
+
+def mean_slopes(
+    design: Design,
+    data: Episodes,
+    values: np.ndarray,
+    intervals: tuple[np.ndarray, np.ndarray] | None,
+    level: float,
+) -> pd.DataFrame:
+    """Return `effects` from subjects' own (runs, parameters and slopes), and their intervals.
+
+    A subject on a bound can have a slope of any size, so the mean is trimmed. Its interval is Tukey
+    and McLaughlin's (1963).
+    """
+    rows = []
+    for index, slope in enumerate(design.slopes, values.shape[1] - len(design.slopes)):
+        runs = np.flatnonzero(varies_within(data, slope.standardised(data)))
+        slopes, cut = np.sort(values[runs, index]), int(_TRIMMED * len(runs))
+        kept = slopes[cut : len(slopes) - cut]
+        estimate, low, high = kept.mean() if len(kept) else np.nan, np.nan, np.nan
+        if len(runs) > 1:
+            squares = slopes.clip(kept[0], kept[-1]).var() * len(slopes)
+            error = np.sqrt(squares / (len(kept) * (len(kept) - 1)))
+            reach = error * special.stdtrit(len(kept) - 1, (1 + level) / 2)
+            low, high = estimate - reach, estimate + reach
+        elif len(runs) and intervals is not None:
+            low, high = (end[runs[0], index] for end in intervals)
+        rows.append((slope.parameter, slope.term, *np.array([estimate, low, high]) / slope.sd))
+    return pd.DataFrame(rows, columns=["parameter", "term", "estimate", "low", "high"])
