@@ -13,8 +13,6 @@ from aifgym.task import MISSED as MISSED
 from aifgym.task import Task
 
 PER_OBSERVATION = ("observations", "infos")
-STRUCTURE = ("block", "context", "trial")
-"""The columns of a trial table that say where a trial belongs."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

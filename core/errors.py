@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from types import ModuleType
 
 # The command's options that are not their keyword with dashes.
-_FLAGS = {"columns": "--column", "options": "--set", "settings": "--set"}
+_FLAGS = {"columns": "--column", "priors": "--prior", "options": "--set", "settings": "--set"}
 _commands_running: list[None] = []  # shared by all threads, as a command's workers need it too
 
 

@@ -78,13 +78,6 @@ class Task:
             least, most = space.low.min(), space.high.max()
         return range(int(most) + 1) if space.dtype.kind in "iub" and least >= 0 else None
 
-    @property
-    def shows_arms(self) -> bool:
-        """Whether observations are those of a bandit: each arm's outcome, and which are shown."""
-        return isinstance(self.observation_space, gym.spaces.Dict) and (
-            {"outcomes", "shown"} <= set(self.observation_space.spaces)
-        )
-
     # Equal tasks share compiled code.
     @cached_property
     def _identity(self) -> str:

@@ -5,6 +5,7 @@ from .discrete import plot_discrete as plot_discrete
 from .episode import plot_episodes as plot_episodes
 from .exploration import plot_exploration as plot_exploration
 from .fits import plot_comparison as plot_comparison
+from .fits import plot_effects as plot_effects
 from .fits import plot_parameters as plot_parameters
 from .point_mass import plot_point_mass as plot_point_mass
 from .predictive import plot_predictive as plot_predictive

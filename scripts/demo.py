@@ -1,10 +1,12 @@
+"""The demo command."""
+
 from pathlib import Path
 
 import click
 
 from aifgym.scripts import options as shared
-from aifgym.scripts import output
-from aifgym.scripts.fit import write_comparison
+from aifgym.scripts.fit import write_results
+from aifgym.scripts.results_folder import results_folder
 
 _POINT_MASS_RUNS = (
     ("PointMass1D", "deterministic"),
@@ -22,17 +24,29 @@ _POINT_MASS_RUNS = (
 @click.option("--out", default="aifgym-demo", type=shared.FOLDER)
 def command(out: Path) -> None:
     """Tour the library on simulated data, and write its figures."""
-    output.require_writable(out)
-    for part in (_point_mass, _discrete, _bandit):
-        part(out)
+    with results_folder(out, "demo") as folder:
+        for part in (_any_world, _point_mass, _discrete, _bandit):
+            part(folder)
     click.echo(f"\nThe figures are in {out}. Start with {out / 'fit' / 'report.html'}")
+
+
+def _any_world(out: Path) -> None:
+    from aifgym import plots, rollout
+
+    click.echo("Gymnasium's Taxi, learned from nothing. The best mean return is 7.93.")
+    for agent in ("efe-tabular", "q-learning"):
+        played = rollout("Taxi-v4", agent, episodes=200, details=agent == "efe-tabular")
+        last, steps = played.returns[-50:].mean(), played.lengths.sum()
+        click.echo(f"  {agent:>13}: {last:.2f} in the last 50 of 200 episodes ({steps:,} steps)")
+        if played.steps.beliefs:
+            plots.save_figure(plots.plot_episodes(played), out / f"Taxi-{agent}.png")
 
 
 def _point_mass(out: Path) -> None:
     from aifgym import plots, rollout, rollouts
 
     best = rollouts.best_return("PointMass1D-v0")
-    click.echo(f"A point mass whose friction changes. The best 1D return is {best:.2f}.")
+    click.echo(f"\nA point mass whose friction changes. The best 1D return is {best:.2f}.")
     for world, agent in _POINT_MASS_RUNS:
         played = rollout(f"{world}-v0", agent)
         click.echo(f"  {agent:>13} in {world}: return {played.returns[0]:.2f}")
@@ -75,5 +89,4 @@ def _bandit(out: Path) -> None:
     subjects = rollout("CounterfactualBandit-v0", "m2a", runs=40, alpha=alpha, tau=tau, gamma=gamma)
     write_table(fitting.trial_table(subjects), out / "trials.csv")
     fitted = fit(None, subjects)
-    output.write_tables(out / "fit", {"fits": fitted.table})
-    write_comparison(fitted, out / "fit", fitting.predictive_check(fitted))
+    write_results(fitted, out / "fit", fitting.predictive_check(fitted))

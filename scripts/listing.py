@@ -1,3 +1,5 @@
+"""The list command."""
+
 import inspect
 import textwrap
 from typing import Any

@@ -1,3 +1,5 @@
+"""The run command."""
+
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,13 @@ from aifgym.scripts import options as shared
 @click.option("--plot", type=shared.FILE, help="A figure of the first run: PNG, PDF or SVG.")
 @click.option("--animate", type=shared.FILE, help="A GIF of the first episode.")
 def command(
-    env: str, agent: str, runs: int, episodes: int, seed: int, settings: dict, **options: Any
+    env: str, agent: str, runs: int, episodes: int, seed: int, settings: dict, **others: object
 ) -> None:
     """Run AGENT in the world ENV. `aifgym list` shows both."""
     import aifgym
     from aifgym.rollouts.loop import make_env
 
+    options: dict[str, Any] = others
     world = make_env(env, **options["world_set"])
     out, plot, animate = options["out"], options["plot"], options["animate"]
     shared.refuse_keywords(settings, "runs", "episodes", "seed", "steps", "details")

@@ -14,7 +14,7 @@ from aifgym.scripts import cli
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # An example that needs an extra says so in a comment.
-EXTRAS = {"sb3": "stable_baselines3", "minari": "minari", "bayes": "numpyro", "dask": "distributed"}
+EXTRAS = {"sb3": "stable_baselines3", "minari": "minari", "bayes": "arviz", "dask": "distributed"}
 QUICK_TOURNAMENT = "--seeds 2 --deep-seeds 1 --tune-seeds 1 --episodes 1 --train-steps 200"
 
 

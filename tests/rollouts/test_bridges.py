@@ -63,7 +63,7 @@ def test_a_dataset_from_minaris_own_collector(minari):
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch, subjects):
-    for module in ("minari", "stable_baselines3", "numpyro"):
+    for module in ("minari", "stable_baselines3", "arviz"):
         monkeypatch.setitem(sys.modules, module, None)
     attempts = {
         "minari": lambda: to_minari(subjects, "lab/x-v0"),

@@ -119,7 +119,7 @@ def test_false_on_the_command_line_is_false():
 
 
 def test_mcmc_in_a_new_process_where_threads_are_the_first_to_compile(subjects):
-    pytest.importorskip("numpyro")
+    pytest.importorskip("arviz")
     trial_table(subjects.select([0, 1, 2])).to_csv("few.csv", index=False)
     words = "-m aifgym.scripts fit few.csv --models m1 --method mcmc --draws 50 --out out".split()  # noqa: SIM905
     environment = os.environ | {"XDG_CACHE_HOME": str(Path.cwd())}
