@@ -119,8 +119,10 @@ def _discount(state: State, most: Numbers) -> Array:
 def _prior(state: State, discount: Numbers) -> Prior:
     """Return the belief that an untried action leads to more of the same, on average."""
     mean, count = state["_mean_reward"], len(state["_seen"])
-    # A world that charges for every step is presumed to have a way out.
-    ending = (state["_terminations"] + (mean < 0)) / (state["_steps"] + 1)
+    # A world that charges for every step is presumed to have a way out. Until one is found, that
+    # hope fades slowly enough that an agent with no novelty still looks for it.
+    ends, steps = state["_terminations"], state["_steps"] + 1
+    ending = jnp.where(ends > 0, ends / steps, (mean < 0) / jnp.sqrt(1.0 * steps))
     unseen = count - state["_states_seen"] + _STATES_NEVER_RULED_OUT
     untried = mean / (1 - discount * (1 - ending))
     return Prior(mean, untried, jnp.minimum(unseen / count, 1.0), 1 / (1 - discount))

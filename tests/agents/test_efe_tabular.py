@@ -199,3 +199,12 @@ def test_a_large_grid_that_charges_for_every_step():
     free = ["S" + "F" * 33, *["F" * 34] * 32, "F" * 33 + "G"]
     grid = {"desc": free, "is_slippery": False, "reward_schedule": (-1, -1, -1)}
     assert mean_return(gym.make("FrozenLake-v1", max_episode_steps=300, **grid), 12_000, 1) == -66
+
+
+def test_with_no_novelty_it_still_finds_the_way_out_of_a_world_with_no_time_limit():
+    env = gym.make("CliffWalking-v1")
+    for seed in range(3):
+        agent = aifgym.make_agent("efe-tabular", env, seed)
+        play_episode(env, agent, seed, most_steps=100)
+        assert len(play_episode(env, agent.copy(novelty_weight=0), seed, most_steps=2000)) < 2000
+    assert mean_return(env, 500, seeds=3) == -13
