@@ -73,7 +73,7 @@ class ContinuousEfeAgent(Agent):
     """
 
     parameters = {
-        "novelty_weight": Parameter(1.0, 0.0, 100.0, log=True, free=False),
+        "novelty_weight": Parameter(3.0, 0.0, 100.0, log=True, free=False),
         "discount": Parameter(0.99, 0.0, 0.999, free=False),
         "caution": Parameter(0.5, 0.0, 100.0, log=True, free=False),
         "precision": Parameter(1e3, 1e-2, 1e6, log=True),
@@ -144,7 +144,8 @@ class ContinuousEfeAgent(Agent):
         """Return s(-precision G) over discrete actions, or noise around the best plan's action."""
         mind, actions = self.mind(state), self.given.actions
         first, G = mind.options.first_action, mind.options.G(p.novelty_weight)
-        noise = jnp.where(mind.memory.steps < _FIRST_FIT, 1.0, p.action_noise)
+        clueless = mind.memory.steps < (1 if self.given.dynamics else _FIRST_FIT)
+        noise = jnp.where(clueless, 1.0, p.action_noise)
         if not actions.discrete:
             return Gaussian(actions.decode(first[G.argmin()]), noise * actions.radius)
         G_of_action = jnp.where(first > 0, G[:, None], jnp.inf).min(0).reshape(actions.choices)

@@ -9,7 +9,7 @@ from jax import Array
 from aifgym.agents.continuous.encoding import Scaling
 from aifgym.agents.continuous.memory import Memory, squared_distances
 
-_LEAST_WIDTH = 0.2  # in standard deviations
+_LEAST_WIDTH = 0.1  # in standard deviations
 _FAR = 1e3  # where a landmark that is not yet needed is put
 
 

@@ -15,7 +15,7 @@ from aifgym.agents.continuous.landmarks import Landmarks
 from aifgym.agents.continuous.model import Path
 
 EXPLOITING, EXPLORING = 0, 1
-_LENGTH = 3.0  # of the kernel, in the landmarks' widths
+_LENGTH, _LEAST_LENGTH = 3.0, 0.6  # of the kernel: in widths, and in standard deviations
 _RIDGE = 0.01
 _SWEEPS = 12
 
@@ -101,5 +101,6 @@ class ValueFunction(NamedTuple):
 
 def _kernel(landmarks: Landmarks, observations: Array) -> Array:
     distances = landmarks.distances(observations.reshape(-1, observations.shape[-1]))
-    kernel = jnp.exp(-jnp.minimum(jnp.sqrt(distances) / _LENGTH, 30)) * landmarks.present
+    length = jnp.maximum(_LENGTH, _LEAST_LENGTH / landmarks.width)
+    kernel = jnp.exp(-jnp.minimum(jnp.sqrt(distances) / length, 30)) * landmarks.present
     return kernel.reshape(*observations.shape[:-1], -1)
