@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from aifgym.episodes import Episodes
 
-_KEYWORDS = ["outcomes", "subjects", "columns", "keep", "recode", "missing", "arms"]
+_KEYWORDS = ["outcomes", "subjects", "columns", "keep", "later", "recode", "missing", "arms"]
 _KEYWORDS += ["carry_over", "decimal", "sheet", "encoding"]
 
 
@@ -61,6 +61,13 @@ read_options = together(
         callback=_by_column,
         metavar="COLUMN=VALUES",
         help="The rows that are trials, as in screen=pick.",
+    ),
+    click.option(
+        "--later",
+        multiple=True,
+        callback=_codes,
+        metavar="COLUMNS",
+        help="Columns whose values are on a row after their trial's.",
     ),
     click.option(
         "--recode",
@@ -110,10 +117,12 @@ def read(
     Nothing is read if one of `outputs` would overwrite the data or the files in `others`.
     `reading` has keywords of `read_data`, such as a fit's, for the options that were not given.
     """
-    from aifgym.fitting.data.sources import as_episodes, source_files
+    from aifgym.fitting.data.folders import find_files
+    from aifgym.fitting.data.sources import as_episodes
     from aifgym.fitting.data.summary import summarise
 
-    files = [*source_files(sources), options["outcomes"], options["subjects"], *others]
+    files = [file.path for file in find_files(sources)]
+    files += [options["outcomes"], options["subjects"], *others]
     refuse_overwriting(outputs, [file for file in files if file])
     is_recording = any(source.suffix.lower() == ".npz" for source in sources)
     keywords = {} if is_recording else dict(reading or {})

@@ -15,11 +15,14 @@ Blame = Callable[[int, str], AifgymError]
 """Builds the error for a problem with the cell at a flat index."""
 
 LARGEST_NUMBER = 1e15
+MAX_CELLS = 50_000_000
 BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "<na>"])
 UNCALCULATED = "#FORMULA!"
 """Stands for a workbook's formula whose value was never stored."""
 MISS_WORDS = re.compile(
-    r"(?<![a-z])(miss|none|no.?resp|timed?.?out|(too.?)?(late|slow)\b|omi[st]|invalid)|^\W+$", re.I
+    r"(?<![a-z])(miss|none|no.?resp|timed?.?(out|limit)|(too.?)?(late|slow)\b|omi[st]|invalid)"
+    r"|^\W+$",
+    re.I,
 )
 """Finds text that reads like the name of a missed trial."""
 
@@ -88,11 +91,6 @@ def labels_of(cells: np.ndarray) -> np.ndarray:
     return each(lambda text: spellings.setdefault(folded(text), code(text)), cells)
 
 
-def is_blank(cells: np.ndarray) -> np.ndarray:
-    """Return which cells of a column are empty, or say NA or the like."""
-    return each(lambda text: text.lower() in BLANKS, cells, bool)
-
-
 def is_number(text: str) -> bool:
     """Return whether the text is a number with either decimal mark."""
     return any(pattern.fullmatch(text) for pattern in _NUMBER.values())
@@ -102,6 +100,15 @@ def natural_order(text: str) -> list[int | str]:
     """Return a key that sorts arm2 before arm10."""
     parts = re.split(r"((?:^-)?[0-9]{1,18})", text.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def refuse_large(what: str, rows: int, columns: int) -> None:
+    """Raise if a table of this shape has more cells than the limit. `what` names the table."""
+    if rows * columns > MAX_CELLS:
+        raise AifgymError(
+            f"{what} has {rows:,} rows by {columns:,} columns, past the limit of {MAX_CELLS:,} "
+            "cells. Split it by subject, or drop the columns that are not needed."
+        )
 
 
 def refuse_spreadsheet_errors(cells: np.ndarray, blame: Blame) -> None:

@@ -1,4 +1,4 @@
-"""What `keep`, `recode` and sums of columns do to a table."""
+"""What `keep`, `later`, `recode` and sums of columns do to a table."""
 
 import logging
 import re
@@ -9,42 +9,50 @@ import pandas as pd
 from aifgym.errors import AifgymError, listing, unknown_name
 from aifgym.fitting.data import cells
 from aifgym.fitting.data.headers import role_key, sum_terms
+from aifgym.fitting.data.reading import ANYTHING
 from aifgym.fitting.data.table import Table
 
-ANYTHING = "*"
-"""The value in `keep` that matches every cell but a blank."""
 logger = logging.getLogger("aifgym")
 
 
 def edited(table: Table) -> Table:
     """Return the table's trials, recoded and with their sums, as its reading says."""
     sums = {
-        role_key(role): (text, [(sign, table.find(header)) for sign, header in terms])
+        role_key(role): {table.find(header): sign for sign, header in terms}
         for role, text in table.reading.columns.items()
         if (terms := sum_terms(text, table.headers.values()))
     }
     if table.reading.keep:
-        kept = _kept_rows(table)
         outcomes = [key for key in table.columns if re.fullmatch(r"reward|forgone|outcome_.+", key)]
-        outcomes += [key for _, key in sums.get("reward", ("", []))[1]]
-        for key in outcomes:
-            table = _with_later_values(table, key, kept)
-        table = table.take(kept)
-    of_sums = [name for name in table.reading.recode if name.casefold() in sums]
-    for name in [name for name in table.reading.recode if name not in of_sums]:
+        table = _trials(table, [*outcomes, *sums.get("reward", ())])
+    for name in table.reading.recode:
         table = _recoded(table, name)
-    for key, (text, terms) in sums.items():
-        table = table.with_column(key, _sum(table, terms), text)
-    for name in of_sums:
-        table = _recoded(table, name)
+    for key, signs in sums.items():
+        table = table.with_column(key, _sum(table, signs))
     return table
+
+
+def _trials(table: Table, outcomes: list[str]) -> Table:
+    """The kept rows, with the values in `later` moved up to them."""
+    kept = _kept_rows(table)
+    # A trial that is not kept, such as a practice trial, still owns the rows that follow it.
+    is_trial = kept | ~table.blank("choice") if "choice" in table else kept
+    owners = np.maximum.accumulate(np.where(is_trial, np.arange(len(table)), -1))
+    later = list(map(table.find, table.reading.later))
+    for key in dict.fromkeys([*later, *outcomes]):
+        sources = np.flatnonzero(~is_trial & ~table.blank(key))
+        if key in later:
+            table = _moved_up(table, key, sources, owners[sources])
+        elif len(sources):
+            _refuse_left_behind(table, key, kept, owners[sources])
+    return table.take(kept)
 
 
 def _kept_rows(table: Table) -> np.ndarray:
     kept = np.ones(len(table), bool)
     for name, values in table.reading.keep.items():
         key = table.find(name)
-        column = cells.each(cells.folded, table.text(key))
+        column = table.folded(key)
         present = set(column)
         # The command cannot tell one value with a comma from two values.
         wanted = [",".join(values)] if cells.folded(",".join(values)) in present else values
@@ -66,34 +74,32 @@ def _kept_rows(table: Table) -> np.ndarray:
     return kept
 
 
-def _with_later_values(table: Table, key: str, kept: np.ndarray) -> Table:
-    """Where a subject's outcomes are on a row of their own, move each up to its trial's row."""
-    if "choice" not in table:
-        return table
-    column, rows = table.text(key).copy(), np.arange(len(table))
-    subjects = pd.Series(table.text("subject")).replace("", None).ffill().fillna("")
-    run = pd.factorize(pd.factorize(subjects)[0] + len(table) * table.sheet_of_row)[0]
-    has_choice, filled = ~cells.is_blank(table.text("choice")), ~cells.is_blank(column)
-    is_trial, n_kept = kept | has_choice, np.bincount(run, kept)
-    own = pd.Series(column).where(kept & has_choice & filled).groupby(run)
-    # A subject's own cells may be blank, or all hold one stand-in.
-    lacks_own = (n_kept > 0) & (own.nunique().to_numpy() < 2)
-    # A break that shows a running total is too rare to pass for such a row.
-    is_common = 2 * np.bincount(run, filled & ~is_trial) > n_kept
-    if not (lacks_own & is_common).any():
-        return table
-    sources = np.flatnonzero(filled & ~is_trial & lacks_own[run])
-    trials = np.maximum.accumulate(np.where(is_trial, rows, -1))[sources]
-    stray = (trials < 0) | (run[trials] != run[sources])
-    stray[1:] |= (np.diff(trials) == 0) & (column[sources[1:]] != column[sources[:-1]])
+def _moved_up(table: Table, key: str, sources: np.ndarray, trials: np.ndarray) -> Table:
+    """Copy a column's cell in each of the rows `sources` to its row in `trials`."""
+    column = table.text(key).copy()
+    column[trials] = table.text(key)[sources]
+    stray = (trials < 0) | (table.sheet_of_row[trials] != table.sheet_of_row[sources])
+    stray |= column[trials] != table.text(key)[sources]
+    if stray.any():
+        problem = "this value does not follow a trial of its own. Put each on its trial's row."
+        raise table.error(key, sources[stray.argmax()], problem)
+    return table.with_column(key, column)
+
+
+def _refuse_left_behind(table: Table, key: str, kept: np.ndarray, followed: np.ndarray) -> None:
+    """Ask before dropping outcomes that follow trials which have a blank or a stand-in for one."""
+    subjects, blank = table.text("subject"), table.blank(key)
+    own = pd.Series(table.text(key)).where(kept & ~blank)
+    lacking = kept & (blank | (own.groupby(subjects).transform("nunique").to_numpy() < 2))
+    is_followed = np.isin(np.arange(len(table)), followed)
+    # A break that shows a running total is rarer than this.
+    is_common = pd.Series(is_followed).where(lacking).groupby(subjects).transform("mean") > 0.2
     table.refuse(
         key,
-        np.isin(rows, sources[stray]),
-        "the trials' own rows lack this column, and this value does not follow a trial of its "
-        "own. Put each value on its trial's row.",
+        lacking & is_followed & is_common.to_numpy(),
+        "the values seem to be on rows that are not kept. If each belongs to the trial before it, "
+        f"pass {table.reading.advise('later', [table.headers[key]])}.",
     )
-    column[trials] = column[sources]
-    return table.with_column(key, column)
 
 
 def _recoded(table: Table, name: str) -> Table:
@@ -103,21 +109,13 @@ def _recoded(table: Table, name: str) -> Table:
     return table.with_column(key, column)
 
 
-def _sum(table: Table, terms: list[tuple[int, str]]) -> np.ndarray:
-    signs, keys = zip(*terms, strict=True)
-    missed = missed_rows(table) if "choice" in table else np.zeros(len(table), bool)
-    values = table.numbers(keys, skip=missed)
-    for key, blank in zip(keys, np.isnan(values).T, strict=True):
+def _sum(table: Table, signs: dict[str, int]) -> np.ndarray:
+    values = table.numbers(list(signs), skip=table.missed() if "choice" in table else None)
+    for key, blank in zip(signs, np.isnan(values).T, strict=True):
         advice = table.reading.advise("recode", {table.headers[key]: {"": 0}})
         problem = f"it is blank, but the rest of the sum is not. If that means 0, pass {advice}."
         table.refuse(key, blank & ~np.isnan(values).all(axis=1), problem)
-    indices, totals = pd.factorize(values @ signs)
+    indices, totals = pd.factorize(values @ list(signs.values()))
     # With an exponent, no total can be taken for digits in groups.
     texts = [f"{total:.0f}" if total.is_integer() else f"{total:.16e}" for total in totals.tolist()]
     return np.array([*texts, ""], object)[indices]
-
-
-def missed_rows(table: Table, key: str = "choice") -> np.ndarray:
-    """Return the rows in which a column is blank, or has one of the codes in `missing`."""
-    misses = {"", *map(cells.folded, table.reading.missing)}
-    return cells.each(lambda text: cells.folded(text) in misses, table.text(key), bool)

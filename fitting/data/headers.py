@@ -8,21 +8,21 @@ import numpy as np
 
 from aifgym.errors import AifgymError, listing, option, unknown_name
 from aifgym.fitting.data import cells
+from aifgym.fitting.data.reading import FILE_NAME
 from aifgym.fitting.data.sheets import MAX_TITLE_ROWS, NotATableError, Sheet
 
 ALIASES = {"subjid": "subject", "outcome": "reward"}  # hBayesDM's names
+ID_KEYS = ("subject", "participant_id", "participant", "subject_id", "subjid", "id")
+"""The headers that a list or a table of subjects may have for their ids."""
 
 _ROLES = ["subject", "session", "block", "context", "trial", "step"]
 _ROLES += ["choice", "reward", "forgone", "forced"]
 _NUMBERED = "choice|outcome|available|option|position|velocity|target|force"
-# These only fill in the advice of an error. No column gets a role by its likeness.
+# These only raise a question, or fill in its advice. No column gets a role by its likeness.
 _LIKELY_HEADERS = {
     "choice": r"(\w+_)?(choice|chosen|resp|response|keys?|key_press(ed)?|deck|pick|action)",
-    "subject": r"(participant|subject|subj|sub|worker|prolific|person|pp?|s)_?"
-    r"(p?id|nr|num|number|no|code)?|id",
-    "session": r"(visit|day|ses|sess|session|wave)(_\w+)?",
-    "block": r"(block|run|game|round)(_\w+)?",
-    "step": r"(stage|level|decision)(_\w+)?",
+    "subject": r"(participant|subject|subj|sub|worker|prolific|person|user|animal|pp?|s)_?"
+    r"((p|private_|public_)?id|nr|num|number|no|code)?|id",
     "reward": r"(\w+_)?(points?|pay(off|out)?|feedback|rew|reward(ed)?|outcome|wins?|won|gains?)",
 }
 
@@ -49,7 +49,7 @@ def role_key(name: str) -> str:
 
 def likely_header(role: str, headers: Iterable[str]) -> str | None:
     """Return the first header that is a common name for the role, if any is."""
-    pattern = _LIKELY_HEADERS.get(role, "(?!)")
+    pattern = _LIKELY_HEADERS.get(role, role)
     return next((text for text in headers if re.fullmatch(pattern, column_key(text))), None)
 
 
@@ -58,10 +58,9 @@ def no_such_column(
     role: str,
     headers: Sequence[str],
     columns: Mapping[str, str],
-    guess: str | None = None,
+    guess: str | None,
 ) -> str:
     """Return the message for a table that lacks a role, with a mapping to paste."""
-    guess = guess or likely_header(role, headers)
     remedy = f"If it is {guess}, pass" if guess else "Say which it is with"
     advice = option("columns", {**columns, role: guess or "NAME"})
     return f"{name} has no column {role}, only {listing(headers, 20)}. {remedy} {advice}."
@@ -76,7 +75,8 @@ def sum_terms(text: str, headers: Collection[str]) -> list[tuple[int, str]] | No
     for operator in (r"(\+|(?<=\s)-(?=\s))", r"([+-])"):
         first, *rest = (part.strip() for part in re.split(operator, text))
         parts = ["+", first, *rest] if first else rest
-        if rest and all(column_key(term) in keys for term in parts[1::2]):
+        terms = list(map(column_key, parts[1::2]))
+        if rest and keys >= set(terms) and len(set(terms)) == len(terms):
             signs = [1 if sign == "+" else -1 for sign in parts[::2]]
             return list(zip(signs, parts[1::2], strict=True))
     return None
@@ -122,7 +122,7 @@ def header_keys(name: str, header: Sequence[str], columns: Mapping[str, str]) ->
         changes |= {key: f"other_{key}" for key in keys if re.fullmatch(pattern, key)}
     renamed: dict[str, str] = {}
     for role, text in columns.items():
-        if not text or sum_terms(text, header):
+        if text in ("", FILE_NAME) or sum_terms(text, header):
             continue
         if column_key(text) not in keys:
             raise unknown_name(f"column of {name}", text, filter(None, header))
@@ -154,7 +154,9 @@ def _header_row(sheet: Sheet, markers: Sequence[str], columns: Mapping[str, str]
         if len(keys) > 1 and not is_data and (keys & mapped or any(map(pattern.fullmatch, keys))):
             return index
         most = max(most, len(keys))
-    widest = list(filter(None, top[(top != "").sum(axis=1).argmax()]))
+    filled = top != ""
+    header = top[filled.sum(axis=1).argmax()]
+    widest = list(filter(None, header))
     if all(map(cells.is_number, widest)):
         raise NotATableError(
             f"{sheet.name} has no header. Add a row that names the columns, or if it holds one-hot "
@@ -162,4 +164,6 @@ def _header_row(sheet: Sheet, markers: Sequence[str], columns: Mapping[str, str]
         )
     if columns.get(markers[0]):
         raise NotATableError(unknown_name(f"column of {sheet.name}", columns[markers[0]], widest))
-    raise NotATableError(no_such_column(sheet.name, markers[0], widest, columns))
+    # The key that ends the instructions is in few rows, and the trials' key is in most.
+    guess = likely_header(markers[0], header[np.argsort(-filled.sum(axis=0), kind="stable")])
+    raise NotATableError(no_such_column(sheet.name, markers[0], widest, columns, guess))

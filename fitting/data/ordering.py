@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from aifgym.episodes import Episodes, Steps, index_within
-from aifgym.errors import option
+from aifgym.errors import AifgymError, listing, option
 from aifgym.fitting.data import cells
 from aifgym.fitting.data.columns import STRUCTURE
-from aifgym.fitting.data.headers import is_role, likely_header
+from aifgym.fitting.data.headers import is_role
+from aifgym.fitting.data.reading import FILE_NAME
 from aifgym.fitting.data.table import Table
 from aifgym.task import Task
 
@@ -113,7 +114,7 @@ def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:
     """Numbers rank by value, and labels by their first appearance in each subject's rows."""
     if key not in table:
         return np.zeros(len(table), int)
-    advice = table.reading.advise("columns", {key: ""})
+    advice = table.advise_role(key, "")
     problem = f"it is blank. Fill it in, or if this column is no {key}, pass {advice}."
     table.refuse(key, table.text(key) == "", problem)
     labels, distinct = pd.factorize(cells.each(cells.code, table.names(key)))
@@ -151,25 +152,22 @@ def _time_order(
         place[order] = np.lexsort((context, block, visit))
         return np.lexsort((place, block, visit))
     first, second = order[is_new.argmin() - 1 :][:2]
-    role = "session" if "block" in table else "block"
-    raise table.error(
+    raise _duplicate(table, first, second)
+
+
+def _duplicate(table: Table, first: int, second: int) -> AifgymError:
+    """The error for two rows with one trial number, which names what could tell them apart."""
+    if table.sheet_of_row[first] != table.sheet_of_row[second]:
+        header, differences = FILE_NAME, "their file"
+    else:
+        differing = (key for key, one in table.columns.items() if one[first] != one[second])
+        header = "NAME"
+        differences = listing(table.headers[key] for key in differing if not is_role(key))
+    advice = table.advise_role("session" if "block" in table else "block", header)
+    return table.error(
         "trial",
         second,
         f"trial {table.text('trial')[second]} of subject {table.text('subject')[second]} is a "
-        f"duplicate of {table.place(first)}. {_remedy_for_repeats(table, first, second, role)}",
+        f"duplicate of {table.place(first)}. Delete one, or name the session, block, context or "
+        f"step that tells them apart, as with {advice}. They differ in {differences}.",
     )
-
-
-def _remedy_for_repeats(table: Table, first: int, second: int, role: str) -> str:
-    """Name the column that tells two rows of one number apart, if a likely one does."""
-    differing = [
-        table.headers[key]
-        for key, column in table.columns.items()
-        if column[first] != column[second] and not is_role(key)
-    ]
-    for likely in ("subject", "session", "block", "step"):
-        if likely not in table.reading.columns and (header := likely_header(likely, differing)):
-            advice = table.reading.advise("columns", {likely: header})
-            return f"If {header} is the {likely}, pass {advice}."
-    advice = table.reading.advise("columns", {role: "NAME"})
-    return f"Delete one, or if the numbering restarts, say where with {advice}."

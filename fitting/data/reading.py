@@ -12,6 +12,10 @@ Code = str | float | None
 """A cell's value as a user types it. None and "" are a blank."""
 Codes = Code | Iterable[Code]
 """One value, or several."""
+ANYTHING = "*"
+"""The value in `keep` that matches every cell but a blank."""
+FILE_NAME = "<file>"
+"""The header in `columns` that stands for the name of each row's file or sheet."""
 
 _EXAMPLES = {
     "columns": {"choice": "response"},
@@ -26,6 +30,7 @@ class Reading:
 
     columns: dict[str, str] = field(default_factory=dict)
     keep: dict[str, list[str]] = field(default_factory=dict)
+    later: list[str] = field(default_factory=list)
     recode: dict[str, dict[str, str]] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     arms: list[str] = field(default_factory=list)
@@ -40,7 +45,12 @@ class Reading:
         if (decimal := given.get("decimal")) not in (None, ".", ","):
             raise AifgymError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
         columns, keep, recode = (_entries(name, given.get(name)) for name in _EXAMPLES)
-        listed = {name: given[name] for name in ("missing", "arms") if given.get(name) is not None}
+        missing, arms, later = (
+            [] if given.get(name) is None else _texts(given[name], split=True)
+            for name in ("missing", "arms", "later")
+        )
+        if later and not keep:
+            raise AifgymError(f"{option('later')} needs {option('keep')}, to say which are trials.")
         return cls(
             columns={name: as_text(header) for name, header in columns},
             keep={name: _texts(values) for name, values in keep},
@@ -48,8 +58,9 @@ class Reading:
                 name: {old: as_text(new) for old, new in _entries("recode", changes)}
                 for name, changes in recode
             },
-            missing=_texts(listed.get("missing", ()), split=True),
-            arms=_texts(listed.get("arms", ()), split=True),
+            later=later,
+            missing=missing,
+            arms=arms,
             carry_over=bool(given.get("carry_over")),
             decimal=decimal,
             sheet=_texts(given.get("sheet") or ()),

@@ -12,8 +12,8 @@ import pandas as pd
 
 from aifgym.errors import AifgymError, listing
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.editing import ANYTHING
 from aifgym.fitting.data.headers import is_role
+from aifgym.fitting.data.reading import ANYTHING
 from aifgym.fitting.data.table import Table
 
 _MOST_SCREENS = 12  # a column with more labels on trials names stimuli, and not kinds of row
@@ -25,7 +25,7 @@ _PRACTICE = re.compile(r"practi[cs]e|warm|demo|example|instruct|welcome|consent"
 
 def refuse_other_rows(table: Table, choice_keys: Sequence[str]) -> None:
     """Ask which rows are trials, unless those with no choice all look like missed trials."""
-    empty = np.all([cells.is_blank(table.text(key)) for key in choice_keys], axis=0)
+    empty = np.all([table.blank(key) for key in choice_keys], axis=0)
     if "" in table.reading.missing or not empty.any() or empty.all():
         return
     settled = set(map(table.find, table.reading.keep))
@@ -33,9 +33,11 @@ def refuse_other_rows(table: Table, choice_keys: Sequence[str]) -> None:
     others = [key for key in others if not (cells.MISS_WORDS.search(key) or _REMARKS.search(key))]
     if naming := [key for key in others if _names_screens(table, key, empty)]:
         _ask_by_label(table, naming, empty)
-    for key in filter(_COUNTER.fullmatch, table.columns):
-        if (blank := cells.is_blank(table.text(key))).any() and empty[blank].all():
-            _ask(table, blank, key, ANYTHING)
+    # Of a practice loop's counter and the trials', the trials' is blank less often.
+    uncounted = {key: table.blank(key) for key in filter(_COUNTER.fullmatch, table.columns)}
+    for key, blank in sorted(uncounted.items(), key=lambda item: item[1].sum()):
+        if (blank & empty).any() and (blank & ~empty).sum() < (~empty).sum() / 2:
+            _ask(table, blank & empty, key, ANYTHING)
     # People miss now and then, but a screen comes with nearly every choice.
     is_regular = (np.diff(empty.astype(int)) != 0).sum() > max(1.6 * (~empty).sum(), 6)
     if is_regular or any(_is_of_another_screen(table, key, empty) for key in others):
@@ -49,21 +51,21 @@ def _names_screens(table: Table, key: str, empty: np.ndarray) -> bool:
     usual, others = texts[with_choice], texts[~with_choice]
     if len(usual) > min(_MOST_SCREENS, (~empty).sum() / 2):
         return False
-    if cells.is_blank(usual).all() or any(map(cells.is_number, usual)):
+    if not any(map(cells.code, usual)) or any(map(cells.is_number, usual)):
         return False
-    unlabelled = bool(_SCREEN.search(key) and cells.is_blank(others).any())
+    unlabelled = bool(_SCREEN.search(key)) and not all(map(cells.code, others))
     return unlabelled or any(map(_could_name_a_screen, others))
 
 
 def _ask_by_label(table: Table, keys: Sequence[str], empty: np.ndarray) -> NoReturn:
-    """Offer the column whose labels account for the most rows with no choice."""
+    """Offer a column that is named for screens, or the one that accounts for the most rows."""
     labels = {key: list(pd.unique(table.text(key)[~empty])) for key in keys}
     wanted = {
         key: [text for text in found if text and not _PRACTICE.search(text)] or found
         for key, found in labels.items()
     }
     dropped = {key: empty & ~np.isin(table.text(key), wanted[key]) for key in keys}
-    key = max(keys, key=lambda key: (dropped[key].sum(), bool(_SCREEN.search(key))))
+    key = max(keys, key=lambda key: (bool(_SCREEN.search(key)), dropped[key].sum()))
     hint = f" Those with one have {listing(map(repr, labels[key]))} in {table.headers[key]}."
     values = wanted[key][0] if len(wanted[key]) == 1 else wanted[key]
     _ask(table, dropped[key], key, values, hint if len(labels[key]) > 1 else "")
@@ -72,7 +74,7 @@ def _ask_by_label(table: Table, keys: Sequence[str], empty: np.ndarray) -> NoRet
 def _is_of_another_screen(table: Table, key: str, empty: np.ndarray) -> bool:
     """Whether a column is filled only where there is no choice, as an instruction's time is."""
     column = table.text(key)
-    if cells.code(column[empty.argmin()]) or not cells.is_blank(column[~empty]).all():
+    if cells.code(column[empty.argmin()]) or not table.blank(key)[~empty].all():
         return False
     return any(cells.is_number(text) or _could_name_a_screen(text) for text in set(column))
 

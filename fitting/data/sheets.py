@@ -1,11 +1,10 @@
 """A file or a DataFrame as grids of text cells."""
 
-import csv
 import io
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -24,9 +23,7 @@ TableSource: TypeAlias = PathLike | pd.DataFrame
 """A file's path, or a DataFrame."""
 
 MAX_FILE_BYTES = 2**28
-MAX_CELLS = 50_000_000
 MAX_TITLE_ROWS = 50
-FRAME_NAME = "The DataFrame"
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", *workbooks.SUFFIXES)
 
 _SAMPLE_LINES, _SAMPLE_BYTES = 60, 500_000
@@ -61,7 +58,7 @@ class Sheet:
     row_numbers: np.ndarray  # as the user's editor or spreadsheet shows them
     widths: np.ndarray  # how many cells each row had, before it was padded with blanks
     decimal: str | None  # the decimal mark, where the format or the user settles it
-    title: str | None = None  # its tab, if it is one of several that are read from a workbook
+    title: str = ""  # its tab, if it is one of several that are read from a workbook
 
     def rows(self, which: np.ndarray | slice) -> "Sheet":
         """Return the given rows, by mask or slice."""
@@ -77,7 +74,7 @@ def read_sheet(source: TableSource, reading: Reading | None = None) -> Sheet:
     """Return the one sheet of a file or a DataFrame, and ask which if a workbook has several."""
     first, *others = read_sheets(source, reading or Reading())
     if others:
-        raise which_sheet(source, [first, *others], [str(first.title)])
+        raise which_sheet(source, [first, *others], [first.title])
     return first
 
 
@@ -92,7 +89,7 @@ def which_sheet(source: TableSource, sheets: Sequence[Sheet], likely: list[str])
 def read_sheets(source: TableSource, reading: Reading) -> list[Sheet]:
     """Return the sheets of a file or a DataFrame. Only a workbook has more than one."""
     if isinstance(source, pd.DataFrame):
-        sheets = [_from_frame(FRAME_NAME, source, first_row=0)]
+        sheets = [_from_frame("The DataFrame", source, first_row=0)]
     elif isinstance(source, str | os.PathLike):
         sheets = _from_file(Path(source), reading)
     else:
@@ -113,6 +110,8 @@ def _from_file(path: Path, reading: Reading) -> list[Sheet]:
     # JATOS and others keep JSON in files named .txt.
     if suffix in (".json", ".jsonl") or content.startswith((b'[{"', b'{"')):
         return [_from_json(name, content)]
+    if content.startswith(b"*** Header Start"):
+        raise NotATableError(f"{name} is an E-Prime log. Export its .edat file from E-DataAid.")
     return [_from_delimited(name, content)]
 
 
@@ -131,11 +130,11 @@ def _content(path: Path) -> bytes:
 
 
 def _as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
-    """A text file's content in UTF-8, with one kind of line end."""
+    """A text file's content in UTF-8, with one kind of line end after every line."""
     text: str | None
     try:
         if encoding:
-            text = content.decode(encoding).removeprefix("\ufeff")
+            text = content.decode(encoding)
         else:
             text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     except (LookupError, UnicodeError) as error:
@@ -145,7 +144,8 @@ def _as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
             f"{name} is not a CSV, Excel, JSON or Parquet table. Save it as CSV, or if it is text, "
             f"name its encoding, as with {option('encoding', 'utf-16-le')}."
         )
-    return text.replace("\r\n", "\n").replace("\r", "\n").encode(errors="replace")
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    return text.removesuffix("\n").encode(errors="replace") + b"\n"
 
 
 def _separator(content: bytes) -> str:
@@ -157,14 +157,10 @@ def _separator(content: bytes) -> str:
 
 
 def _from_delimited(name: str, content: bytes) -> Sheet:
-    csv.field_size_limit(MAX_FILE_BYTES)
     try:
         separator = _separator(content)
-        # pandas must be told the widest row, and does not say which rows it has padded.
-        widths = np.fromiter(map(len, _rows(content, separator)), int)
-        if content.count(b"\n", 0, -1) >= len(widths):
-            _refuse_swallowed_rows(name, content, separator, widths)
-        refuse_large(name, len(widths), width := int(widths.max(initial=1)))
+        widths = _widths(content, separator)
+        cells.refuse_large(name, len(widths), width := int(widths.max()))
         frame = pd.read_csv(
             io.BytesIO(content),
             sep=separator,
@@ -178,8 +174,10 @@ def _from_delimited(name: str, content: bytes) -> Sheet:
     except pd.errors.ParserError as error:
         problem = "a quotation mark is never closed. Delete it, or pair the quotation marks."
         raise AifgymError(f"{name}, row {len(widths)}: {problem}") from error
-    except (csv.Error, clevercsv.Error) as error:
+    except clevercsv.Error as error:
         raise AifgymError(f"{name} is no table ({error}). Save it as CSV again.") from error
+    if content.count(b"\n") > len(widths):
+        _refuse_swallowed_rows(name, frame.to_numpy(), separator, widths)
     grid = np.empty(frame.shape, object, order="F")
     for index in range(width):
         grid[:, index] = np.fromiter(map(str.strip, frame.pop(index).to_numpy()), object)
@@ -187,16 +185,20 @@ def _from_delimited(name: str, content: bytes) -> Sheet:
     return _filled(Sheet(name, grid, np.arange(len(grid)) + 1, widths, decimal))
 
 
-def _rows(content: bytes, separator: str) -> Iterator[list[str]]:
-    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _widths(content: bytes, separator: str) -> np.ndarray:
+    """Each row's number of cells. pandas needs the most, and does not say which rows it pads."""
+    mark, content = separator.encode(), content.removesuffix(b"\n")
+    if b'"' in content or mark == b" ":
+        # As pandas does, skip the spaces and the quoted text with which a cell starts.
+        content = re.sub(rb'(?<![^%b\n])(?: *"(?:[^"]++|"")*+"?| +)' % mark, b"", content)
+    return np.array([line.count(mark) + 1 for line in content.split(b"\n")])
 
 
-def _refuse_swallowed_rows(name: str, content: bytes, separator: str, widths: np.ndarray) -> None:
+def _refuse_swallowed_rows(name: str, rows: np.ndarray, separator: str, widths: np.ndarray) -> None:
     """A quoted cell may hold line breaks, but if its lines are whole rows, a mark is astray."""
     usual = np.median(widths[widths > 1]) if (widths > 1).any() else 1
-    for number, row in enumerate(_rows(content, separator), 1):
-        lines = separator.join(row).split("\n")
+    for number, (row, width) in enumerate(zip(rows, widths, strict=True), 1):
+        lines = separator.join(row[:width]).split("\n")
         if len(lines) > 1 and sum(line.count(separator) + 1 >= usual for line in lines) > 1:
             raise AifgymError(
                 f"{name}, row {number}: a quotation mark opens here and takes in the next "
@@ -205,7 +207,7 @@ def _refuse_swallowed_rows(name: str, content: bytes, separator: str, widths: np
 
 
 def _from_workbook(name: str, content: bytes, wanted: Sequence[str]) -> list[Sheet]:
-    grids, sheets = workbooks.read_grids(name, content, wanted, refuse_large), []
+    grids, sheets = workbooks.read_grids(name, content, wanted), []
     for title, grid in grids.items():
         sheet = Sheet(name, grid, np.arange(len(grid)) + 1, np.full(len(grid), grid.shape[1]), ".")
         if len(grids) > 1:
@@ -229,7 +231,7 @@ def _from_json(name: str, content: bytes) -> Sheet:
             f'{name} is not a list of records such as [{{"choice": 1, "reward": 0}}, ...]. '
             "Save it with a record for each trial."
         )
-    refuse_large(name, len(records), len(set().union(*records)))
+    cells.refuse_large(name, len(records), len(set().union(*records)))
     return _from_frame(name, pd.DataFrame(records, dtype=object), first_row=1)
 
 
@@ -239,7 +241,7 @@ def _from_parquet(name: str, content: bytes) -> Sheet:
 
     try:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-        refuse_large(name, file.metadata.num_rows, file.metadata.num_columns)
+        cells.refuse_large(name, file.metadata.num_rows, file.metadata.num_columns)
         frame = file.read(use_pandas_metadata=True).to_pandas(integer_object_nulls=True)
     except (pyarrow.ArrowException, OSError) as error:
         raise AifgymError(f"{name} is not a Parquet file that can be read ({error}).") from error
@@ -249,7 +251,7 @@ def _from_parquet(name: str, content: bytes) -> Sheet:
 def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Sheet:
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    refuse_large(name, *frame.shape)
+    cells.refuse_large(name, *frame.shape)
     grid = np.empty((len(frame) + 1, frame.shape[1]), object, order="F")
     grid[0] = [cells.as_text(header) for header in frame.columns]
     for index, (_, column) in enumerate(frame.items()):
@@ -267,15 +269,6 @@ def _filled(sheet: Sheet) -> Sheet:
     if not filled.any():
         raise NotATableError(f"{sheet.name} is empty.")
     return sheet if filled.all() else sheet.rows(filled)
-
-
-def refuse_large(name: str, rows: int, columns: int) -> None:
-    """Raise if a table of this shape has more cells than the limit."""
-    if rows * columns > MAX_CELLS:
-        raise AifgymError(
-            f"{name} has {rows:,} rows by {columns:,} columns, past the limit of {MAX_CELLS:,} "
-            "cells. Split it by subject, or drop the columns that are not needed."
-        )
 
 
 def read_matrix(sheet: Sheet, blanks: bool = False) -> tuple[np.ndarray, Sheet]:

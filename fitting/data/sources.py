@@ -10,13 +10,12 @@ import gymnasium as gym
 from aifgym.episode_file import load_episodes
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option
-from aifgym.fitting.data.cells import is_blank
 from aifgym.fitting.data.editing import edited
-from aifgym.fitting.data.folders import find_files, read_tables
+from aifgym.fitting.data.folders import Found, find_files, read_tables
+from aifgym.fitting.data.headers import likely_header
 from aifgym.fitting.data.layouts import MARKERS, layout_of_table
 from aifgym.fitting.data.layouts.study import read_study
-from aifgym.fitting.data.naming import Found
-from aifgym.fitting.data.participants import refuse_unlisted, with_participants
+from aifgym.fitting.data.participants import with_participants
 from aifgym.fitting.data.reading import Code, Codes, Reading
 from aifgym.fitting.data.sheets import Sheet, TableSource, read_sheet
 from aifgym.rollouts.loop import single_env
@@ -33,6 +32,7 @@ def read_data(
     subjects: TableSource | None = None,
     columns: Mapping[str, str | None] | None = None,
     keep: Mapping[str, Codes] | None = None,
+    later: str | Sequence[str] = (),
     recode: Mapping[str, Mapping[Code, Code]] | None = None,
     missing: Codes = (),
     arms: Codes = None,
@@ -51,9 +51,10 @@ def read_data(
         subjects: a table with a row a subject, whose columns join the trials. With `outcomes`,
             a list of ids.
         columns: the header for each role or agent's column, as in {"choice": "response"}. It may
-            be a sum, as in "gain+loss", or "" if no column has that role.
+            be a sum, as in "gain+loss", or "<file>" for each file's name, or "" for no column.
         keep: the rows that are trials, as in {"screen": "pick"}. A value may be a list, or "*"
             for anything but a blank.
+        later: with `keep`, the columns whose values are on a row after their trial's own.
         recode: values to replace, as in {"reward": {"win": 1, "lose": 0}}.
         missing: choice codes, besides a blank, that mean a missed trial.
         arms: every arm's code, in the order of the numbered columns.
@@ -68,12 +69,14 @@ def read_data(
         AifgymError names the row, and the keyword that settles it.
     """
     data = as_episodes(**locals())
-    if data.metadata.get("has_likely_reward") and data is not source:
+    if data is source:
+        return data
+    if "no_reward" in data.metadata and likely_header("reward", data.steps.columns):
         reading = Reading(**data.metadata["reading"])
         if "reward" not in reading.columns:
             none = reading.advise("columns", {"reward": ""})
             raise AifgymError(f"{data.metadata['no_reward']} If there is none, pass {none}.")
-    return data if world is None or data is source else _in_world(data, Task.of(single_env(world)))
+    return data if world is None else _in_world(data, Task.of(single_env(world)))
 
 
 def _in_world(data: Episodes, task: Task) -> Episodes:
@@ -117,23 +120,12 @@ def _from_tables(
 ) -> Episodes:
     table, beside = read_tables(files, MARKERS, reading)
     people, rows = people or beside, len(table)
-    if people:
-        table, unlisted = with_participants(table, people)
-    table = edited(table)
-    if people:
-        refuse_unlisted(table, unlisted, people)
+    table = edited(with_participants(table, people) if people else table)
     # Programs such as PsychoPy write a session column whether or not it is used.
-    unused = [
-        key for key in ("session", "step") if key in table and is_blank(table.text(key)).all()
-    ]
+    unused = [key for key in ("session", "step") if key in table and table.blank(key).all()]
     data = layout_of_table(table).read(table.without(unused), world)
     notes: dict[str, object] = {"rows_not_kept": rows - len(table)} if reading.keep else {}
     marks = {decimal for _, decimal in table.sheets} | ({people.decimal} if people else set())
     if marks != {"."}:  # carried columns are text, and become numbers only when they are needed
         notes["decimal"] = reading.decimal
     return replace(data, metadata=data.metadata | notes)
-
-
-def source_files(source: TableSource | Sequence[TableSource]) -> list[TableSource]:
-    """Return the files, or DataFrames, that `source` stands for."""
-    return [file.source for file in find_files(source)]

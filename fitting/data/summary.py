@@ -8,6 +8,8 @@ from aifgym.errors import listing
 from aifgym.fitting.data.columns import STRUCTURE, count_trials, trial_starts
 from aifgym.fitting.data.layouts import layouts_of
 
+_RESTARTING = ("session", "block", "context")
+
 
 def summarise(data: Episodes) -> dict[str, str]:
     """Return short lines by name: the subjects, trials and episodes, and what the layout adds.
@@ -24,12 +26,10 @@ def summarise(data: Episodes) -> dict[str, str]:
     if not first.all():
         lines["decisions"] = f"{len(first):,}; {steps.scored.sum():,} scored"
     if len(data) > len(data.subjects):
-        restarting = {"session", "block", "context"}
-        restarting -= {"block"} if data.metadata.get("reading", {}).get("carry_over") else set()
-        causes = listing(key for key in STRUCTURE if key in restarting & steps.columns.keys())
-        afresh = data.restarts and restarting & steps.columns.keys()
-        lines["episodes"] = f"{len(data):,}"
-        lines["episodes"] += f"; learning starts afresh in each ({causes})" if afresh else ""
+        goes_on = ["block"] if data.metadata.get("reading", {}).get("carry_over") else []
+        causes = [key for key in _RESTARTING if key in steps.columns and key not in goes_on]
+        afresh = f"; learning starts afresh in each ({listing(causes)})"
+        lines["episodes"] = f"{len(data):,}{afresh if data.restarts and causes else ''}"
     if dropped := data.metadata.get("rows_not_kept"):
         lines["rows not kept"] = f"{dropped:,}"
     lines |= layouts_of(data)[0].describe(data)

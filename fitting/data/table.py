@@ -36,10 +36,11 @@ class Table:
         cls, sheets: Sequence[Sheet], markers: Sequence[str], columns: Mapping[str, str]
     ) -> "Table":
         """Return the sheets' rows. `markers` and `columns` are as for `split_header`."""
-        return cls.joined([cls._of_sheet(sheet, markers, columns) for sheet in sheets])
+        return cls.joined([cls.of_sheet(sheet, markers, columns) for sheet in sheets])
 
     @classmethod
-    def _of_sheet(cls, sheet: Sheet, markers: Sequence[str], roles: Mapping[str, str]) -> "Table":
+    def of_sheet(cls, sheet: Sheet, markers: Sequence[str], roles: Mapping[str, str]) -> "Table":
+        """Return a sheet's rows. `markers` and `roles` find its header, as in `split_header`."""
         header, body = split_header(sheet, markers, roles)
         columns, headers = {}, {}
         for position, key in enumerate(header_keys(sheet.name, list(header), roles)):
@@ -124,6 +125,11 @@ class Table:
         """Return what follows `prefix` and an underscore in the keys that start so."""
         return [key[len(prefix) + 1 :] for key in self.columns if key.startswith(f"{prefix}_")]
 
+    def numbered(self, prefix: str) -> list[str]:
+        """Return the keys such as `prefix`_1 and `prefix`_2, in the order of their numbers."""
+        keys = (f"{prefix}_{suffix}" for suffix in self.suffixes(prefix) if suffix.isdecimal())
+        return sorted(keys, key=cells.natural_order)
+
     def place(self, row: int) -> str:
         """Return a row's file and number, for a message."""
         return f"{self.sheets[self.sheet_of_row[row]][0]}, row {self.row_numbers[row]}"
@@ -137,12 +143,29 @@ class Table:
         if rows.any():
             raise self.error(key, int(rows.argmax()), problem)
 
+    def advise_role(self, role: str, header: str) -> str:
+        """Return the `columns` to paste that gives a role to a header, or with "" to none."""
+        return self.reading.advise("columns", {role: header})
+
     def text(self, key: str) -> np.ndarray:
         """Return a column's cells, or raise if the table has no such column."""
         if key not in self:
             headers = list(self.headers.values())
-            raise AifgymError(no_such_column(self.name, key, headers, self.reading.columns))
+            raise AifgymError(no_such_column(self.name, key, headers, self.reading.columns, None))
         return self.columns[key]
+
+    def folded(self, key: str) -> np.ndarray:
+        """Return a column in the form in which codes are compared."""
+        return cells.each(cells.folded, self.text(key))
+
+    def blank(self, key: str) -> np.ndarray:
+        """Return which of a column's cells are empty, or say NA or the like."""
+        return cells.each(lambda text: text.lower() in cells.BLANKS, self.text(key), bool)
+
+    def missed(self, key: str = "choice") -> np.ndarray:
+        """Return which of a column's cells are blank, or have one of the codes in `missing`."""
+        misses = {"", *map(cells.folded, self.reading.missing)}
+        return cells.each(lambda text: cells.folded(text) in misses, self.text(key), bool)
 
     def names(self, key: str) -> np.ndarray:
         """Return a column of text that must not be blank, such as ids."""

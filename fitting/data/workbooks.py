@@ -3,25 +3,20 @@
 import io
 import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import python_calamine as calamine
 
 from aifgym.errors import AifgymError, refuse_unknown
-from aifgym.fitting.data.cells import UNCALCULATED, as_text
+from aifgym.fitting.data.cells import UNCALCULATED, as_text, refuse_large
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def read_grids(
-    name: str, content: bytes, wanted: Sequence[str], check_size: Callable[[str, int, int], None]
-) -> dict[str, np.ndarray]:
-    """Return a grid of text for each sheet that is `wanted`, or else for each that has a table.
-
-    `check_size` is given the name, rows and columns of each before its grid is made.
-    """
+def read_grids(name: str, content: bytes, wanted: Sequence[str]) -> dict[str, np.ndarray]:
+    """Return a grid of text for each sheet that is `wanted`, or else for each that has a table."""
     is_ods = name.lower().endswith(".ods")
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
@@ -43,7 +38,7 @@ def read_grids(
     for page in pages:
         places = np.array(formulas.get(page.name, []), int).reshape(-1, 2)
         shape = np.vstack([places, page.end or (0, 0)]).max(axis=0) + 1
-        check_size(name, *shape)
+        refuse_large(name, *shape)
         values = np.full(shape, None)
         rows = page.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         for index, row in enumerate(rows):

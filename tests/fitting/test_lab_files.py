@@ -1,5 +1,6 @@
 """Files as labs save them: other rows, other formats, folders, and advice that can be pasted."""
 
+import csv
 import io
 import json
 import re
@@ -80,6 +81,17 @@ ASKED = {
         "stimulus,task,choice,reward", "+,,null,\ncards,bandit,{c},{w}\n", "cards,bandit,null,\n"
     ),
     "PsychoPy": rows(PSYCHOPY, ",{n},{c},{w},0.4\n", "3.2,,,,\n"),
+    "PsychoPy, with practice and a miss": rows(
+        "instr.keys,practice.thisN,trials.thisN,key_resp.keys,reward",
+        ",,{n},{c},{w}\n",
+        "space,,,,\n,0,,L,1\n,,0,,0\n",
+    ),
+    "Gorilla, with a miss": rows(
+        "Screen Name,Zone Type,Response,reward",
+        "fix,fixation,,0\npick,response_button,{c},{w}\n",
+        after="pick,timelimit_screen,,0\nEND OF FILE\n",
+    ),
+    "E-Prime": rows("Block,choice,reward", "{n},{c},{w}\n"),
     "a break": rows("choice,reward,break_time", "{c},{w},\n", after=",,31.5\n"),
     "two words for a miss": rows("choice,reward", "{c},{w}\n", after="too slow,0\n"),
     "words for rewards": rows("choice,reward", "{c},{w}\n")
@@ -94,7 +106,7 @@ ASKED = {
 def test_the_advice_can_be_pasted_in_python_and_in_the_shell(tmp_path, kind):
     path, misses = saved(tmp_path, {"a.csv": ASKED[kind]}), int("miss" in kind)
     in_python, in_shell = {}, []
-    for _ in range(2):
+    for _ in range(3):
         try:
             data = read_data(path, **in_python)
         except AifgymError as error:
@@ -133,13 +145,18 @@ def test_keep_is_matched_and_a_slip_in_it_is_named(tmp_path):
 
 def test_an_outcome_before_its_choice_is_not_given_to_the_trial_before(tmp_path):
     path = saved(tmp_path, {"a.csv": rows("screen,choice,reward", "cue,,{w}\npick,{c},\n")})
-    assert "row 2, column reward" in error_of(read_data, path, keep={"screen": "pick"})
+    assert "row 2, column reward" in error_of(
+        read_data, path, keep={"screen": "pick"}, later="reward"
+    )
 
 
-def test_every_subjects_outcomes_are_taken_from_the_next_row_if_any_are(tmp_path):
+def test_later_values_are_taken_only_when_asked_for(tmp_path):
     only_wins = "b,pick,L,\nb,pick,R,\nb,result,,1\nb,pick,,0\nb,pick,L,\n"
     text = rows("subject,screen,choice,reward", "a,pick,{c},\na,result,,{w}\n", after=only_wins)
-    data = read_data(saved(tmp_path, {"a.csv": text}), keep={"screen": "pick"})
+    path = saved(tmp_path, {"a.csv": text})
+    assert "later=['reward']" in error_of(read_data, path, keep={"screen": "pick"})
+    assert "needs keep" in error_of(read_data, path, later="reward")
+    data = read_data(path, keep={"screen": "pick"}, later="reward")
     assert data.steps.rewards.tolist() == [*WINS, 0, 1, 0, 0]
 
 
@@ -163,7 +180,11 @@ def test_stray_quotation_marks_never_swallow_rows(tmp_path, opening, closing, ga
 
 def test_quoted_line_breaks_and_inch_marks_are_text(tmp_path):
     notes = ["<p>Pick,\nplease</p>\n", 'a 15" screen', "x" * 200_000] * 4
-    data = read_data(saved(tmp_path, {"a.csv": PERSON.assign(note=notes)}))
+    limit = csv.field_size_limit(1000)
+    try:
+        data = read_data(saved(tmp_path, {"a.csv": PERSON.assign(note=notes)}))
+    finally:
+        assert csv.field_size_limit(limit) == 1000
     assert_is_person(data)
     assert data.steps.columns["note"][1] == 'a 15" screen'
 
@@ -236,7 +257,9 @@ def test_a_sheet_for_each_subject(tmp_path):
     )
     assert "sheet=['a', 'b']" in error_of(read_data, book(a=PERSON, b=PERSON, totals=ages))
     assert len(read_data(tmp_path / "a.xlsx", sheet=["a", "b"])) == 2
-    visits = read_data(book(**{"Session 1": PERSON, "Session 2": PERSON}))
+    path = book(**{"Session 1": PERSON, "Session 2": PERSON})
+    assert "columns={'session': '<file>'}" in error_of(read_data, path)
+    visits = read_data(path, columns={"session": "<file>"})
     assert visits.subjects == ("a",) and len(visits) == 2
     copies = book(raw=PERSON.assign(subject=1), clean=PERSON.assign(subject=1))
     assert "has the sheets raw, clean" in error_of(read_data, copies)
@@ -303,6 +326,8 @@ def test_folders(tmp_path, kind):
         ({"a.csv": PERSON, "a.json": PERSON.to_json(orient="records")}, "the same trials"),
         ({f"{d}/{s}.csv": PERSON for d in "xy" for s in "ab"}, "the same name"),
         ({f"{d}/a.csv": PERSON.assign(subject="a") for d in "xy"}, "session"),
+        ({f"a_visit{n}.csv": PERSON.assign(subject="a") for n in (1, 2)}, "session"),
+        ({f"{n}.csv": PERSON.assign(participant="a") for n in (1, 2)}, "'participant'"),
     ],
 )
 def test_no_file_of_a_folder_is_lost_or_doubled(tmp_path, files, words):
@@ -327,11 +352,13 @@ def test_a_bids_dataset(tmp_path):
     )
     files |= dict.fromkeys(["participants.json", "dataset_description.json"], '{"Name": "x"}')
     files |= {"sub-01/sub-01_sessions.tsv": "session_id\tx\n1\t2", "derivatives/x.tsv": PERSON}
-    data = read_data(saved(tmp_path, files), carry_over=True)
+    assert "columns={'block': '<file>'}" in error_of(read_data, saved(tmp_path, files))
+    runs = {"columns": {"block": "<file>"}}
+    data = read_data(tmp_path, **runs, carry_over=True)
     assert data.subjects == ("sub-01", "sub-02") and data.lengths.tolist() == [24] * 4
     assert column_values(data, "group")[[0, -1]].tolist() == ["control", "patient"]
     np.testing.assert_array_equal(column_values(data, "age")[[0, -1]], [20, np.nan])
-    assert read_data(tmp_path, keep={"group": "patient"}).subjects == ("sub-02",)
+    assert read_data(tmp_path, **runs, keep={"group": "patient"}).subjects == ("sub-02",)
 
 
 def test_a_table_of_subjects():
@@ -346,7 +373,7 @@ def test_a_table_of_subjects():
     assert "not as in" in error_of(read_data, trials.assign(age=20), subjects=people)
 
 
-@pytest.mark.parametrize("header", ["participant", "Subj_ID", "who"])
+@pytest.mark.parametrize("header", ["participant", "Subj_ID", "Participant Private ID", "who"])
 def test_several_people_never_pass_for_one(tmp_path, header):
     path = saved(
         tmp_path, {"all.csv": rows(f"{header},choice,reward", "a,{c},{w}\n") + "b,L,1\n" * 2}
@@ -383,6 +410,7 @@ def test_other_columns_with_decimal_commas_are_numbers(tmp_path):
 
 
 PICK = {"keep": {"screen": "pick"}}
+SIDES = {"columns": {"option_1": "on_left", "option_2": "on_right"}}
 
 
 @pytest.mark.parametrize(
@@ -390,7 +418,8 @@ PICK = {"keep": {"screen": "pick"}}
     [
         ("stray_quotes.csv", {}, "row 5"),
         ("two_rows_a_trial.csv", {}, "keep={'screen': 'pick'}"),
-        ("two_rows_a_trial.csv", PICK, (1, 12, 7)),
+        ("two_rows_a_trial.csv", PICK, "later=['reward']"),
+        ("two_rows_a_trial.csv", PICK | {"later": "reward"}, (1, 12, 7)),
         ("screens.csv", {}, "keep={'screen': 'pick'}"),
         ("screens.csv", PICK, (1, 12, 7)),
         ("screens_block.csv", {}, "keep={'screen': 'pick'}"),
@@ -406,11 +435,8 @@ PICK = {"keep": {"screen": "pick"}}
         ("with_notes", {}, (2, 24, 14)),
         ("nested", {}, (2, 24, 14)),
         ("visits", {}, (4, 24, 14)),
-        (
-            "sides_swap.csv",
-            {"columns": {"option_1": "on_left", "option_2": "on_right"}},
-            (1, 12, 12),
-        ),
+        ("sides_swap.csv", SIDES, "arms=['left', 'right']"),
+        ("sides_swap.csv", SIDES | {"arms": ["left", "right"]}, (1, 12, 12)),
         ("gain_and_loss.csv", {}, "columns={'reward': 'gain+loss'}"),
         ("gain_and_loss.csv", {"columns": {"reward": "gain+loss"}}, (1, 12, -30)),
         ("worded_outcomes.csv", {}, "recode={'reward': {'win': 1, 'lose': 0}}"),

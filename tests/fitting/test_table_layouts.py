@@ -170,6 +170,12 @@ def test_a_choice_that_could_be_a_numbered_stimulus_is_a_position():
     assert plain.arm_labels == ["1", "2"]
 
 
+def test_labelled_positions_are_offered_in_the_order_of_their_headers():
+    table = frame(top_card="sun", bottom_card="moon", choice=["top", "bottom"], reward=1)
+    with pytest.raises(AifgymError, match=r"arms=\['top', 'bottom'\]"):
+        read_data(table, columns={"option_1": "top_card", "option_2": "bottom_card"})
+
+
 def test_a_schedule_is_not_matched_to_labels_by_the_alphabet():
     table = frame(choice=["top", "bottom"], reward=1, probability_1=0.9, probability_2=0.1)
     with pytest.raises(AifgymError, match="whose column probability_1"):

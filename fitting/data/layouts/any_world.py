@@ -1,15 +1,13 @@
 """The steps of any world: an observation, an action, a reward and the next observation a row."""
 
-from collections.abc import Iterator
-
 import gymnasium as gym
 import numpy as np
 
 from aifgym.episodes import MISSED, Episodes, Steps, last_steps, spans, starts_of
 from aifgym.errors import AifgymError, listing, option
+from aifgym.fitting.data.cells import refuse_large
 from aifgym.fitting.data.headers import column_key
 from aifgym.fitting.data.ordering import Arrangement, arrange
-from aifgym.fitting.data.sheets import refuse_large
 from aifgym.fitting.data.table import Table
 from aifgym.spaces import Observation, assemble, at_path, integer_range, leaves, map_arrays
 from aifgym.task import Task
@@ -28,7 +26,12 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
     task = Task.of(world)
     parts = {"observation": task.observation_space, "action": task.action_space}
     parts["next_observation"] = task.observation_space
-    keys = [column_key(name) for part, space in parts.items() for name in _all_names(part, space)]
+    keys = [
+        column_key(name)
+        for part, space in parts.items()
+        for path, leaf in leaves(space)
+        for name in _names(part, path, leaf)
+    ]
     theirs = {key for key in table.columns if key.startswith(("observation", "next_observation"))}
     if odd := [key for key in keys if key not in table] or sorted(theirs - set(keys)):
         raise AifgymError(
@@ -45,7 +48,7 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
     actions = _read_values(table, "action", task.action_space, missed)
     rewards = table.numbers(["reward"])[:, 0]
     table.refuse("reward", np.isnan(rewards) & ~missed, "it is blank. Every step needs a reward.")
-    available_keys = [f"available_{n + 1}" for n in range(len(table.suffixes("available")))]
+    available_keys = table.numbered("available")
     if available_keys and len(available_keys) != getattr(task.action_space, "n", 0):
         raise AifgymError(f"{table.name} must have a column available_k for each action, or none.")
     available = [table.flags(key, blank=None)[rows] for key in available_keys]
@@ -120,10 +123,6 @@ def _ends(table: Table, key: str, arrangement: Arrangement) -> np.ndarray:
 
 def _names(part: str, path: tuple[str | int, ...], leaf: gym.Space) -> list[str]:
     return ["_".join(map(str, (part, *path, *index))) for index in np.ndindex(leaf.shape or ())]
-
-
-def _all_names(part: str, space: gym.Space) -> Iterator[str]:
-    return (name for path, leaf in leaves(space) for name in _names(part, path, leaf))
 
 
 def suits(data: Episodes) -> bool:

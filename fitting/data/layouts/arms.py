@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import NoReturn
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from aifgym.envs.bandit import MAX_ARMS
 from aifgym.episodes import MISSED
 from aifgym.errors import AifgymError, listing, option, whole_number
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.editing import missed_rows
 from aifgym.fitting.data.headers import column_key
 from aifgym.fitting.data.reading import typed
 from aifgym.fitting.data.table import Table
@@ -62,7 +60,7 @@ class Choices:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self.codes = np.where(missed_rows(table), "", table.labels("choice"))
+        self.codes = np.where(table.missed(), "", table.labels("choice"))
         self.seen = sorted(set(pd.unique(self.codes)) - {""}, key=cells.natural_order)
         self.numbered = all(map(_WHOLE_NUMBER.fullmatch, self.seen))
         if not self.seen:
@@ -72,7 +70,9 @@ class Choices:
         """Return each row's arm, from 0, or MISSED."""
         index_of = {cells.folded(arm): index for index, arm in enumerate(arms)}
         if others := [text for text in self.seen if cells.folded(text) not in index_of]:
-            self._ask(others[0], f"is not one of the arms ({listing(arms)})", [*arms, others[0]])
+            raise self._arm_or_miss(
+                others[0], f"is not one of the arms ({listing(arms)})", [*arms, others[0]]
+            )
         return cells.each(lambda text: index_of.get(cells.folded(text), MISSED), self.codes, int)
 
     def arms(self) -> list[str]:
@@ -81,14 +81,14 @@ class Choices:
         if table.reading.arms:
             return given_arms(table.reading.arms)
         for kind in ("option", "outcome", "available"):
+            if len(keys := table.numbered(kind)) == 1:
+                raise AifgymError(
+                    f"{table.name} has {keys[0]} alone. Give every arm such a column, or pass "
+                    f"{table.advise_role(kind, '')}."
+                )
+            if keys:
+                return self._for_numbered([table.headers[key] for key in keys])
             suffixes = table.suffixes(kind)
-            if numbered := sorted(filter(str.isdecimal, suffixes), key=cells.natural_order):
-                if len(numbered) < 2:
-                    raise AifgymError(
-                        f"{table.name} has {kind}_{numbered[0]} alone. Give every arm such a "
-                        f"column, or pass {table.reading.advise('columns', {kind: ''})}."
-                    )
-                return self._for_numbered([table.headers[f"{kind}_{n}"] for n in numbered])
             named = kind != "option" and any(column_key(text) in suffixes for text in self.seen)
             if named and not self.numbered:
                 return self._for_named(suffixes)
@@ -104,31 +104,29 @@ class Choices:
             return [x.upper() for x in letters] if "".join(labels).isupper() else letters
         if len(labels) == count and have_an_order(labels):
             return labels
-        # A header such as on_left says whose column it is.
-        owners = [
-            [x for x in labels if f"_{column_key(x)}_" in f"_{column_key(h)}_"] for h in headers
-        ]
-        placed = sorted(label for own in owners for label in own)
-        if placed != sorted(labels) or max(map(len, owners)) > 1:
-            why = f"the labels {listing(labels)} do not say which numbered column is whose"
-            self._ask_order(why, labels)
-        return [own[0] if own else header for own, header in zip(owners, headers, strict=True)]
+        # Any label that a header such as on_left mentions is offered in that place.
+        words = [column_key(header).split("_") for header in headers]
+        likely = sorted(labels, key=lambda x: [column_key(x) not in own for own in words])
+        why = f"the labels do not say which numbered column is whose ({listing(headers)})"
+        raise self._which_order(why, likely)
 
     def _counted(self, numbers: list[str], count: int) -> list[str]:
         from_zero, from_one = ([str(n + first) for n in range(count)] for first in (0, 1))
         if "0" in numbers and str(count) in numbers:
             rarer = min(("0", str(count)), key=lambda text: (self.codes == text).sum())
-            self._ask(rarer, f"could be an arm or a miss, as 0 and {count} occur for {count} arms")
+            raise self._arm_or_miss(
+                rarer, f"could be an arm or a miss, as 0 and {count} occur for {count} arms"
+            )
         if "0" not in numbers and str(count) not in numbers:
             self.indices(from_one)  # a code that fits neither way gets the more exact message
-            self._ask_order(f"{listing(numbers)} could count from 0 or from 1", from_one)
+            raise self._which_order(f"{listing(numbers)} could count from 0 or from 1", from_one)
         return from_zero if "0" in numbers else from_one
 
     def _for_named(self, suffixes: Sequence[str]) -> list[str]:
         spelling = {column_key(text): text for text in self.seen}
         arms = [spelling.get(suffix, suffix) for suffix in suffixes]
         if idle := [suffix for suffix in suffixes if suffix not in spelling]:
-            self._ask_order(f"there is a column for {idle[0]}, which nobody chose", arms)
+            raise self._which_order(f"there is a column for {idle[0]}, which nobody chose", arms)
         return arms
 
     def _from_codes_alone(self) -> list[str]:
@@ -136,16 +134,16 @@ class Choices:
         seen = self.seen
         whole_number("The number of distinct choices", len(seen), most=MAX_ARMS)
         if worded := [text for text in seen if cells.MISS_WORDS.search(text)]:
-            self._ask(worded[0], "could be an arm or a miss")
+            raise self._arm_or_miss(worded[0], "could be an arm or a miss")
         if len(seen) > 2:
             if self.numbered:
                 self._check_sequence()
             self._check_rare_or_unvarying([seen[0], seen[-1]] if self.numbered else seen)
         if len(seen) < 2:
-            self._ask_order(f"every choice is {seen[0]}", [seen[0], "OTHER"])
+            raise self._which_order(f"every choice is {seen[0]}", [seen[0], "OTHER"])
         if len(seen) > 2 and "forgone" in self.table:
             rarest = min(seen, key=lambda text: (self.codes == text).sum())
-            self._ask(rarest, "makes more than the two arms that forgone needs")
+            raise self._arm_or_miss(rarest, "makes more than the two arms that forgone needs")
         return seen
 
     def _check_sequence(self) -> None:
@@ -153,10 +151,10 @@ class Choices:
         negative_last = sorted(self.seen, key=lambda text: (text[0] == "-", int(text)))
         for expected, text in enumerate(negative_last, first):
             if text != str(expected):
-                self._ask(text, "could be an arm or a miss, as it is out of sequence")
+                raise self._arm_or_miss(text, "could be an arm or a miss, as it is out of sequence")
         users = (set(subjects[self.codes == text]) for text in (self.seen[0], self.seen[-1]))
         if first == 0 and not set.intersection(*users):
-            self._ask_order("some subjects' choices may count from 0, and others' from 1")
+            raise self._which_order("some subjects' choices may count from 0, and others' from 1")
 
     def _check_rare_or_unvarying(self, suspects: Sequence[str]) -> None:
         """A miss tends to be rare, and to have no reward or always the same one."""
@@ -172,11 +170,13 @@ class Choices:
         ):
             constant = count == size > 2 and least == most and (most <= 0 or rewards_vary)
             if size / len(made) < _RARE / len(self.seen) or count == 0 or constant:
-                self._ask(text, f"could be an arm or a miss ({size / len(made):.1%} of the rows)")
+                raise self._arm_or_miss(
+                    text, f"could be an arm or a miss ({size / len(made):.1%} of the rows)"
+                )
 
-    def _ask(self, text: str, why: str, arms: Sequence[str] = ()) -> NoReturn:
+    def _arm_or_miss(self, text: str, why: str, arms: Sequence[str] = ()) -> AifgymError:
         table, every_arm = self.table, typed((arms or self.seen)[:20])
-        raise table.error(
+        return table.error(
             "choice",
             int((self.codes == text).argmax()),
             f"the code {text} {why}. If it is a miss, pass "
@@ -184,9 +184,9 @@ class Choices:
             f"as with {option('arms', every_arm)}.",
         )
 
-    def _ask_order(self, why: str, arms: Sequence[str] = ()) -> NoReturn:
+    def _which_order(self, why: str, arms: Sequence[str] = ()) -> AifgymError:
         advice = option("arms", typed((arms or self.seen)[:20]))
-        raise self.table.error(
+        return self.table.error(
             "choice",
             int((self.codes != "").argmax()),
             f"{why}. List every arm's code in order, as with {advice}.",

@@ -9,6 +9,7 @@ import numpy as np
 from aifgym.envs.bandit import bandit_spaces, is_bandit, reward_facts
 from aifgym.episodes import MISSED, Episodes, Steps, last_steps, spans, starts_of
 from aifgym.errors import AifgymError, listing, option
+from aifgym.fitting.data.cells import refuse_large
 from aifgym.fitting.data.columns import column_values, count_trials, has_column, trial_starts
 from aifgym.fitting.data.headers import column_key
 from aifgym.fitting.data.layouts import stimuli
@@ -19,10 +20,9 @@ from aifgym.fitting.data.layouts.outcomes import (
     refuse_worded_rewards,
     reward_question,
 )
-from aifgym.fitting.data.ordering import arrange
+from aifgym.fitting.data.ordering import Arrangement, arrange
 from aifgym.fitting.data.reading import typed
 from aifgym.fitting.data.screens import refuse_other_rows
-from aifgym.fitting.data.sheets import refuse_large
 from aifgym.fitting.data.table import Table
 from aifgym.task import Task
 
@@ -36,6 +36,7 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
     table = a_row_a_decision(table)
     table = stimuli.with_choices_as_positions(table)
     arrangement, choices = arrange(table), Choices(table)
+    _refuse_blocks_of_one(table, arrangement)
     refuse_worded_rewards(table, choices.codes != "")
     labels = choices.arms()
     refuse_large(table.name, len(table), len(labels))
@@ -45,7 +46,8 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
         arm_keys(table.name, kind, table.suffixes(kind), labels)
         for kind in ("outcome", "available")
     )
-    option_keys = arm_keys(table.name, "option", stimuli.option_numbers(table), labels)
+    numbers = list(filter(str.isdecimal, table.suffixes("option")))
+    option_keys = arm_keys(table.name, "option", numbers, labels)
     outcomes = read_outcomes(table, outcome_keys, chosen)
     available = _availability(table, available_keys, chosen)
     used = {"choice", "reward", "forgone", "forced", *outcome_keys, *available_keys, *option_keys}
@@ -59,7 +61,7 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
             table, option_keys, shown, actions, outcomes, available
         )
     if not outcome_keys and "reward" not in table:
-        metadata["no_reward"], metadata["has_likely_reward"] = reward_question(table)
+        metadata["no_reward"] = reward_question(table)
 
     missed = missed_trials(table, arrangement.trials, actions == MISSED)
     outcomes[missed & (actions != MISSED)] = np.nan
@@ -89,6 +91,15 @@ def bandit_steps(
     ends = last_steps(lengths)
     steps = Steps(observations, actions, rewards, ends, np.zeros_like(ends), scored)
     return Task(*spaces, reward_facts(outcomes)), steps
+
+
+def _refuse_blocks_of_one(table: Table, arrangement: Arrangement) -> None:
+    """E-Prime calls its outermost list Block, even where that is the list of trials."""
+    is_many = len(arrangement.lengths) == len(table) >= 10 * len(arrangement.subjects)
+    if is_many and arrangement.restarts and "block" in table:
+        advice = table.advise_role("block", "")
+        problem = f"learning would restart on every trial. If this only counts them, pass {advice}."
+        raise table.error("block", 0, problem)
 
 
 def _availability(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray | None:

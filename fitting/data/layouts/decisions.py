@@ -7,8 +7,6 @@ import pandas as pd
 
 from aifgym.errors import AifgymError, listing
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.editing import missed_rows
-from aifgym.fitting.data.sheets import refuse_large
 from aifgym.fitting.data.table import Table
 
 # The numbers of these columns count arms, and not decisions.
@@ -20,11 +18,8 @@ _MOST_LOST = 2  # of a trial's other choices, before a miss raises a question
 
 def choice_keys(table: Table) -> list[str]:
     """Return the keys of the table's choices: one, or one for each decision of a trial."""
-    numbers = sorted(filter(str.isdecimal, table.suffixes("choice")), key=cells.natural_order)
-    if "choice" in table or len(numbers) < 2:
-        table.text("choice")
-        return ["choice"]
-    return [f"choice_{number}" for number in numbers]
+    keys = table.numbered("choice")
+    return ["choice"] if "choice" in table or len(keys) < 2 else keys
 
 
 def a_row_a_decision(table: Table) -> Table:
@@ -41,13 +36,13 @@ def a_row_a_decision(table: Table) -> Table:
         table = table.with_column("trial", _counted(table, np.ones(len(table), bool)))
     steps = [key.removeprefix("choice_") for key in choices]
     long = table.take(np.arange(len(table)).repeat(len(steps)))
-    missed = np.any([missed_rows(table, key) for key in choices], axis=0)
+    missed = np.any([table.missed(key) for key in choices], axis=0)
     for kind, keys in _columns_by_step(table, steps).items():
         grid = np.full((len(table), len(steps)), "" if kind in _OUTCOMES else "0", object)
         for step, key in keys.items():
             column = table.text(key).copy()
             # On a missed trial, the code for a miss stands for whatever did not happen.
-            column[missed & missed_rows(table, key)] = ""
+            column[missed & table.missed(key)] = ""
             grid[:, steps.index(step)] = column
         header = " or ".join(table.headers[key] for key in keys.values())
         long = long.without(keys.values()).with_column(kind, grid.ravel(), header)
@@ -101,7 +96,7 @@ def _columns_by_step(table: Table, steps: list[str]) -> dict[str, dict[str, str]
 
 
 def _check(table: Table, choices: list[str]) -> None:
-    refuse_large(table.name, len(table) * len(choices), len(table.columns))
+    cells.refuse_large(table.name, len(table) * len(choices), len(table.columns))
     headers = listing(table.headers[key] for key in choices)
     for key in table.columns:
         if key == "step" or re.fullmatch(rf"({'|'.join(_BY_ARM)})_\d+", key):
@@ -122,7 +117,7 @@ def _check(table: Table, choices: list[str]) -> None:
         )
         table.refuse(
             choices[-1],
-            paid & (codes[:, -1] == "") & (codes[:, 0] != "") & ~missed_rows(table, "reward"),
+            paid & (codes[:, -1] == "") & (codes[:, 0] != "") & ~table.missed("reward"),
             "it is blank, yet the trial has a reward. If trials can end early, give each decision "
             f"a row, with a column step. If it is a miss, pass {as_miss}.",
         )

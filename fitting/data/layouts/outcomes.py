@@ -40,8 +40,8 @@ def read_outcomes(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarr
     return _without_missing_codes(table, outcomes)
 
 
-def reward_question(table: Table) -> tuple[str, bool]:
-    """Return the message for a table with no reward, and whether a column looks like one."""
+def reward_question(table: Table) -> str:
+    """Return the message for a table with no reward, with the column or sum that looks like one."""
     headers = list(table.headers.values())
     guess = likely_header("reward", headers)
     loss = next((key for key in table.columns if re.fullmatch(r"(\w+_)?los(s|ses|t)", key)), None)
@@ -49,7 +49,7 @@ def reward_question(table: Table) -> tuple[str, bool]:
         is_negative = any(text.startswith(("-", "\u2212")) for text in pd.unique(table.text(loss)))
         guess += ("+" if is_negative else "-") + table.headers[loss]
     columns = {role: text for role, text in table.reading.columns.items() if text}
-    return no_such_column(table.name, "reward", headers, columns, guess), guess is not None
+    return no_such_column(table.name, "reward", headers, columns, guess)
 
 
 def refuse_worded_rewards(table: Table, made: np.ndarray) -> None:
@@ -74,7 +74,7 @@ def _with_column(
         (arms & ~np.isnan(given) & ~np.isclose(outcomes, given)).any(axis=1),
         f"it differs from the {'chosen' if key == 'reward' else 'other'} arm's outcome. Check the "
         f"order of the arms ({option('arms')}), or if it means something else, pass "
-        f"{table.reading.advise('columns', {key: ''})}.",
+        f"{table.advise_role(key, '')}.",
     )
     return outcomes
 
@@ -101,13 +101,13 @@ def _refuse_outcomes_elsewhere(
     after_bare = np.append(False, (made & (shown == 0))[:-1])
     # Rows with trial numbers of their own are trials, as a number that recurs is refused.
     if "trial" not in table and "" not in reading.missing and after_bare.any():
-        filled = np.any([~cells.is_blank(table.text(key)) for key in keys], axis=0)
-        loose = after_bare & filled & cells.is_blank(choices)
+        filled = np.any([~table.blank(key) for key in keys], axis=0)
+        loose = after_bare & filled & table.blank("choice")
         shares = pd.Series(loose).where(after_bare).groupby(table.text("subject")).transform("mean")
         table.refuse(
             keys[0],
             loose & (shares > 0.8).to_numpy(),
-            "it has no choice, and follows a choice with no outcome. To join such rows, pass "
+            "it has no choice, and follows a choice with no outcome. If it is no trial, pass "
             f"{reading.advise('keep', {table.headers['choice']: '*'})}. If it is a miss, pass "
             f"{reading.advise('missing', [''])}.",
         )
@@ -122,8 +122,8 @@ def _refuse_outcomes_elsewhere(
         raise table.error(
             keys[0],
             int(made.argmax()),
-            "no choice has an outcome. Put each on its trial's row, or if the task has none, pass "
-            f"{table.reading.advise('columns', {keys[0].partition('_')[0]: ''})}.",
+            f"no choice has an outcome. If they are on later rows, use {option('later')}. If the "
+            f"task has none, pass {table.advise_role(keys[0].partition('_')[0], '')}.",
         )
 
 

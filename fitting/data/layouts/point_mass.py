@@ -132,6 +132,4 @@ def columns(data: Episodes) -> dict[str, np.ndarray]:
     }
 
 
-def describe(data: Episodes) -> dict[str, str]:
-    """Return what is said of any world."""
-    return any_world.describe(data)
+describe = any_world.describe

@@ -10,28 +10,21 @@ from aifgym.envs.bandit import MAX_ARMS
 from aifgym.episodes import MISSED
 from aifgym.errors import AifgymError, listing
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.editing import missed_rows
 from aifgym.fitting.data.headers import column_key
-from aifgym.fitting.data.sheets import refuse_large
 from aifgym.fitting.data.table import Table
-
-
-def option_numbers(table: Table) -> list[str]:
-    """Return the numbers of the table's option columns, in order."""
-    return sorted(filter(str.isdecimal, table.suffixes("option")), key=cells.natural_order)
 
 
 def with_choices_as_positions(table: Table) -> Table:
     """Return the table with positions for choices, if its choices name the stimuli themselves."""
-    numbers, reading = option_numbers(table), table.reading
-    if len(numbers) < 2:
+    keys, reading = table.numbered("option"), table.reading
+    if len(keys) < 2:
         return table
-    made, choices = ~missed_rows(table), cells.each(cells.folded, table.text("choice"))
-    if set(choices[made]) <= set(map(str, range(len(numbers) + 1))):
+    made, choices = ~table.missed(), table.folded("choice")
+    if set(choices[made]) <= set(map(str, range(len(keys) + 1))):
         return table
-    shown = np.stack([cells.each(cells.folded, table.text(f"option_{n}")) for n in numbers], 1)
+    shown = np.stack([table.folded(key) for key in keys], axis=1)
     matches = shown == choices[:, None]
-    if matches[made].any(axis=1).mean() < 0.5:
+    if not matches[made].any():
         # The choices are labels of positions, and `arms` orders those, unless it lists stimuli.
         of_stimuli = set(map(cells.folded, reading.arms)) <= set(shown.ravel())
         return replace(table, reading=replace(reading, arms=[])) if of_stimuli else table
@@ -39,6 +32,7 @@ def with_choices_as_positions(table: Table) -> Table:
         advice = reading.advise("missing", [table.text("choice")[strays.argmax()]])
         problem = f"it is none of this row's options. Correct it, or for a miss, pass {advice}."
         table.refuse("choice", strays, problem)
+    numbers = [key.removeprefix("option_") for key in keys]
     positions = np.where(made, np.array(numbers, object)[matches.argmax(axis=1)], "")
     return replace(table.with_column("choice", positions), reading=replace(reading, arms=numbers))
 
@@ -48,7 +42,7 @@ def stimuli_of(table: Table, keys: Sequence[str]) -> list[str]:
     every = cells.labels_of(np.concatenate([pd.unique(table.labels(key)) for key in keys]))
     stimuli = sorted(set(every) - {""}, key=cells.natural_order)
     if not 2 <= len(stimuli) <= MAX_ARMS:
-        advice = table.reading.advise("columns", {"option": ""})
+        advice = table.advise_role("option", "")
         raise AifgymError(
             f"The options of {table.name} are {len(stimuli):,} stimuli, and 2 to {MAX_ARMS:,} can "
             f"be arms. If they are no stimuli, pass {advice}."
@@ -72,7 +66,7 @@ def as_arms(
     available: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Return the actions, outcomes and availability of the positions as those of the stimuli."""
-    refuse_large(table.name, len(table), len(labels))
+    cells.refuse_large(table.name, len(table), len(labels))
     offered = arms_at_positions([table.text(key) for key in keys], labels)
     made = np.flatnonzero(actions != MISSED)
     arms = np.full(len(table), MISSED)
