@@ -122,8 +122,8 @@ def read(
     from aifgym.fitting.data.summary import summarise
 
     files = [file.path for file in find_files(sources)]
-    files += [options["outcomes"], options["subjects"], *others]
-    refuse_overwriting(outputs, [file for file in files if file])
+    beside = [options["outcomes"], options["subjects"], *others]
+    refuse_overwriting(outputs, [*files, *filter(None, beside)])
     is_recording = any(source.suffix.lower() == ".npz" for source in sources)
     keywords = {} if is_recording else dict(reading or {})
     keywords |= {name: options[name] for name in _KEYWORDS if options[name]}

@@ -28,7 +28,7 @@ from aifgym.fitting.data.table import Table
 logger = logging.getLogger("aifgym")
 
 _NOTES = re.compile(r"read.?me|changes|licen[cs]e|notes|sub-.*_(scans|sessions)", re.I)
-_BIDS_NAME = re.compile(r"\b(?P<subject>sub-[^\W_]+)([_/]ses-(?P<session>[^\W_]+))?([_/]|$)")
+_BIDS_NAME = re.compile(r"\b(?P<subject>sub-[^\W_]+)([_/]ses-(?P<session>[^\W_]+))?(_|\b)(?!-)")
 _BESIDE_BIDS = ("code", "derivatives", "phenotype", "sourcedata", "stimuli")
 # These two only decide whether to ask.
 _VISIT = re.compile(r"(?<![a-z])(ses-|(ses|session|visit)[-_ ]?\d)", re.I)
@@ -59,23 +59,25 @@ class _Piece(NamedTuple):
 def find_files(source: TableSource | Sequence[TableSource]) -> list[Found]:
     """Return the files or DataFrames that a file, folder, pattern or list of them stands for."""
     sources = source if isinstance(source, list | tuple) else [source]
-    found: list[Found] = []
-    for one in sources:
-        is_path = isinstance(one, str | os.PathLike)
-        if is_path and Path(one).is_dir():
-            found += _in_folder(Path(one), ())
-        elif is_path and "*" in str(one) and not Path(one).exists():
-            fixed = Path(str(one)[: str(one).index("*") + 1]).parent
-            matches = _visible(fixed, str(Path(one).relative_to(fixed)))
-            found += [Found(x, x.parent.relative_to(fixed).parts) for x in matches if x.is_file()]
-        else:
-            found.append(Found(one))
+    found = [file for one in sources for file in _files_of(one)]
     if not found:
         raise AifgymError(f"There is no CSV, Excel, JSON or Parquet file in {listing(sources)}.")
     paths = [file.path.resolve() for file in found if isinstance(file.source, str | os.PathLike)]
     if len(set(paths)) < len(paths):
         raise AifgymError("A file is given twice, which would count its trials twice.")
     return found
+
+
+def _files_of(source: TableSource) -> list[Found]:
+    if not isinstance(source, str | os.PathLike):
+        return [Found(source)]
+    if (path := Path(source)).is_dir():
+        return _in_folder(path, ())
+    if "*" not in str(path) or path.exists():
+        return [Found(source)]
+    fixed = Path(str(path)[: str(path).index("*") + 1]).parent
+    matches = _visible(fixed, str(path.relative_to(fixed)))
+    return [Found(one, one.parent.relative_to(fixed).parts) for one in matches if one.is_file()]
 
 
 def _visible(folder: Path, pattern: str) -> list[Path]:
@@ -183,7 +185,12 @@ def _refuse_possible_copies(paths: Sequence[Path]) -> None:
 def _joined(pieces: Sequence[_Piece], reading: Reading) -> Table:
     """The pieces end to end, with the columns that only their names give."""
     has_one_name = len(pieces) > 1 and len({piece.file.path.stem for piece in pieces}) == 1
-    tables = [_with_names(piece, has_one_name) for piece in pieces]
+    names = [
+        "/".join(filter(None, [*file.folders, file.path.stem, tab])) for file, tab, _ in pieces
+    ]
+    if len(set(names)) < len(names):
+        names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
+    tables = [_with_names(*named, has_one_name) for named in zip(pieces, names, strict=True)]
     table = replace(Table.joined(tables), reading=reading)
     if "subject" not in reading.columns and any("subject" not in one.table for one in pieces):
         _refuse_other_ids(table)
@@ -192,10 +199,9 @@ def _joined(pieces: Sequence[_Piece], reading: Reading) -> Table:
     return table
 
 
-def _with_names(piece: _Piece, by_folder: bool) -> Table:
+def _with_names(piece: _Piece, whole_name: str, by_folder: bool) -> Table:
     file, title, table = piece
-    stem, columns = file.path.stem, table.reading.columns
-    whole_name = "/".join(filter(None, [*file.folders, stem, title]))
+    columns = table.reading.columns
     for role in [role for role, header in columns.items() if header == FILE_NAME]:
         table = table.with_column(role_key(role), whole_name)
     in_bids = _BIDS_NAME.search(whole_name)
@@ -206,7 +212,7 @@ def _with_names(piece: _Piece, by_folder: bool) -> Table:
     folder = "/".join(name for name in file.folders if by_folder and not _VISIT.match(name))
     if title and not _VISIT.match(title):
         return table.with_column("subject", title)
-    return table.with_column("subject", in_bids["subject"] if in_bids else folder or stem)
+    return table.with_column("subject", in_bids["subject"] if in_bids else folder or file.path.stem)
 
 
 def _refuse_other_ids(table: Table) -> None:

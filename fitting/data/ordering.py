@@ -157,17 +157,16 @@ def _time_order(
 
 def _duplicate(table: Table, first: int, second: int) -> AifgymError:
     """The error for two rows with one trial number, which names what could tell them apart."""
-    if table.sheet_of_row[first] != table.sheet_of_row[second]:
-        header, differences = FILE_NAME, "their file"
-    else:
-        differing = (key for key, one in table.columns.items() if one[first] != one[second])
-        header = "NAME"
-        differences = listing(table.headers[key] for key in differing if not is_role(key))
+    differing = [key for key, column in table.columns.items() if column[first] != column[second]]
+    others = [table.headers[key] for key in differing if not is_role(key)]
+    in_one_file = table.sheet_of_row[first] == table.sheet_of_row[second]
+    header = "NAME" if in_one_file else FILE_NAME
     advice = table.advise_role("session" if "block" in table else "block", header)
     return table.error(
         "trial",
         second,
         f"trial {table.text('trial')[second]} of subject {table.text('subject')[second]} is a "
         f"duplicate of {table.place(first)}. Delete one, or name the session, block, context or "
-        f"step that tells them apart, as with {advice}. They differ in {differences}.",
+        f"step that tells them apart, as with {advice}."
+        + (f" They differ in {listing(others)}." if others and in_one_file else ""),
     )

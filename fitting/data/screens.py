@@ -49,12 +49,11 @@ def _names_screens(table: Table, key: str, empty: np.ndarray) -> bool:
     indices, texts = pd.factorize(table.text(key))
     with_choice = np.bincount(indices[~empty], minlength=len(texts)) > 0
     usual, others = texts[with_choice], texts[~with_choice]
-    if len(usual) > min(_MOST_SCREENS, (~empty).sum() / 2):
+    if len(usual) > min(_MOST_SCREENS, (~empty).sum() / 2) or not any(map(cells.code, usual)):
         return False
-    if not any(map(cells.code, usual)) or any(map(cells.is_number, usual)):
-        return False
-    unlabelled = bool(_SCREEN.search(key)) and not all(map(cells.code, others))
-    return unlabelled or any(map(_could_name_a_screen, others))
+    if _SCREEN.search(key):
+        return not all(map(_says_miss, others))
+    return not any(map(cells.is_number, usual)) and any(map(_could_name_a_screen, others))
 
 
 def _ask_by_label(table: Table, keys: Sequence[str], empty: np.ndarray) -> NoReturn:
@@ -81,8 +80,11 @@ def _is_of_another_screen(table: Table, key: str, empty: np.ndarray) -> bool:
 
 def _could_name_a_screen(text: str) -> bool:
     is_flag = cells.folded(text) in ("", "true", "false", "yes", "no", "y", "n")
-    is_miss = text != "+" and cells.MISS_WORDS.search(text)  # "+" is a fixation cross
-    return not (is_flag or is_miss or cells.is_number(text))
+    return not (is_flag or _says_miss(text) or cells.is_number(text))
+
+
+def _says_miss(text: str) -> bool:
+    return text != "+" and bool(cells.MISS_WORDS.search(text))  # "+" is a fixation cross
 
 
 def _ask(

@@ -72,6 +72,7 @@ ASKED = {
     "screens and practice": rows(
         "screen,block,choice,reward", "cross,,,\npick,1,{c},{w}\n", "warmup,0,L,1\n"
     ),
+    "one screen by number": rows("screen,choice,reward", "2,{c},{w}\n", "0,,\n"),
     "screens by number": rows("screen,choice,reward", "1,,\n2,{c},{w}\n"),
     "two rows a trial": rows("screen,choice,reward", "pick,{c},\nresult,,{w}\n"),
     "two rows, with a placeholder": rows("screen,choice,reward", "pick,{c},0\nresult,,{w}\n"),
@@ -332,6 +333,13 @@ def test_folders(tmp_path, kind):
 )
 def test_no_file_of_a_folder_is_lost_or_doubled(tmp_path, files, words):
     assert words in error_of(read_data, saved(tmp_path, files))
+
+
+def test_files_of_one_name_are_still_told_apart(tmp_path):
+    saved(tmp_path, {"x/sub-1.csv": PERSON, "y/sub-1.csv": PERSON})
+    for sources in ([tmp_path / "x", tmp_path / "y"], [PERSON, PERSON]):
+        data = read_data(sources, columns={"session": "<file>"})
+        assert len(data.subjects) == 1 and data.lengths.tolist() == [12, 12]
 
 
 def test_a_pattern_picks_files(tmp_path):
