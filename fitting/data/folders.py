@@ -28,9 +28,9 @@ from aifgym.fitting.data.table import Table
 logger = logging.getLogger("aifgym")
 
 _NOTES = re.compile(r"read.?me|changes|licen[cs]e|notes|sub-.*_(scans|sessions)", re.I)
-_BIDS_NAME = re.compile(r"\b(?P<subject>sub-[^\W_]+)([_/]ses-(?P<session>[^\W_]+))?(_|\b)(?!-)")
+_BIDS_NAME = re.compile(r"(^|/)(?P<subject>sub-[^\W_]+)([_/]ses-(?P<session>[^\W_]+))?([_/ ]|$)")
 _BESIDE_BIDS = ("code", "derivatives", "phenotype", "sourcedata", "stimuli")
-# These two only decide whether to ask.
+# Names like these are not those of people. Neither pattern ever makes a session or a block.
 _VISIT = re.compile(r"(?<![a-z])(ses-|(ses|session|visit)[-_ ]?\d)", re.I)
 _NO_ID = re.compile("screen|phase|cond|task|type|stage|block|run|round|game|stim")
 
@@ -54,6 +54,11 @@ class _Piece(NamedTuple):
     file: Found
     title: str
     table: Table
+
+    @property
+    def name(self) -> str:
+        """Its folders, file and sheet, as in p1/task."""
+        return "/".join(filter(None, [*self.file.folders, self.file.path.stem, self.title]))
 
 
 def find_files(source: TableSource | Sequence[TableSource]) -> list[Found]:
@@ -185,9 +190,7 @@ def _refuse_possible_copies(paths: Sequence[Path]) -> None:
 def _joined(pieces: Sequence[_Piece], reading: Reading) -> Table:
     """The pieces end to end, with the columns that only their names give."""
     has_one_name = len(pieces) > 1 and len({piece.file.path.stem for piece in pieces}) == 1
-    names = [
-        "/".join(filter(None, [*file.folders, file.path.stem, tab])) for file, tab, _ in pieces
-    ]
+    names = [piece.name for piece in pieces]
     if len(set(names)) < len(names):
         names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
     tables = [_with_names(*named, has_one_name) for named in zip(pieces, names, strict=True)]
@@ -246,7 +249,7 @@ def _refuse_joined_visits(pieces: Sequence[_Piece], table: Table) -> None:
     places["first"] = places.groupby(keys)["piece"].transform("first")
     for place in places[places["piece"] != places["first"]].itertuples():
         first, again = pieces[place.first], pieces[place.piece]
-        is_visit = "session" not in table and _VISIT.search(f"{again.file.path.stem} {again.title}")
+        is_visit = _VISIT.search(again.name)
         is_unnamed = "subject" not in again.table
         if is_visit or is_unnamed or first.file.folders != again.file.folders:
             as_people = f" If they are two people, pass {table.advise_role('subject', FILE_NAME)}."
