@@ -30,6 +30,8 @@ FUNCTIONS = {
     "shared update": lambda x, n, k: lax.dynamic_update_index_in_dim(TABLE, x[0], n, 0),
     "own update": lambda x, n, k: lax.dynamic_update_index_in_dim(x, TABLE[0], k, 0),
     "scatter": lambda x, n, k: x.at[k, n].add(1.0),
+    "shared scatter": lambda x, n, k: (x.at[n].add(x[0]), x.at[:, n].set(k), x.at[-n, n].add(1.0)),
+    "scatter past the end": lambda x, n, k: (x.at[n + 5].set(x[0]), x.at[0, -n - 9].add(1.0)),
     "shared branch": lambda x, n, k: lax.cond(n > 1, lambda: (x, TABLE), lambda: (TABLE, x)),
     "own branch": lambda x, n, k: lax.switch(k, [lambda: x, lambda: TABLE, lambda: -x]),
     "spreading loop": spreading_loop,

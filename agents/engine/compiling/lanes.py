@@ -32,6 +32,7 @@ _ALONG_AXES = frozenset(
     argmax concatenate cumsum reduce_and reduce_max reduce_or reduce_sum split squeeze stack unstack
     """.split()  # noqa: SIM905
 )
+_SCATTERS = {"scatter": lambda _, new: new, "scatter-add": lax.add, "scatter-mul": lax.mul}
 
 
 def over_lanes(function: Callable[..., Tree]) -> Callable[..., Tree]:
@@ -44,23 +45,30 @@ def over_lanes(function: Callable[..., Tree]) -> Callable[..., Tree]:
             return jax.tree.map(lambda x: jnp.asarray(x)[None], results)
         one_lane = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), arguments)
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*one_lane)
-        if any(map(_prefers_lanes_first, equations(traced.jaxpr))):
-            results = jax.vmap(jaxpr_as_fun(traced))(*inputs)
-        else:
+        try:
             results = _with_lanes_last(traced, inputs)
+        except _LanesFirstError:
+            results = jax.vmap(jaxpr_as_fun(traced))(*inputs)
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     return mapped
 
 
+class _LanesFirstError(Exception):
+    """The function runs faster under vmap."""
+
+
 def _prefers_lanes_first(equation: Any) -> bool:
-    """Whether it writes into a table, or has an axis of its own that is long enough already."""
+    """Whether it writes at many places of a table, or has a long enough axis of its own."""
     name = equation.primitive.name
     last_axis = equation.outvars[0].aval.shape[-1:] if name in _ELEMENTWISE else ()
-    return name.startswith("scatter") or last_axis > (_LONG_AXIS,)
+    writes_once = name in _SCATTERS and equation.invars[1].aval.ndim == 1
+    return (name.startswith("scatter") and not writes_once) or last_axis > (_LONG_AXIS,)
 
 
 def _with_lanes_last(traced: Any, inputs: Operands) -> Operands:
+    if any(map(_prefers_lanes_first, equations(traced.jaxpr))):
+        raise _LanesFirstError
     count = len(inputs[0])
     replay = _Replay(count if count % _LANES_IN_CACHE else _LANES_IN_CACHE)
 
@@ -82,6 +90,7 @@ class _Replay:
         self._rules: dict[str, Callable[..., Operands | None]] = {
             **dict.fromkeys(_ELEMENTWISE, self._elementwise),
             **dict.fromkeys(_ALONG_AXES, self._along_axes),
+            **dict.fromkeys(_SCATTERS, self._scatter),
             "gather": self._gather,
             "broadcast_in_dim": self._broadcast,
             "reshape": self._reshape,
@@ -134,6 +143,24 @@ class _Replay:
         axes = axes._replace(offset_dims=(*axes.offset_dims, equation.outvars[0].aval.ndim))
         sizes = (*equation.params["slice_sizes"], self.lanes)
         return bind(equation, array, indices, dimension_numbers=axes, slice_sizes=sizes)
+
+    def _scatter(self, equation: Any, array: Array, index: Array, update: Array) -> Operands:
+        """A write at one place that all lanes share, as the update of a slice."""
+        axes, variables = equation.params["dimension_numbers"], equation.invars
+        if jnp.ndim(index) > 1 or axes.operand_batching_dims:
+            raise _LanesFirstError
+        array, update = self.with_lanes([array, update], [variables[0], variables[2]])
+        window = jnp.expand_dims(update, axes.inserted_window_dims)
+        starts, inside = [jnp.zeros((), index.dtype)] * array.ndim, jnp.array(True)
+        for place, axis in enumerate(axes.scatter_dims_to_operand_dims):
+            last = array.shape[axis] - window.shape[axis]
+            starts[axis] = jnp.clip(index[place], 0, last)
+            inside &= starts[axis] == index[place]
+        old = lax.dynamic_slice(array, starts, window.shape)
+        new = _SCATTERS[equation.primitive.name](old, window)
+        if equation.params["mode"] != lax.GatherScatterMode.CLIP:
+            new = jnp.where(inside, new, old)
+        return [lax.dynamic_update_slice(array, new, starts)]
 
     def _broadcast(self, equation: Any, array: Array) -> Operands:
         shape, axes = equation.params["shape"], equation.params["broadcast_dimensions"]
