@@ -19,7 +19,7 @@ def plot_scores(standings: Standings) -> Figure:
     axes.plot(centre, rows, "o", color=BLUE, ms=4)
     axes.hlines(rows, summary["low"], summary["high"], color=BLUE)
     for row, value in enumerate(centre):
-        above = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
+        above: dict[str, Any] = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
         axes.annotate(f"{value:.2f}", (value, row), fontsize="small", **above)
     if standings.optimum is not None:
         axes.axvline(standings.optimum, color=BLACK, linestyle="--", lw=0.8, label="optimum")

@@ -53,7 +53,7 @@ def successors_of(
     allowed = np.moveaxis(np.asarray(transitions if possible is None else possible) != 0, 0, -1)
     slots = max(1, allowed.sum(-1).max())
     states = np.argsort(~allowed, axis=-1, kind="stable")[..., :slots]
-    here, action, _ = np.indices(states.shape, sparse=True)
+    here, action = np.indices(states.shape[:2])[..., None]
     probabilities = transitions[states, here, action]
     if terminal is not None:
         probabilities = probabilities * (1.0 - terminal[states])

@@ -95,7 +95,8 @@ def _read_dynamics(
     if callable(dynamics) or isinstance(dynamics, Mapping):
         pairs: list[dict[int, float]] = []
         for entries in _entries(dynamics, states, actions):
-            pairs.append(chances := {})
+            chances: dict[int, float] = {}
+            pairs.append(chances)
             for chance, observation, *reward_and_end in entries:
                 after = states.number_of(observation)
                 chances[after] = chances.get(after, 0.0) + chance

@@ -74,8 +74,8 @@ class Numbering:
         return jnp.concatenate(digits)
 
 
-def _first_and_last(leaf: gym.Space) -> tuple[np.ndarray, np.ndarray]:
-    if isinstance(leaf, gym.spaces.Box):
+def _first_and_last(leaf: gym.spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    if (integers := integer_range(leaf)) is None:
         return leaf.low, leaf.high
-    first, count = integer_range(leaf) or ()
+    first, count = integers
     return first, first + (count - 1)

@@ -1,7 +1,7 @@
 """Naming the agents of a tournament."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from aifgym.agents import Actor
 from aifgym.agents.catalogue import MODELS, find_model, from_file, is_file_reference
@@ -31,7 +31,7 @@ def by_name(agents: Entrants) -> dict[str, Player]:
         if is_deep(agent):
             import_extra("stable_baselines3", "sb3")
         elif is_file_reference(agent):
-            named[name] = from_file(agent)
+            named[name] = cast(Player, from_file(agent))
         elif agent not in MODELS:
             raise unknown_name("agent", agent, [*MODELS, *ALGORITHMS])
     return named

@@ -38,7 +38,7 @@ class _Describer(cloudpickle.Pickler):
         if not isinstance(thing, type | FunctionType | ModuleType):
             return super().reducer_override(thing)
         is_module = isinstance(thing, ModuleType)
-        module = thing if is_module else sys.modules.get(thing.__module__)
+        module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
         name = f"{getattr(thing, '__module__', '')}.{thing.__name__}"
         version = _library_version(module)
         # Contents go in as the state, which is written last, so that they may refer to `thing`.

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 from tqdm import tqdm
 
-from aifgym.agents import Actor
+from aifgym.agents import Actor, make_agent
 from aifgym.envs.world import World
 from aifgym.errors import AifgymError, number
 from aifgym.rollouts.bridges.sb3 import SB3Agent
@@ -54,7 +54,8 @@ class Protocol:
         seeds: range,
     ) -> Entry:
         """Choose the agent's settings from `grid`, and play it with them on each seed."""
-        settings, tuning = dict(fixed), []
+        settings = dict(fixed)
+        tuning: list[Played] = []
         if grid:
             settings, tuning = self._tuned(name, agent, fixed, grid, seeds.start + _TUNING)
         played = self._resumed(name, agent, settings, seeds)
@@ -97,7 +98,7 @@ class Protocol:
         """Many steps of our agents in our worlds run compiled, to the same effect."""
         found = compilable_world(self.env)
         if found and is_model(agent) and not is_deep(agent) and not self.schedule.evaluates:
-            actor = new_learner(agent, self.env, seeds[0], settings)
+            actor = make_agent(agent, self.env, seeds[0], **settings)
             trains = actor.learns_across_episodes and self.train_steps > 0
             length = episode_length(*found)
             steps = self.train_steps if trains else self.episodes * length
@@ -108,7 +109,7 @@ class Protocol:
                 return itertools.chain.from_iterable(play(actor, part) for part in parts)
         return (self._play_one(agent, settings, seed) for seed in seeds)
 
-    def _play_one(self, agent: Any, settings: Settings, seed: int) -> Played:
+    def _play_one(self, agent: Any, settings: Mapping[str, Any], seed: int) -> Played:
         # Evaluation along the way has its own world, so that it leaves training as it would be.
         other_env = copy.deepcopy(self.env) if self.schedule.evaluates else self.env
 

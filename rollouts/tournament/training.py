@@ -100,4 +100,4 @@ def train(env: gym.Env, learner: Learner, training: Training, seed: int | None) 
             if training.is_due():
                 training.check(learner)
         if ended and training.steps < training.budget:  # as compiled training has it
-            training.end_episode(float(np.sum(rewards)))
+            training.end_episode(float(np.array(rewards, float).sum()))

@@ -1,6 +1,7 @@
 import gymnasium as gym
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 
@@ -208,3 +209,14 @@ def test_with_no_novelty_it_still_finds_the_way_out_of_a_world_with_no_time_limi
         play_episode(env, agent, seed, most_steps=100)
         assert len(play_episode(env, agent.copy(novelty_weight=0), seed, most_steps=2000)) < 2000
     assert mean_return(env, 500, seeds=3) == -13
+
+
+def test_a_missed_trial_teaches_nothing():
+    rows = [("s", 1, 1), ("s", 2, 0), ("s", None, None), ("s", 1, 0), ("s", 2, 1), ("s", 1, 1)]
+    table = pd.DataFrame(rows, columns=["subject", "choice", "reward"])
+    settings = {"precision": 2.0, "novelty_weight": 0.0}
+    missed, without = (
+        aifgym.replay("efe-tabular", aifgym.read_data(part), **settings).log_probs
+        for part in (table, table.dropna())
+    )
+    np.testing.assert_allclose(np.delete(missed, 2), without)
