@@ -34,6 +34,7 @@ class Steps:
     beliefs: dict[str, np.ndarray] = field(default_factory=dict)  # when each action was chosen
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # carried from a trial table
     order: np.ndarray | None = None  # each step's place in its run, where contexts interleave
+    file_rows: np.ndarray | None = None  # in the table that was read, for errors; never saved
 
     def take(self, steps: np.ndarray | slice, observations: np.ndarray | slice) -> "Steps":
         """Return the given rows, as indices or slices into the two kinds of array."""

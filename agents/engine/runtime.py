@@ -195,6 +195,8 @@ class Runtime:
             observation = self._conventions.observation(observation)
             action = None if action is None else self._conventions.action(action)
             why = self.agent.why_invalid(self.named(values), state, observation, action)
+        if why != Agent.why_invalid(self.agent, self.named(values), state, observation, action):
+            return AifgymError(f"{self.name} cannot go on {where}. {why}")
         return AifgymError(f"The beliefs of {self.name} diverged or are undefined {where}. {why}")
 
     def misreading(self, where: str) -> AifgymError:
