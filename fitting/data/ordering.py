@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ class Arrangement(NamedTuple):
     """Where a table's rows go. Steps run episode after episode, and those run after run."""
 
     rows: np.ndarray  # the table's row for each step
+    file_rows: np.ndarray  # each step's row as its file numbers it
     order: np.ndarray  # each step's place in the time of its subject
     trials: np.ndarray  # for each of the table's rows, a number that only its trial has
     lengths: np.ndarray  # of the episodes
@@ -31,6 +33,7 @@ class Arrangement(NamedTuple):
 
     def episodes(self, task: Task, steps: Steps, **metadata: object) -> Episodes:
         """Return the Episodes that have these steps."""
+        steps = replace(steps, file_rows=self.file_rows)
         runs = self.lengths, self.runs, self.subjects
         return Episodes.from_steps(task, steps, *runs, restarts=self.restarts, metadata=metadata)
 
@@ -63,7 +66,8 @@ def arrange(table: Table) -> Arrangement:
     rows, order = in_time[by_episode], index_within(np.bincount(run))[by_episode]
     starts = np.flatnonzero(_changes([visit, stretch, context], rows))
     lengths, restarts = np.diff(starts, append=len(rows)), not table.flags("resumes", False).all()
-    return Arrangement(rows, order, trials, lengths, run[rows[starts]], subjects, restarts)
+    file_rows, runs = table.row_numbers[rows], run[rows[starts]]
+    return Arrangement(rows, file_rows, order, trials, lengths, runs, subjects, restarts)
 
 
 def _changes(keys: list[np.ndarray], rows: np.ndarray) -> np.ndarray:

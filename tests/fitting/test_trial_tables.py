@@ -83,6 +83,10 @@ def test_workbooks_dataframes_and_a_file_for_each_subject(tmp_path):
         assert_is_clean(read_data(source))
 
 
+def test_each_step_knows_its_row_in_the_file(tmp_path):
+    assert read(tmp_path, FORMS["out of order"]).steps.file_rows.tolist() == [4, 6, 2, 5, 3]
+
+
 def test_mapped_and_carried_columns(tmp_path):
     data = read(tmp_path, CLEAN.replace("choice", "Key Pressed"), columns={"choice": "key pressed"})
     replayed = aifgym.replay("m1", data).to_frame()

@@ -49,7 +49,8 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
     steps = _steps(physics, observations, forces[rows][acted], lengths)
     carried = arrangement.carried(table, {*sensed, *pushed})
     steps = replace(steps, columns={name: column[acted] for name, column in carried.items()})
-    return arrangement._replace(lengths=lengths).episodes(task, steps)
+    arrangement = arrangement._replace(lengths=lengths, file_rows=arrangement.file_rows[acted])
+    return arrangement.episodes(task, steps)
 
 
 def _axis_suffixes(table: Table) -> list[str]:
