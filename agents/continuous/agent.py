@@ -31,7 +31,7 @@ _LONGEST_WAIT = 40  # steps between fits
 _RARE_ENDINGS = 20  # until there have been this many, each is learned from at once
 
 
-class Options(NamedTuple):
+class Compared(NamedTuple):
     """The plans that were compared. Values are in ranges of the reward, and in nats."""
 
     first_action: Array
@@ -51,7 +51,7 @@ class Mind(NamedTuple):
     next_fit: Array
     knowledge: Knowledge
     plans: Array
-    options: Options
+    compared: Compared
 
 
 class ContinuousEfeAgent(Agent):
@@ -76,10 +76,11 @@ class ContinuousEfeAgent(Agent):
         "novelty_weight": Parameter(3.0, 0.0, 100.0, log=True, free=False),
         "discount": Parameter(0.99, 0.0, 0.999, free=False),
         "caution": Parameter(0.5, 0.0, 100.0, log=True, free=False),
-        "precision": Parameter(1e3, 1e-2, 1e6, log=True),
-        "action_noise": Parameter(0.1, 1e-4, 1.0, log=True),
+        "precision": Parameter(1e3, 1e-2, 1e6, log=True, free=False),
+        "lapse": Parameter(0.03, 0.0, 1.0, free=False),
+        "action_noise": Parameter(0.1, 1e-4, 1.0, log=True, free=False),
     }
-    evaluation = {"novelty_weight": 0.0, "action_noise": 1e-4}
+    evaluation = {"novelty_weight": 0.0, "lapse": 0.0, "action_noise": 1e-4}
 
     def __init__(
         self,
@@ -93,10 +94,8 @@ class ContinuousEfeAgent(Agent):
         landmarks: int = 256,
     ) -> None:
         super().__init__(task)
-        observations, actions = (
-            ObservationCode(task.observation_space),
-            ActionCode(task.action_space),
-        )
+        observations = ObservationCode(task.observation_space)
+        actions = ActionCode(task.action_space)
         self.given = Given(
             observations,
             actions,
@@ -104,9 +103,8 @@ class ContinuousEfeAgent(Agent):
             None if dynamics is None else dynamics_on_rows(dynamics, observations, actions),
         )
         horizon = whole_number("horizon", horizon, most=500)
-        self.variations = Variations(
-            actions, horizon, whole_number("candidates", candidates, 4, 2000)
-        )
+        candidates = whole_number("candidates", candidates, 4, 2000)
+        self.variations = Variations(actions, horizon, candidates)
         # A plan is judged at several lengths, so that a good start with a bad end still shows.
         self.stops = np.ceil(horizon * np.array([1 / 20, 1 / 8, 1 / 2, 1])).astype(int).tolist()
         self.sizes = (
@@ -143,21 +141,21 @@ class ContinuousEfeAgent(Agent):
     def policy(self, p: Values, state: State) -> Distribution:
         """Return s(-precision G) over discrete actions, or noise around the best plan's action."""
         mind, actions = self.mind(state), self.given.actions
-        first, G = mind.options.first_action, mind.options.G(p.novelty_weight)
+        first, G = mind.compared.first_action, mind.compared.G(p.novelty_weight)
         clueless = mind.memory.steps < (1 if self.given.dynamics else _FIRST_FIT)
-        noise = jnp.where(clueless, 1.0, p.action_noise)
         if not actions.discrete:
+            noise = jnp.where(clueless, 1.0, p.action_noise)
             return Gaussian(actions.decode(first[G.argmin()]), noise * actions.radius)
         G_of_action = jnp.where(first > 0, G[:, None], jnp.inf).min(0).reshape(actions.choices)
-        return Softmax(-p.precision * G_of_action, lapse=noise**1.5)
+        return Softmax(-p.precision * G_of_action, lapse=jnp.where(clueless, 1.0, p.lapse))
 
     def beliefs(self, p: Values, state: State) -> State:
         """Return the best plan's G and its two terms: reward in the world's units, and nats."""
         mind = self.mind(state)
-        options, scale = mind.options, mind.knowledge.model.reward_scale
-        best = options.G(p.novelty_weight).argmin()
-        pragmatic = scale.least / (1 - p.discount) + scale.range * options.pragmatic[best]
-        epistemic = options.epistemic[best].astype(float)
+        compared, scale = mind.compared, mind.knowledge.model.reward_scale
+        best = compared.G(p.novelty_weight).argmin()
+        pragmatic = scale.least / (1 - p.discount) + scale.range * compared.pragmatic[best]
+        epistemic = compared.epistemic[best].astype(float)
         G = -(pragmatic + p.novelty_weight * scale.range * epistemic)
         return {"G": G, "pragmatic": pragmatic, "epistemic": epistemic, "reward_range": scale.range}
 
@@ -178,7 +176,7 @@ class ContinuousEfeAgent(Agent):
         wait = jnp.clip(memory.steps // 10, 3, _LONGEST_WAIT)
         next_fit = jnp.where(due, memory.steps + wait, mind.next_fit)
         memory = memory._replace(fresh=memory.fresh & ~due)
-        return Mind(new.after, memory, next_fit, knowledge, mind.plans, mind.options)
+        return Mind(new.after, memory, next_fit, knowledge, mind.plans, mind.compared)
 
     def _plan(self, mind: Mind, discount: Array, motives: Motives) -> Mind:
         model, habits, values = mind.knowledge
@@ -191,9 +189,9 @@ class ContinuousEfeAgent(Agent):
         paths = model.imagine(self.given, discount, here, act, self.stops)
         way = jnp.where(motives.novelty_weight > 0, EXPLORING, EXPLOITING)
         pragmatic, epistemic = values.after(paths, motives).mean(0)[:, way].T
-        options = Options(act(0, here), pragmatic, epistemic)
-        plans = self.variations.survivors(plans, options.G(motives.novelty_weight))
-        return mind._replace(plans=plans, options=options)
+        compared = Compared(act(0, here), pragmatic, epistemic)
+        plans = self.variations.survivors(plans, compared.G(motives.novelty_weight))
+        return mind._replace(plans=plans, compared=compared)
 
     def _blank_mind(self, observation: Array) -> Mind:
         sizes, plans = (len(observation), self.given.actions.size), self.variations.first_plans()
@@ -205,7 +203,7 @@ class ContinuousEfeAgent(Agent):
             jnp.array(_FIRST_FIT, int),
             Knowledge.prior(self.given, *self.sizes),
             plans,
-            Options(first_actions, zeros, zeros),
+            Compared(first_actions, zeros, zeros),
         )
 
     def _state(self, mind: Mind) -> State:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from aifgym.agents.continuous.contacts import Contacts
 from aifgym.agents.continuous.encoding import Scaling
 from aifgym.agents.continuous.memory import Memory
 from aifgym.agents.continuous.regression import Posterior, linear_regression
@@ -63,12 +64,13 @@ class Ascent(NamedTuple):
 
 
 class Dynamics(NamedTuple):
-    """o' = o + change * (f(o, u) . weights), within `low` and `high`."""
+    """o' = o + change * (f(o, u) . weights), unless that strikes a limit or a bound."""
 
     scaling: Scaling
     spectrum: Spectrum
     posterior: Posterior
     change: Array  # the root mean square of each number's change in a step
+    contacts: Contacts
     low: Array
     high: Array
     ascent: Ascent
@@ -87,18 +89,22 @@ class Dynamics(NamedTuple):
         still, zeros = jax.tree.map(jnp.zeros_like, spectrum), jnp.zeros(observation_size)
         posterior = Posterior.prior(1 + inputs + sines, observation_size)
         ascent = Ascent(still, still, jnp.float32(0))
-        limits = zeros - jnp.inf, zeros + jnp.inf
-        return cls(Scaling(zeros, zeros), spectrum, posterior, zeros, *limits, ascent)
+        bounds = zeros - jnp.inf, zeros + jnp.inf
+        contacts = Contacts.none(observation_size, 1 + inputs)
+        return cls(Scaling(zeros, zeros), spectrum, posterior, zeros, contacts, *bounds, ascent)
 
     def predict(self, observations: Array, actions: Array) -> tuple[Array, Array]:
         """Return the mean next observation of each row, and the features that gave it."""
         features = self.spectrum.features(self.scaling.scaled(observations), actions)
         moved = observations + self.change * (features @ self.posterior.mean)
+        moved = self.contacts.applied(moved, features[:, : len(self.contacts.effect)], self.change)
         return jnp.clip(moved, self.low, self.high), features
 
     def refitted(self, memory: Memory, scaling: Scaling, low: Array, high: Array) -> "Dynamics":
         """Return the model of this memory, in a space with these bounds."""
-        rows, used = memory.rows, memory.used
+        rows, used, contacts = memory.rows, memory.used, self.contacts.with_limits_of(memory)
+        struck = contacts.struck(rows.after) & (used[:, None] > 0)
+        smooth = used * ~struck.any(1)
         changes = rows.after - rows.before
         change = jnp.sqrt(used @ changes**2 / used.sum())
         targets = jnp.where(change > 0, changes / change, 0).astype(jnp.float32)
@@ -108,14 +114,16 @@ class Dynamics(NamedTuple):
         )
         scaled = scaling.scaled(rows.before)
         features, pull_back = jax.vjp(lambda one: one.features(scaled, rows.action), spectrum)
-        posterior = linear_regression(features, targets, used, self.posterior.next_ridge)
-        gradient = posterior.evidence_gradient(features, targets, used) / used.sum()
+        posterior = linear_regression(features, targets, smooth, self.posterior.next_ridge)
+        gradient = posterior.evidence_gradient(features, targets, smooth) / used.sum()
         ascent = self.ascent.after(*pull_back(gradient))
+        errors = targets - features @ posterior.mean
+        contacts = contacts.with_effect(features[:, : len(contacts.effect)], errors, struck)
 
         held, reach = used[:, None] > 0, _REACH * scaling.spread
         low = jnp.maximum(low, rows.after.min(0, where=held, initial=jnp.inf) - reach)
         high = jnp.minimum(high, rows.after.max(0, where=held, initial=-jnp.inf) + reach)
-        return Dynamics(scaling, spectrum, posterior, change, low, high, ascent)
+        return Dynamics(scaling, spectrum, posterior, change, contacts, low, high, ascent)
 
 
 def _sine_of_turns(turns: Array) -> Array:
