@@ -16,7 +16,7 @@ from aifgym.agents.continuous.plans import held_actions
 from aifgym.agents.continuous.values import EXPLOITING, Motives, ValueFunction
 
 _TRIAL_STARTS, _TRIAL_STEPS = 8, 100  # on which a habit is judged
-_SEQUENCES, _SEQUENCE_STOPS = 6, (1, 4, 12)  # from each landmark, with no feedback
+_SEQUENCES, _SEQUENCE_STOPS = 6, (6, 18)  # from each landmark, with no feedback
 _HABIT_STOPS = (12, 48)
 _SEQUENCE_POOL = 509
 
