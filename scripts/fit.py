@@ -87,6 +87,3 @@ def write_results(
     if (more := len(cautions) - _MOST_CAUTIONS_SHOWN) > 1:
         cautions[_MOST_CAUTIONS_SHOWN:] = [f"The report has {more} more cautions."]
     click.echo("\n".join(["", *cautions]))
-
-
-write_comparison = write_results

@@ -1,0 +1,178 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import aifgym
+from aifgym import AifgymError
+from aifgym.agents import BanditAgent, OneRateLearner, Parameter, Probabilities, Softmax
+from aifgym.fitting import select_models, trial_table
+from aifgym.fitting.optimising.family import Family
+from aifgym.fitting.optimising.probing import find_jumps
+
+
+class Greedy(OneRateLearner):
+    parameters = {"tau": Parameter(1, 0, 2, free=False), "epsilon": Parameter(0.1, 0, 1)}
+
+    def policy(self, p, state):
+        greedy = jnp.arange(self.arms) == state["q"].argmax()
+        return Probabilities((1 - p.epsilon) * greedy + p.epsilon / self.arms)
+
+
+@pytest.fixture(scope="module")
+def greedy():
+    truth = {"alpha": np.linspace(0.05, 0.9, 12), "epsilon": np.linspace(0.4, 0.05, 12)}
+    data = aifgym.rollout("CounterfactualBandit-v0", Greedy, runs=12, **truth)
+    return data, truth
+
+
+def test_a_learning_rate_behind_an_argmax_is_searched_to_the_best_of_a_fine_grid(greedy):
+    data, truth = greedy
+    table = aifgym.fit(Greedy, data).table
+    assert (table["no_gradient"] == "alpha").all() and table["converged"].all()
+    assert (table["log_likelihood"] >= aifgym.replay(Greedy, data, **truth).log_likelihood).all()
+    alpha = np.linspace(0, 1, 2001)[:, None]
+    for row, episode in zip(table.itertuples(), data.each_episode(), strict=True):
+        q, misses, count = np.zeros((len(alpha), 4)), 0, len(episode.actions)
+        for choice, seen in zip(episode.actions, episode.observations["outcomes"][1:], strict=True):
+            misses, q = misses + (q.argmax(1) != choice), q + alpha * (seen - q)
+        share = misses.min() / count
+        best = special.xlogy(count * share, share / 3) + special.xlogy(
+            count * (1 - share), 1 - share
+        )
+        assert row.log_likelihood > best - 1e-4
+
+
+@pytest.mark.parametrize("method", ["map", "hierarchical"])
+def test_the_other_methods_find_it_too(greedy, method):
+    data, truth = greedy
+    table = aifgym.fit(Greedy, data, method).table
+    assert (table["no_gradient"] == "alpha").all() and table["converged"].all()
+    assert np.median(np.abs(table["alpha"] - truth["alpha"])) < 0.05
+    assert np.median(table["alpha_high"] - table["alpha_low"]) < 0.2
+
+
+class Odd(OneRateLearner):
+    """`edge` has a gradient and jumps too, `gain` only a kink, and `scale` mimics `tau`."""
+
+    parameters = {name: Parameter(0.5, 0.1, 1) for name in ("edge", "cut", "gain", "scale")}
+
+    def policy(self, p, state):
+        q = state["q"]
+        cut = (p.cut + jax.lax.stop_gradient(p.cut)) * q**2
+        return Softmax(p.tau * p.scale * q + (q > p.edge) * p.edge + jnp.abs(q - p.gain) + cut)
+
+
+def test_jumps_are_told_from_kinks(subjects):
+    model = aifgym.model(Odd)
+    jumps = find_jumps(Family([model], subjects, "none"))[0]
+    assert np.array(model.free)[jumps].tolist() == ["edge", "cut"]
+
+
+def test_parameters_that_trade_off_exactly_are_named(subjects):
+    fit = aifgym.fit(Odd, subjects.select([0, 1]), fix={"edge": 0.5, "cut": 0.5})
+    assert fit.table["trades_off"].tolist() == ["tau scale"] * 2
+    assert "trade off exactly" in fit.cautions()[0] and "(tau, scale)" in fit.cautions()[0]
+
+
+def test_the_likelihoods_derivatives_equal_those_by_hand(subjects):
+    family = Family([aifgym.model("m1")], subjects, "none")
+    point, episode = np.array([[0.7, 0.6]]), subjects.episode(4)
+    found = family.objective().derivatives(np.array([4]), np.array([0]), point)
+    coordinates = family.coordinates
+    alpha, tau = coordinates.values(point)[0, :2]
+    q, by_alpha, scores, total = np.zeros(4), np.zeros(4), [], 0
+    for choice, seen in zip(episode.actions, episode.observations["outcomes"][1:], strict=True):
+        surprise = np.eye(4)[choice] - special.softmax(tau * q)
+        total += special.log_softmax(tau * q)[choice]
+        scores.append([tau * surprise @ by_alpha, surprise @ q])
+        q, by_alpha = q + alpha * (seen - q), (1 - alpha) * by_alpha + seen - q
+    k = coordinates.curvature[0]
+    scores = np.array(scores) * coordinates.high[0] * k * np.exp(k * point[0]) / np.expm1(k)
+    assert found.value[0] == pytest.approx(total, rel=1e-12)
+    np.testing.assert_allclose(found.gradient[0], scores.sum(0), rtol=1e-10)
+    np.testing.assert_allclose(found.fisher[0], scores.T @ scores, rtol=1e-10)
+
+
+class Coin(BanditAgent):
+    parameters = {"x": Parameter(0.0), "odds": Parameter(1.0, 0, free=False)}
+
+    def start(self, p, observation):
+        return {}
+
+    def policy(self, p, state):
+        return Softmax((p.x / 100 + jnp.log(p.odds)) * np.array([0.0, 1.0]))
+
+    def update(self, p, state, step):
+        return {}
+
+
+COINS = pd.DataFrame({"subject": "a", "choice": [1] * 4 + [2] * 16, "reward": 0})
+
+
+def test_parameters_with_no_bound_or_one():
+    assert aifgym.fit(Coin, COINS).table["x"][0] == pytest.approx(100 * np.log(4), rel=1e-3)
+    row = aifgym.fit(Coin, COINS, fix={"x": 0}, free="odds").table.iloc[0]
+    assert row["odds"] == pytest.approx(4, rel=1e-3) and row["on_bound"] == ""
+
+
+def test_under_a_stated_prior_the_mode_interval_and_evidence_are_exact():
+    keywords = {"fix": {"x": 0}, "free": "odds", "priors": {"odds": "gamma(3, scale=2)"}}
+    row, odds = aifgym.fit(Coin, COINS, "map", **keywords).table.iloc[0], np.arange(1, 60000) / 1e3
+    joint = odds**16 / (1 + odds) ** 20 * stats.gamma(3, scale=2).pdf(odds)
+    assert row["odds"] == pytest.approx(odds[joint.argmax()], abs=2e-3)
+    assert row["log_evidence"] == pytest.approx(np.log(joint.sum() / 1e3), abs=0.02)
+    ends = odds[np.searchsorted(joint.cumsum() / joint.sum(), [0.05, 0.95])]
+    np.testing.assert_allclose([row["odds_low"], row["odds_high"]], ends, rtol=0.04)
+
+
+def test_under_kools_priors_no_mode_is_below_theirs(shared):
+    data = aifgym.read_data(shared / "data" / "kool2016" / "trials.csv", missing=[-1]).select(
+        range(12)
+    )
+    theirs = pd.read_csv(shared / "reference" / "kool_published_fits.csv").head(12)
+    priors = dict.fromkeys(["alpha", "trace", "weight"], "uniform")
+    priors |= {"tau": "gamma(shape=4.82, scale=0.88)", "stickiness": "normal(0.15, 1.42)"}
+
+    def log_posterior(fits):
+        tau, stickiness = stats.gamma(4.82, scale=0.88), stats.norm(0.15, 1.42)
+        return (
+            fits["log_likelihood"] + tau.logpdf(fits["tau"]) + stickiness.logpdf(fits["stickiness"])
+        )
+
+    ours = aifgym.fit("hybrid", data, "map", priors=priors).table
+    assert (log_posterior(ours) > log_posterior(theirs) - 1e-6).all()
+
+
+def test_no_parameter_shares_a_column_with_anything_else(subjects):
+    class Two(OneRateLearner):
+        parameters = {"alpha_high": Parameter(0.25, 0, 1, free=False)}
+
+    table = trial_table(subjects).assign(alpha=7, bic="x")
+    found = aifgym.fit(Two, table, "map").table
+    assert (found["alpha_high"] == 0.25).all() and (found["data_alpha"] == 7).all()
+    assert found["alpha"].between(found["alpha_low"], found["alpha_interval_high"]).all()
+    assert (found["data_bic"] == "x").all()
+    clashing = type("Clashing", (Two,), {"parameters": {"log_evidence": Parameter(0, -1, 1)}})
+    with pytest.raises(AifgymError, match="another name"):
+        aifgym.fit(clashing, table, "map")
+
+
+def test_selection_knows_a_table_of_bics_whether_or_not_it_was_converted(subjects):
+    fit = aifgym.fit("m1,m2a", subjects)
+    bics = fit.by_subject()
+    expected = select_models(-bics.to_numpy() / 2).alpha
+    for given in (bics, -bics / 2, bics.iloc[::-1], fit.by_subject("bic"), fit.log_evidence()):
+        np.testing.assert_allclose(select_models(given).alpha, expected)
+
+
+def test_a_fit_refuses_data_that_were_read_otherwise(subjects):
+    table = trial_table(subjects).assign(block=lambda t: (t["trial"] - 1) // 20)
+    fit = aifgym.fit("m1", aifgym.read_data(table, carry_over=True))
+    replayed = aifgym.replay("m1", table, fits=fit.table)
+    np.testing.assert_allclose(replayed.log_likelihood, fit.table["log_likelihood"])
+    aifgym.replay("m1", aifgym.read_data(table, carry_over=True, missing=[9]), fits=fit)
+    with pytest.raises(AifgymError, match="read with carry_over=True"):
+        aifgym.replay("m1", aifgym.read_data(table), fits=fit)
