@@ -17,8 +17,8 @@ from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing, option, refuse_unknown
 from aifgym.fitting.data.cells import code
 from aifgym.fitting.data.columns import with_agent_columns
-from aifgym.fitting.data.headers import MAX_TITLE_ROWS, column_key
-from aifgym.fitting.data.sheets import Sheet, TableSource, read_matrix, read_sheet
+from aifgym.fitting.data.headers import column_key
+from aifgym.fitting.data.sheets import MAX_TITLE_ROWS, Sheet, TableSource, read_matrix, read_sheet
 from aifgym.fitting.data.table import Table
 from aifgym.fitting.effects.covariates import Slope, values_by_step
 from aifgym.fitting.results import Fit
@@ -109,7 +109,7 @@ def start_values(
 def _as_table(sheet: Sheet) -> Table | None:
     """None for a sheet with no header."""
     has_header = "subject" in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel())
-    return Table.of([sheet], ["subject"], {}) if has_header else None
+    return Table.of_sheet(sheet, ["subject"], {}) if has_header else None
 
 
 def _model_and_rows(

@@ -19,8 +19,9 @@ from aifgym.fitting.optimising.objective import Objective
 from aifgym.noise import Stream, generator
 
 CHAINS = 32
-WANTED_DRAWS, LEAST_DRAWS = 400, 100  # effective ones, of each of the group's quantities
-_PATIENCE = 400  # sweeps, past which the number that is wanted falls toward the least
+WANTED_DRAWS = 400  # effective ones, of each mean and effect
+LEAST_DRAWS = 100  # of those, and of each spread and correlation too
+_PATIENCE = 250  # sweeps, past which the number that is wanted falls toward the least
 MOST_SWEEPS = 4000
 EVIDENCE_ERROR = 0.025  # nats, for each subject
 _WARM_UP, _DRAWS, _STRIDE = 96, 64, 2
@@ -50,7 +51,7 @@ class HierarchicalChunk:
     def run(self) -> NamedArrays:
         """Sample the posterior, and then integrate each subject's evidence."""
         objective, random = (
-            self.posterior.family.objective(),
+            self.posterior.objective(),
             generator(Stream.POSTERIOR, self.seed),
         )
         sampler = self.posterior.sampler(objective, CHAINS, random)
@@ -58,13 +59,15 @@ class HierarchicalChunk:
         draws = draw_until(sampler, _DRAWS, _STRIDE, self._shortfall, self.effort * MOST_SWEEPS)
         evidence = self._evidence(objective, draws, random)
         is_integrated = evidence["effective_samples"] >= _LEAST_EFFECTIVE_SAMPLES
-        converged = is_integrated & (_effective_draws(draws) > LEAST_DRAWS)
+        converged = is_integrated & (_effective_draws(draws).min() > LEAST_DRAWS)
         found = {"positions": draws.positions, "converged": converged}
         return self.posterior.by_subject(objective, draws) | evidence | found
 
     def _shortfall(self, draws: Draws, sweeps: int) -> float:
         wanted = np.clip(WANTED_DRAWS * _PATIENCE / sweeps, LEAST_DRAWS, WANTED_DRAWS)
-        return self.effort * wanted / _effective_draws(draws)
+        effective = _effective_draws(draws)
+        of_means = self.posterior.group.coefficients(effective).min()
+        return self.effort * max(wanted / of_means, LEAST_DRAWS / effective.min())
 
     def _evidence(
         self, objective: Objective, draws: Draws, random: np.random.Generator
@@ -107,8 +110,8 @@ class HierarchicalChunk:
         return Normals(means, group.roots(mean).repeat(len(means), axis=0))
 
 
-def _effective_draws(draws: Draws) -> float:
-    return bulk_ess(draws.positions.swapaxes(0, 1)).min()
+def _effective_draws(draws: Draws) -> np.ndarray:
+    return bulk_ess(draws.positions.swapaxes(0, 1))
 
 
 def _gain(drawn: Weighted, prior: Normals, other: Normals) -> float:

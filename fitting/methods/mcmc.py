@@ -43,7 +43,7 @@ class McmcChunk:
     def run(self) -> NamedArrays:
         """Sample, until the chains have converged unless their draws were set."""
         objective, random = (
-            self.posterior.family.objective(),
+            self.posterior.objective(),
             generator(Stream.POSTERIOR, self.seed),
         )
         sampler, count = self.posterior.sampler(objective, self.chains, random), self.draws or DRAWS
@@ -119,7 +119,7 @@ def _by_choice(posterior: Posterior, subjects: np.ndarray) -> tuple[np.ndarray, 
 
     Those can be too many to hold, and then only evenly spaced draws of them are returned.
     """
-    objective, data = posterior.family.objective(), posterior.data
+    objective, data = posterior.objective(), posterior.data
     (draws, axes, _, chains), choices = subjects.shape, int(data.steps.scored.sum())
     stride = -(-draws * chains * choices // _MOST_POINTWISE_VALUES)
     pointwise = np.empty((chains, len(range(0, draws, stride)), choices), np.float32)

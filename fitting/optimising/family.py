@@ -55,10 +55,11 @@ class Family:
 
     def objective(self) -> Objective:
         """Return the likelihood of the family's runs."""
-        data = self._own_data()
-        shifts = shifts_of(self.models[0], self.slopes)
-        likelihood = Likelihood(self.runtime, len(data) > len(data.subjects), shifts)
-        return Objective(likelihood, self._steps(data), data.run_lengths, self.coordinates)
+        steps = self._steps(data := self._own_data())
+        changes = (np.diff(covariate)[steps.left[:-1] > 1].any() for covariate in steps.covariates)
+        shifts, has_later = shifts_of(self.models[0], self.slopes), len(data) > len(data.subjects)
+        likelihood = Likelihood(self.runtime, has_later, shifts, not any(changes))
+        return Objective(likelihood, steps, data.run_lengths, self.coordinates)
 
     def identity(self) -> tuple:
         """Return all that an estimate depends on, by which a saved chunk is known."""
@@ -73,4 +74,5 @@ class Family:
         return self.data if self.runs is None else self.data.select(self.runs)
 
     def _steps(self, data: Episodes) -> StepTable:
-        return StepTable(decisions_of(data), tuple(x.standardised(data) for x in self.slopes))
+        left = data.lengths.repeat(data.lengths) - data.step_in_episode
+        return StepTable(decisions_of(data), left, tuple(x.standardised(data) for x in self.slopes))

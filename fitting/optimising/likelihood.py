@@ -19,6 +19,8 @@ from aifgym.fitting.effects.covariates import Shift
 from aifgym.spaces import Numbers
 
 Carried = TypeVar("Carried")
+Move = Callable[[list[Array], State], tuple[State, Array]]
+"""From the values and a state, to the next state and a log-probability."""
 _ROWS_A_TURN = 2
 
 
@@ -26,6 +28,7 @@ class StepTable(NamedTuple):
     """Every run's steps end to end, or one row of them."""
 
     decision: Decision
+    left: Numbers  # the steps from this one to the end of its episode
     covariates: tuple[Numbers, ...]  # one for each slope
 
 
@@ -52,24 +55,25 @@ class Likelihood(NamedTuple):
     runtime: Runtime
     has_later_episodes: bool  # without them, no row has to ask whether one begins
     shifts: tuple[Shift, ...] = ()
+    shifts_by_episode: bool = False  # whether no covariate changes within an episode
 
     def value(self, run: Run, values: list[Array]) -> Array:
         """Return the run's log-likelihood."""
 
-        def one_row(_: Array, row: StepTable, carried: tuple[State, Array]) -> tuple[State, Array]:
-            state, log_prob = self._pass(row, values, carried[0])
+        def apply(move: Move, _: Array, carried: tuple[State, Array]) -> tuple[State, Array]:
+            state, log_prob = move(values, carried[0])
             return state, carried[1] + log_prob
 
-        return _loop(one_row, run, self._start(run, values, {}))[1]
+        return self._loop(apply, run, self._start(run, values, {}), values)[1]
 
     def by_step(self, run: Run, values: list[Array], size: int) -> Array:
         """Return each step's log-probability, with zeros after the run's end to make `size`."""
 
-        def one_row(index: Array, row: StepTable, carried: tuple[State, Array]) -> tuple:
-            state, log_prob = self._pass(row, values, carried[0])
+        def apply(move: Move, index: Array, carried: tuple[State, Array]) -> tuple[State, Array]:
+            state, log_prob = move(values, carried[0])
             return state, jax.lax.dynamic_update_index_in_dim(carried[1], log_prob, index, 0)
 
-        return _loop(one_row, run, (self._start(run, values, {})[0], jnp.zeros(size)))[1]
+        return self._loop(apply, run, (self._start(run, values, {})[0], jnp.zeros(size)))[1]
 
     def derivatives(
         self, run: Run, values: list[Array], tangents: dict[int, Array], axes: int
@@ -81,12 +85,12 @@ class Likelihood(NamedTuple):
         """
         moving = {index: values[index] for index in tangents}
 
-        def push(function: Callable, smooth: State, rest: State, state_tangents: State) -> tuple:
-            """Apply `function` to the state, and carry the state's tangents through it."""
+        def push(move: Move, smooth: State, rest: State, state_tangents: State) -> tuple:
+            """Make the move, and carry the state's tangents through it."""
 
             def of_moving(moving: dict[int, Array], smooth: State) -> tuple:
                 now = [moving.get(index, value) for index, value in enumerate(values)]
-                state, log_prob = function(now, smooth | rest)
+                state, log_prob = move(now, smooth | rest)
                 smooth, others = _split(state)
                 return (smooth, log_prob), others
 
@@ -99,19 +103,72 @@ class Likelihood(NamedTuple):
                 log_prob, score, score[:, None] * score
             )
 
-        def one_row(_: Array, row: StepTable, carried: tuple) -> tuple:
-            state, terms = push(partial(self._pass, row), *carried[0])
+        def apply(move: Move, _: Array, carried: tuple) -> tuple:
+            state, terms = push(move, *carried[0])
             return state, jax.tree.map(jnp.add, carried[1], terms)
 
-        return _loop(one_row, run, push(partial(self._start, run), {}, {}, {}))[1]
+        return self._loop(apply, run, push(partial(self._start, run), {}, {}, {}))[1]
+
+    def _loop(
+        self,
+        apply: Callable[[Move, Array, Carried], Carried],
+        run: Run,
+        carried: Carried,
+        values: list[Array] | None = None,
+    ) -> Carried:
+        """Apply each move of the agent in turn, with the index of its step.
+
+        If the moves will all be given these `values`, they may be shifted just once an episode.
+        """
+
+        def one_step(index: Array, carried: Carried, now: list[Array] | None = None) -> Carried:
+            row = row_at(run.steps, run.first + index)
+            if now is not None:
+                return apply(lambda _, state: self._pass_at(row, False, now, state), index, carried)
+            return apply(partial(self._pass, row, False), index, carried)
+
+        # Asking at every step whether an episode begins would copy the state each time.
+        def one_episode(counted: tuple[Array, Carried]) -> tuple[Array, Carried]:
+            index, row = counted[0], row_at(run.steps, run.first + counted[0])
+            carried, end = apply(partial(self._begin, row), index, counted[1]), index + row.left
+            now = self._at(row, values) if values and self.shifts_by_episode else None
+            return end, jax.lax.fori_loop(index, end, partial(one_step, now=now), carried)
+
+        # Runs side by side all go on to the longest, unscored past their own ends. That spares a
+        # test for each run, and taking several rows a turn spares a GPU some launches.
+        def one_turn(turn: Array, carried: Carried) -> Carried:
+            for index in (_ROWS_A_TURN * turn + offset for offset in range(_ROWS_A_TURN)):
+                row = row_at(run.steps, run.first + index)
+                scored = row.decision.scored & (index < run.length)
+                row = row._replace(decision=row.decision._replace(scored=scored))
+                carried = apply(partial(self._pass, row, self.has_later_episodes), index, carried)
+            return carried
+
+        if run.longest is not None:
+            return jax.lax.fori_loop(0, -(-run.longest // _ROWS_A_TURN), one_turn, carried)
+        if not self.has_later_episodes:
+            return jax.lax.fori_loop(0, run.length, one_step, carried)
+        return jax.lax.while_loop(
+            lambda x: x[0] < run.length, one_episode, (0 * run.length, carried)
+        )[1]
 
     def _start(self, run: Run, values: list[Array], _: State) -> tuple[State, Array]:
         row = row_at(run.steps, run.first)
         return self.runtime.start(self._at(row, values), row.decision.before), jnp.zeros(())
 
-    def _pass(self, row: StepTable, values: list[Array], state: State) -> tuple[State, Array]:
-        now = self._at(row, values)
-        passage = self.runtime.pass_through(now, state, row.decision, self.has_later_episodes)
+    def _begin(self, row: StepTable, values: list[Array], state: State) -> tuple[State, Array]:
+        before, is_first = row.decision.before, row.decision.starts
+        return self.runtime.begin(self._at(row, values), state, before, is_first), jnp.zeros(())
+
+    def _pass(
+        self, row: StepTable, may_begin: bool, values: list[Array], state: State
+    ) -> tuple[State, Array]:
+        return self._pass_at(row, may_begin, self._at(row, values), state)
+
+    def _pass_at(
+        self, row: StepTable, may_begin: bool, now: list[Array], state: State
+    ) -> tuple[State, Array]:
+        passage = self.runtime.pass_through(now, state, row.decision, may_begin)
         return passage.after, passage.log_prob
 
     def _at(self, row: StepTable, values: list[Array]) -> list[Array]:
@@ -122,26 +179,6 @@ class Likelihood(NamedTuple):
             shift = sum(values[count + slope] * row.covariates[slope] for slope in slopes)
             now[position] = scale.shifted(now[position], shift, jnp)
         return now
-
-
-def _loop(
-    one_row: Callable[[Array, StepTable, Carried], Carried], run: Run, carried: Carried
-) -> Carried:
-    def advance(index: Array, carried: Carried) -> Carried:
-        return one_row(index, row_at(run.steps, run.first + index), carried)
-
-    # Runs side by side all go on to the longest, unscored past their own ends. That spares a
-    # test for each run, and taking several rows a turn spares a GPU some launches.
-    def advance_together(turn: Array, carried: Carried) -> Carried:
-        for index in (_ROWS_A_TURN * turn + offset for offset in range(_ROWS_A_TURN)):
-            row = row_at(run.steps, run.first + index)
-            decision = row.decision._replace(scored=row.decision.scored & (index < run.length))
-            carried = one_row(index, row._replace(decision=decision), carried)
-        return carried
-
-    if run.longest is None:
-        return jax.lax.fori_loop(0, run.length, advance, carried)
-    return jax.lax.fori_loop(0, -(-run.longest // _ROWS_A_TURN), advance_together, carried)
 
 
 def _split(state: State) -> tuple[State, State]:

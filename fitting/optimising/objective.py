@@ -42,6 +42,7 @@ class Objective:
         coordinates: Coordinates,
     ) -> None:
         self.width = _WIDE if likelihood.runtime.work < _MOST_WORK_IN_WIDE else _NARROW
+        self.descent_width = self.width
         self.run_count = len(lengths)
         self._likelihood, self._varying = likelihood, coordinates.varying
         self._lengths, self._firsts = lengths, starts_of(lengths)
@@ -56,6 +57,12 @@ class Objective:
         bare = copy.copy(self)
         bare._place(self.coordinates.without_priors())
         return bare
+
+    def narrowed(self) -> "Objective":
+        """Return the same objective in narrow bundles, for work that has few lanes a run."""
+        narrow = copy.copy(self)
+        narrow.descent_width = _NARROW
+        return narrow
 
     def log_likelihood(
         self, runs: np.ndarray, models: np.ndarray, points: np.ndarray
@@ -121,7 +128,8 @@ class Objective:
     def _in_bundles(
         self, name: str, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: int
     ) -> Any:
-        device, width, sizes = cpu(), self.width, _CPU_BUNDLES
+        device, sizes = cpu(), _CPU_BUNDLES
+        width = self.descent_width if name == "descend" else self.width
         if (accelerator := gpu()) and len(runs) > _GPU_FROM_LANES_A_CORE * cores():
             device, width, sizes = accelerator, _GPU_LANES, _GPU_BUNDLES
         kernel = getattr(self._kernels(device), name)

@@ -17,11 +17,12 @@ _JUMP = 0.01  # nats
 _SINGULAR = 1e-11  # an eigenvalue of the scores' correlations
 
 
-def find_jumps(family: Family) -> np.ndarray:
+def find_jumps(family: Family, narrow: bool = False) -> np.ndarray:
     """Return (models, axes), true where a parameter's gradient does not tell its whole effect.
 
     That is so if it passes through an argmax, a comparison or a rounding. A few runs are tried,
-    and the others only for a parameter that has done nothing in those.
+    and the others only for a parameter that has done nothing in those. `narrow` shares the
+    compilation of a `narrowed` objective.
     """
     sets, runs = family.coordinates.sets > 0, family.run_count
     # A parameter is tried in the largest model that leaves it free.
@@ -35,6 +36,7 @@ def find_jumps(family: Family) -> np.ndarray:
     for part in (first, *np.array_split(others, len(others) // 256 + 1)):
         if len(part) and unseen.any():
             objective = replace(family, runs=part).objective().without_priors()
+            objective = objective.narrowed() if narrow else objective
             jumps[unseen], acts = _zoom(objective, models[unseen], axes[unseen])
             unseen[unseen] = ~acts
     return sets[:, free[jumps]].any(1)

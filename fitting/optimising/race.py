@@ -39,15 +39,18 @@ class Optima(NamedTuple):
         self.converged[place] = descent.left[winners] < CONVERGED
 
 
-def race(objective: Objective, starts: Starts, best: Optima) -> None:
-    """Descend from every start, and improve `best` in place."""
+def race(objective: Objective, starts: Starts, best: Optima, enough: float = 0.0) -> None:
+    """Descend from every start, and improve `best` in place.
+
+    A lane also stops once it has fewer nats left to gain than `enough`.
+    """
     runs, models, descent = starts.runs, starts.models, Descent.starting_at(starts.points)
     for steps in _LAPS:
         before, descent = descent.loss, objective.descend(runs, models, descent, steps)
         best.improve(runs, models, descent)
         stalled = (steps >= _STEPS_TO_STALL) & (descent.loss > before - _STALLED)
         beaten = _is_beaten(descent, best.points[runs, models], best.loss[runs, models])
-        going = ~(descent.done | stalled | beaten)
+        going = ~(descent.done | (np.abs(descent.left) < enough) | stalled | beaten)
         if not going.any():
             return
         runs, models, descent = runs[going], models[going], descent.of_lanes(going)

@@ -21,7 +21,7 @@ class Starts(NamedTuple):
 
     @classmethod
     def on_every_run(cls, runs: int, models: np.ndarray, points: np.ndarray) -> "Starts":
-        """Return the same models on each run. `points` is (starts, axes), or (runs, starts, axes)."""
+        """Return these models on each run. `points` is (starts, axes), or has the runs first."""
         points = np.broadcast_to(points, (runs, *points.shape[-2:])).reshape(-1, points.shape[-1])
         return cls(np.arange(runs).repeat(len(models)), np.tile(models, runs), points)
 
@@ -51,6 +51,16 @@ def screened_starts(objective: Objective, effort: int) -> Starts:
     picks = (scores + coordinates.of_lanes(models[:, None]).log_prior(candidates)).argmax(-1)
     picks[:, ::2] = 0
     return Starts.on_every_run(runs, models, candidates[np.arange(len(models)), picks])
+
+
+def best_candidates(objective: Objective, count: int) -> Starts:
+    """Return `count` starts of the first model for each run, each the best of many points."""
+    model, runs = objective.coordinates.of_lanes(0), objective.run_count
+    candidates = _candidates(model, 4 * count).reshape(count, -1, len(model.used))
+    flat = candidates.reshape(-1, len(model.used))
+    scores = objective.log_likelihood(*Starts.on_every_run(runs, np.zeros(len(flat), int), flat))
+    picks = (scores.reshape(runs, count, -1) + model.log_prior(candidates)).argmax(-1)
+    return Starts.on_every_run(runs, np.zeros(count, int), candidates[np.arange(count), picks])
 
 
 def neighbouring_starts(coordinates: Coordinates, best: np.ndarray, improved: np.ndarray) -> Starts:

@@ -34,7 +34,6 @@ class Leaning(BanditAgent):
 
 def study(logits, seed=0, **traits):
     """A table from (people, visits) log-odds, with a value of each trait for each person."""
-    people, visits = logits.shape
     second = (
         np.random.default_rng(seed).random((*logits.shape, TRIALS))
         < special.expit(logits)[..., None]

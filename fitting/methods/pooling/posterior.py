@@ -20,7 +20,7 @@ from aifgym.fitting.methods.pooling.sampler import Draws, Sampler
 from aifgym.fitting.optimising.family import Family
 from aifgym.fitting.optimising.objective import Objective, grid
 from aifgym.fitting.optimising.probing import find_jumps, has_no_effect, trades_off
-from aifgym.fitting.optimising.search import search
+from aifgym.fitting.optimising.search import rough_search
 
 _FLAGS = ("no_effect", "no_gradient", "trades_off")
 _RUNS_AT_ONCE = 64
@@ -65,7 +65,11 @@ class Posterior:
     @cached_property
     def jumps(self) -> np.ndarray:
         """The axes that have no gradient, as (1, axes)."""
-        return find_jumps(self.family)
+        return find_jumps(self.family, narrow=True)
+
+    def objective(self) -> Objective:
+        """Return the likelihood. Its gradient is needed only at a few points of each run."""
+        return self.family.objective().narrowed()
 
     def identity(self) -> tuple:
         """Return all that the posterior and its summary depend on."""
@@ -80,7 +84,7 @@ class Posterior:
 
     def sampler(self, objective: Objective, chains: int, random: np.random.Generator) -> Sampler:
         """Return chains that start scattered about each subject's own mode."""
-        best = search(objective, self.jumps)
+        best = rough_search(objective, self.jumps)
         require_finite(self.design.model, self.data, best.loss[:, 0])
         start = Normals.around(objective, best.points[:, 0])
         return Sampler(objective, self.group, start, chains, random)
