@@ -2,6 +2,7 @@
 
 import json
 import logging
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,6 +28,7 @@ Fits: TypeAlias = Fit | TableSource
 """A Fit, a table like fits.csv or its file, or a file with a matrix of subjects by parameters."""
 
 OPTIONS_COLUMN, READING_COLUMN, SLOPES_COLUMN = "agent_options", "reading", "slopes"
+DIGEST_COLUMN = "data_digest"
 _MATRIX_MODELS = {2: "m1", 5: "m4"}  # by number of columns, in Counterfactual-RL's files
 _ROUNDING = 1e-5  # of a log-likelihood
 logger = logging.getLogger("aifgym")
@@ -43,6 +45,7 @@ class Fitted:
     n_choices: np.ndarray  # likewise
     reading: dict[str, Any] | None = None  # how the fit read its data, if the table says
     slopes: Sequence[Slope] = ()
+    digests: np.ndarray | None = None  # of the fit's data, if the table has them
 
     @property
     def values(self) -> np.ndarray:
@@ -53,6 +56,15 @@ class Fitted:
     def step_values(self) -> np.ndarray:
         """The parameters at each step, as (steps, parameters)."""
         return values_by_step(self.model, self.data, self.slopes, self.estimates)
+
+
+def data_digests(data: Episodes) -> np.ndarray:
+    """Return a short text for each run, by which its actions and rewards are known again."""
+    steps, cuts = data.steps, data.run_lengths.cumsum()[:-1]
+    rows = np.column_stack([steps.actions.reshape(len(steps.rewards), -1), steps.rewards])
+    rows = rows.astype("<f4") + 0  # the sum turns -0 into 0
+    # The letter keeps a spreadsheet from reading it as a number.
+    return np.array([f"h{zlib.crc32(run.tobytes()):08x}" for run in np.split(rows, cuts)])
 
 
 def reading_of(fits: Fits) -> dict[str, Any]:
@@ -198,8 +210,16 @@ def _from_table(table: Table, model: Model, data: Episodes) -> Fitted:
         for key in ("log_likelihood", "n_choices")
     )
     reading = _reading(table, 0)
+    digests = table.text(DIGEST_COLUMN)[rows] if DIGEST_COLUMN in table else None
     return Fitted(
-        model, data.select(runs), estimates[rows], log_likelihood, n_choices, reading, slopes
+        model,
+        data.select(runs),
+        estimates[rows],
+        log_likelihood,
+        n_choices,
+        reading,
+        slopes,
+        digests,
     )
 
 

@@ -14,11 +14,17 @@ from aifgym.fitting.data.frames import in_subjects_order
 from aifgym.fitting.data.headers import column_key
 from aifgym.fitting.effects.covariates import varies_within
 from aifgym.fitting.effects.design import Design
-from aifgym.fitting.estimates import OPTIONS_COLUMN, READING_COLUMN, SLOPES_COLUMN
+from aifgym.fitting.estimates import (
+    DIGEST_COLUMN,
+    OPTIONS_COLUMN,
+    READING_COLUMN,
+    SLOPES_COLUMN,
+    data_digests,
+)
 from aifgym.fitting.methods.method import Estimates, require_finite
 from aifgym.spaces import integer_range
 
-_RECORDS = (OPTIONS_COLUMN, READING_COLUMN, SLOPES_COLUMN)
+_RECORDS = (DIGEST_COLUMN, OPTIONS_COLUMN, READING_COLUMN, SLOPES_COLUMN)
 _EVERY_METHODS = (
     *("subject", "model", "log_likelihood", "n_choices", "aic", "bic", "converged", "at_chance"),
     *("on_bound", "no_effect", "no_gradient", "trades_off", *_RECORDS),
@@ -54,6 +60,7 @@ def fits_table(
     taken |= {*map(column_key, table), *_RECORDS}
     for name, column in subject_columns(data).items():
         table[_untaken(name, f"data_{name}", taken)] = column
+    table[DIGEST_COLUMN] = pd.Series(data_digests(data))
     for name, by_model in _records(designs, data).items():
         if any(by_model.values()):
             table[name] = table["model"].map(by_model)

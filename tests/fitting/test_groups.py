@@ -184,7 +184,7 @@ def test_a_formula_never_runs_code(table, tmp_path, template):
 
 
 def test_intervals_cover_in_a_few_simulated_studies():
-    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage.py"))
+    benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage_study.py"))
     tables = [benchmark["effects_of"](seed, "hierarchical") for seed in range(6)]
     found = benchmark["summary"](pd.concat(tables, ignore_index=True))
     assert found["coverage"].mean() > 0.7

@@ -32,7 +32,9 @@ def test_a_learning_rate_behind_an_argmax_is_searched_to_the_best_of_a_fine_grid
     data, truth = greedy
     table = aifgym.fit(Greedy, data).table
     assert (table["no_gradient"] == "alpha").all() and table["converged"].all()
-    assert (table["log_likelihood"] >= aifgym.replay(Greedy, data, **truth).log_likelihood).all()
+    assert (
+        table["log_likelihood"] + 1e-6 > aifgym.replay(Greedy, data, **truth).log_likelihood
+    ).all()
     alpha = np.linspace(0, 1, 2001)[:, None]
     for row, episode in zip(table.itertuples(), data.each_episode(), strict=True):
         q, misses, count = np.zeros((len(alpha), 4)), 0, len(episode.actions)

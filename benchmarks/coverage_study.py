@@ -1,6 +1,6 @@
 """How often the intervals of effects cover the truth, over many simulated studies.
 
-    python benchmarks/coverage.py [--studies 200] [--method hierarchical]
+    python benchmarks/coverage_study.py [--studies 200] [--method hierarchical]
 
 Each study has 30 people in two groups, who play a two-armed bandit once on a drug and once off
 it. The groups differ in alpha, the drug raises tau by an amount that differs between people, and
