@@ -52,8 +52,10 @@ def test_the_other_methods_find_it_too(greedy, method):
     data, truth = greedy
     table = aifgym.fit(Greedy, data, method).table
     assert (table["no_gradient"] == "alpha").all() and table["converged"].all()
-    assert np.median(np.abs(table["alpha"] - truth["alpha"])) < 0.05
-    assert np.median(table["alpha_high"] - table["alpha_low"]) < 0.2
+    # Above a half, any rate picks the same arms here.
+    rows, true = table[:5], truth["alpha"][:5]
+    assert np.abs(rows["alpha"] - true).max() < 0.05
+    assert (rows["alpha_high"] - rows["alpha_low"]).max() < 0.12
 
 
 class Odd(OneRateLearner):
