@@ -48,6 +48,13 @@ def worlds(_: argparse.Namespace) -> Iterator[Row]:
     yield Row("PointMass2D step", mass, "Pendulum-v1", pendulum)
     ours = agent_step("CounterfactualBandit", "m4")
     yield Row("m4 act + observe", ours, "a CartPole-v1 step", cartpole)
+    for world, agent, steps in (
+        ("Taxi-v4", "efe-tabular", 3000),
+        ("Pendulum-v1", "efe-continuous", 200),
+    ):
+        env = gym.make(world)
+        ours = microseconds_an_agent_step(env, aifgym.make_agent(agent, env, seed=0), steps)
+        yield Row(f"{agent} act + observe, {world}", ours, "a CartPole-v1 step", cartpole)
     for name in WORLDS:
         envs = (gym.make_vec(one, 1024) for one in (name, "CartPole-v1"))
         ours, theirs = (microseconds_a_step(env, 1536) for env in envs)
@@ -59,7 +66,7 @@ def point_mass(_: argparse.Namespace) -> Iterator[Row]:
     names = {"deterministic": "lqr", "gaussian": "lqr", "efe": "lqr", "efe-full": "efe"}
     for name, peer in names.items():
         ours = agent_step("PointMass1D", name)
-        yield Row(f"{name} act + observe", ours, f"cpomdp {peer.upper()}", theirs[peer])
+        yield Row(f"{name} act + observe", ours, f"cpomdp {peer.upper()}, compiled", theirs[peer])
     for name in names:
         loop = best_of(partial(play_episode, env, aifgym.make_agent(name, env), 0)) / 1500 * 1e6
         compiled = best_of(partial(aifgym.rollout, env, name, runs=1000)) / 1500 * 1e3
@@ -85,7 +92,7 @@ def fitting(options: argparse.Namespace) -> Iterator[Row]:
             aifgym.fitting.write_study(simulated_subjects(83), files[0])
 
         def ours(command: str, *more: str) -> Process:
-            arguments = files[0], "--outcomes", files[1], "--out", folder
+            arguments = files[0], "--outcomes", files[1], "--out", folder / command
             return process(*AIFGYM, command, *arguments, *more, cache=folder)
 
         yield from _maximum_likelihood(ours, files, folder)
@@ -95,7 +102,7 @@ def fitting(options: argparse.Namespace) -> Iterator[Row]:
 def _maximum_likelihood(ours: Callable[..., Process], files: tuple, folder: Path) -> Iterator[Row]:
     peer, found = script("peer_cpm.py", *files, "mle")
     runs = {"first run": ours("fit"), "cache warm": sorted(ours("fit") for _ in range(5))[2]}
-    ahead = pd.read_csv(folder / "fits.csv")["log_likelihood"] - np.transpose(found).ravel()
+    ahead = pd.read_csv(folder / "fit" / "fits.csv")["log_likelihood"] - np.transpose(found).ravel()
     print(
         f"Of {len(ahead)} fits, cpm-toolbox is over 0.01 behind in {(ahead > 0.01).sum()}, "
         f"and aifgym in {(ahead < -0.01).sum()}.",
@@ -106,14 +113,16 @@ def _maximum_likelihood(ours: Callable[..., Process], files: tuple, folder: Path
         yield Row(job, run.seconds, "cpm-toolbox", peer.seconds, "s")
     run = ours("recover", "--generate", "m4", "--repeats", "30")
     job = f"`aifgym recover`, 30 repeats ({run.megabytes:.0f} MB)"
-    yield Row(job, run.seconds, "cpm-toolbox's fit, times 30", 30 * peer.seconds, "s")
+    yield Row(
+        job, run.seconds, "cpm-toolbox, extrapolated as 30 of its fits", 30 * peer.seconds, "s"
+    )
 
 
 def _hierarchical(ours: Callable[..., Process], files: tuple, folder: Path) -> Iterator[Row]:
     peer, iterations = script("peer_cpm.py", *files, "hierarchical")
     for state in ("first run", "cache warm"):
         run = ours("fit", "--models", "m4", "--method", "hierarchical")
-        if not pd.read_csv(folder / "fits.csv")["converged"].all():
+        if not pd.read_csv(folder / "fit" / "fits.csv")["converged"].all():
             state += ", NOT converged"
         against = f"cpm-toolbox, {iterations} iterations"
         yield Row(f"hierarchical m4, {state}", run.seconds, against, peer.seconds, "s")

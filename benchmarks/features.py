@@ -15,6 +15,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 from measuring import AIFGYM, print_header, print_row, process, script, seconds, simulated_subjects
 
 import aifgym
@@ -110,6 +111,40 @@ def discrete_fit(episodes: int, _: Path) -> Call:
     return lambda: aifgym.fit("discrete", data)
 
 
+def two_step_fit(subjects: int, _: Path) -> Call:
+    data = aifgym.rollout("aifgym/TwoStep-v0", "hybrid", subjects, seed=seed(), details=False)
+    return lambda: aifgym.fit("hybrid", data)
+
+
+def separate_fits(subjects: int, _: Path) -> Call:
+    """Each has continuous rewards of its own."""
+    random = np.random.default_rng(seed())
+    columns = (
+        {"choice": random.integers(1, 3, 100), "reward": random.normal(5, 3, 100)}
+        for _ in range(subjects)
+    )
+    tables = [pd.DataFrame(own).assign(subject=1) for own in columns]
+    return lambda: [aifgym.fit("m1", table) for table in tables]
+
+
+def many_parameters(count: int, _: Path) -> Call:
+    from aifgym.agents import DeltaRule, Parameter
+
+    class ManyRates(DeltaRule):
+        """The learning rate is a mixture of rates for errors of different sizes."""
+
+        parameters = {f"rate_{i}": Parameter(0.3, 0, 1) for i in range(count - 1)}
+        parameters["tau"] = Parameter(3, 0, 20)
+
+        def learning_rates(self, p, trial, errors):
+            centres = np.linspace(-1, 1, count - 1)
+            near = [1 / (1 + (count * (errors - centre)) ** 2) for centre in centres]
+            return sum(getattr(p, f"rate_{i}") * x for i, x in enumerate(near)) / sum(near)
+
+    data = simulated_subjects(1, 100)
+    return lambda: aifgym.fit(ManyRates, data)
+
+
 def tournament(seeds: int, _: Path) -> Call:
     return lambda: aifgym.benchmark(BANDIT, "m1,ucb,random", seeds, seed=seed()).summary()
 
@@ -173,6 +208,8 @@ FUNCTIONS = {
     "gym loop, efe-full": (*STEPS, gym_loop(MASS, "efe-full")),
     "gym loop, discrete": (*STEPS, gym_loop(MAZE, "discrete")),
     "gym loop, q-learning in 2D": (*STEPS, gym_loop(MASS, "q-learning")),
+    "gym loop, efe-tabular in Taxi": (*STEPS, gym_loop("Taxi-v4", "efe-tabular")),
+    "gym loop, efe-continuous": ("steps", (150, 1500), gym_loop("Pendulum-v1", "efe-continuous")),
     "vector loop, m4, recorded": ("slots", (8, 1024, 10_240), vector_loop),
     "rollout, m4": (*RUNS, rollout(BANDIT, "m4")),
     "rollout, gaussian, returns": (*MANY_RUNS, rollout(MASS, "gaussian", steps=False)),
@@ -189,6 +226,10 @@ FUNCTIONS = {
     "read and fit m1, 15 to 150 trials": ("subjects", (100, 1000, 10_000), ragged_subjects),
     "fit, switching": (*SUBJECTS, fitting("switching")),
     "fit, novelty": (*SUBJECTS, fitting("novelty")),
+    "fit, thompson": ("subjects", (8, 80), fitting("thompson")),
+    "fit, hybrid": ("subjects", (10, 100, 1000), two_step_fit),
+    "fit, one subject at a time": ("subjects", (10, 100), separate_fits),
+    "fit, one subject of 100 trials": ("free parameters", (3, 30), many_parameters),
     "fit, map, m4": (*SUBJECTS, fitting("m4", "map")),
     "fit, hierarchical, m2a": (*SUBJECTS, fitting("m2a", "hierarchical")),
     "fit, gaussian": (*STEPS, fitting_mass("gaussian")),

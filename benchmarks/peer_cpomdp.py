@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import gymnasium as gym
+import jax
 import numpy as np
 from cpomdp import Agent, Belief, LinearGaussianModel, LQRController, Preference
 from cpomdp.selection import EFESelector, LQRSelector
@@ -12,20 +13,32 @@ from measuring import microseconds_an_agent_step
 from aifgym.envs.physics import Physics
 
 
-class InOurLoop:
-    """cpomdp needs coordinates in which the target is the origin."""
+class Compiled:
+    """cpomdp's filter and selector as one compiled call, which is its fastest route.
+
+    It needs coordinates in which the target is the origin.
+    """
 
     def __init__(self, agent: Any) -> None:
-        self.agent = agent
+        self.prior = agent.belief
+
+        @jax.jit
+        def step(observation: Any, belief: Any, action: Any) -> tuple:
+            belief = agent._backend.infer_states(observation, belief, action)
+            return belief, agent._selector.select(belief, agent._preference)
+
+        self.step = step
 
     def reset(self, observation: Any) -> None:
-        self.agent.infer_states(np.array([observation[0] - observation[2], observation[1]]))
+        self.belief, self.action = self.prior, np.zeros(1)
+        self.observe(None, observation)
 
     def act(self) -> Any:
-        return np.asarray(self.agent.sample_action()) / 20
+        return np.asarray(self.action) / 20
 
     def observe(self, action: Any, observation: Any, *_: Any) -> None:
-        self.reset(observation)
+        seen = np.array([observation[0] - observation[2], observation[1]])
+        self.belief, self.action = jax.block_until_ready(self.step(seen, self.belief, self.action))
 
 
 def main() -> dict[str, float]:
@@ -50,7 +63,7 @@ def main() -> dict[str, float]:
     }
     env = gym.make("aifgym/PointMass1D-v0")
     return {
-        name: microseconds_an_agent_step(env, InOurLoop(agent), 1400)
+        name: microseconds_an_agent_step(env, Compiled(agent), 1400)
         for name, agent in agents.items()
     }
 
