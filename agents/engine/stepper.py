@@ -183,16 +183,16 @@ class Stepper:
 
         return self._compile(advance, range(1, 1 + len(self.large) * self.in_place))
 
-    def _compile(self, function: Callable[..., Numbers], in_place: range = range(0)) -> Callable:
+    def _compile(self, function: Callable[..., Numbers], in_place: range | None = None) -> Callable:
         def whole(*arguments: Array) -> Numbers:
             self.runtime.require_unchanged()  # this is traced at first use, which may be late
             if self.batched:
                 return jax.vmap(function)(*arguments)
             if self.large and not in_place:
                 return function(*arguments)
-            return one_kernel(function, bool(in_place))(*arguments)
+            return one_kernel(function, in_place is not None)(*arguments)
 
-        return compiled(whole, in_place=in_place)
+        return compiled(whole, in_place=in_place or ())
 
     def _action(self, packed: Numbers) -> Numbers:
         return packed[self.action].reshape(self.runtime.task.action_space.shape)

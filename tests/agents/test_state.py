@@ -174,7 +174,8 @@ def test_an_agent_can_refuse_a_world_that_it_misreads():
         aifgym.replay(Fearless, aifgym.rollout(Offers(), Gambler))
 
 
-def test_every_way_of_writing_into_a_large_array_gives_what_it_does_uncompiled():
+@pytest.mark.parametrize("size", [10, 30])
+def test_every_way_of_writing_into_an_array_gives_what_it_does_uncompiled(size):
     """XLA ends the process if it is asked for one kernel that it cannot emit."""
     writes = {
         "cell": lambda x, i: x.at[i, 2].multiply(3),
@@ -188,7 +189,7 @@ def test_every_way_of_writing_into_a_large_array_gives_what_it_does_uncompiled()
     }
 
     def first():
-        return dict.fromkeys(writes, jnp.ones((30, 30)))
+        return dict.fromkeys(writes, jnp.ones((size, size)))
 
     def change(p, state, step):
         return {name: write(state[name], step.action) for name, write in writes.items()}
