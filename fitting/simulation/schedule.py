@@ -86,8 +86,10 @@ class Schedule:
         uniforms = random.random((len(copies.steps.scored), 1))
         own_rows = np.arange(len(uniforms)) % len(self._recorded)
         hidden = {"outcomes": self._drawn(own_rows, random)}
+        shows_none = np.isnan(self._recorded[own_rows]).all(1, keepdims=True)
+        rewards = np.where(shows_none, copies.steps.rewards[:, None], hidden["outcomes"])
         for name, table in self._feedback.items():
-            hidden[name] = hidden["outcomes"] if table is None else table[own_rows]
+            hidden[name] = rewards if table is None else table[own_rows]
         choosing = Choosing(_consequence, hidden, uniforms)
         found = play_back(model.runtime(copies.task), copies, values, choosing=choosing)
 
@@ -124,7 +126,7 @@ def _consequence(
     seen = {"outcomes": outcomes, "shown": shown.astype(recorded.observation["shown"].dtype)}
     for name in hidden.keys() - {"outcomes"}:
         own = xp.where(chosen, hidden[name], 0.0).sum(-1)
-        seen[name] = xp.where(made & shown.any(-1), own, recorded.observation[name])
+        seen[name] = xp.where(made, own, recorded.observation[name])
     reward = xp.where((chosen & shown).any(-1), (chosen * outcomes).sum(-1), recorded.reward)
     return recorded._replace(action=action, observation=recorded.observation | seen, reward=reward)
 

@@ -54,6 +54,10 @@ class Simulator:
             )
         named = [*declared_by(models, "inputs"), *keep]
         columns = _design_columns(data, named, declared_by(models, "feedback"))
+        if world is not None:
+            outdated = _schedule_keys(data, declared_by(models, "feedback"))
+            outdated -= set(map(column_key, named))
+            columns = {n: x for n, x in columns.items() if column_key(n) not in outdated}
         self._design = self._source.design.with_steps(columns=columns, beliefs={})
 
     def run(
@@ -109,6 +113,15 @@ def _design_columns(
         return not np.diff(pd.factorize(column)[0], prepend=0)[later].any()
 
     return {name: column for name, column in data.steps.columns.items() if is_design(name, column)}
+
+
+def _schedule_keys(data: Episodes, feedback: Sequence[str]) -> set[str]:
+    """The columns that say what each arm would pay, which is not so in a world's simulation."""
+    if not is_bandit(data.task):
+        return set()
+    suffixes = {*data.arm_labels, *range(data.task.action_space.n + 1)}
+    by_arm = (f"{name}_{arm}" for name in (*SCHEDULE_COLUMNS, *feedback) for arm in suffixes)
+    return {*SCHEDULE_COLUMNS, *map(column_key, by_arm)}
 
 
 def _with_columns(played: Episodes, names: Sequence[str]) -> Episodes:

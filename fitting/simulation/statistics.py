@@ -28,7 +28,8 @@ def statistics_for(real: Episodes, model: Model) -> dict[str, Statistic]:
         statistics["stay_rates"] = partial(_mean_stay_probabilities, line=_win_line(real))
     elif is_bandit(real.task):
         if trial_starts(real).all() and real.steps.observations["shown"].any():
-            statistics["stay_rates"] = partial(_stay_rates, line=_win_line(real))
+            alike = {"line": _win_line(real), "stimuli": _stimuli(real, model)}
+            statistics["stay_rates"] = partial(_stay_rates, **alike)
         if real.task.action_space.n <= _MOST_ARMS:
             statistics["choice_rates"] = partial(_choice_rates, inputs=_conditions(real, model))
     return statistics
@@ -105,11 +106,12 @@ def _mean_stay_probabilities(data: Episodes, line: np.ndarray) -> pd.Series:
     return _stay_probabilities(data, line).mean()
 
 
-def _stay_rates(data: Episodes, line: np.ndarray) -> pd.Series:
-    """How often a choice is repeated next, by its outcome and by what the other arms showed.
+def _stay_rates(data: Episodes, line: np.ndarray, stimuli: Sequence[str]) -> pd.Series:
+    """How often a choice is repeated when its stimulus next comes, by its outcome and the others'.
 
     The forgone outcome is a win if at least half of the unchosen arms that were shown won.
     """
+    following = _next_alike(data, stimuli)
     steps, (outcomes, shown) = data.steps, trial_outcomes(data)
     chosen = steps.actions[:, None] == np.arange(outcomes.shape[1])
     others = shown & ~chosen
@@ -118,14 +120,33 @@ def _stay_rates(data: Episodes, line: np.ndarray) -> pd.Series:
     trials = {
         "obtained": _win_or_loss(steps.rewards > line),
         "forgone": pd.Categorical.from_codes(forgone, ["not shown", "win", "loss"]),
-        "stay": steps.actions == np.roll(steps.actions, -1),
+        "stay": steps.actions == steps.actions[following],
     }
     # Only where the same episode goes on with a free choice, in which staying is possible.
-    counts = (shown & chosen).any(1) & np.roll(steps.scored & (data.step_in_episode > 0), -1)
+    counts = (shown & chosen).any(1) & (following >= 0) & steps.scored[following]
     if steps.available is not None:
-        counts &= (chosen & np.roll(steps.available, -1, axis=0)).any(1)
+        counts &= (chosen & steps.available[following]).any(1)
     kinds = pd.DataFrame(trials)[counts].groupby(["obtained", "forgone"], observed=True)
     return kinds["stay"].mean()
+
+
+def _stimuli(real: Episodes, model: Model) -> list[str]:
+    """The model's inputs that name a stimulus: labels or whole numbers, which mostly come again."""
+    inputs: list[str] = []
+    for name in model.agent.inputs:
+        values = real.steps.observations[name]
+        is_a_name = values.ndim == 1 and values.dtype.kind != "f"
+        if is_a_name and (_next_alike(real, [*inputs, name]) >= 0).mean() >= 0.5:
+            inputs.append(name)
+    return inputs
+
+
+def _next_alike(data: Episodes, inputs: Sequence[str]) -> np.ndarray:
+    """For each step, the next one of its episode with the same inputs, or -1 if there is none."""
+    keys = [data.steps.observations[name][data.observation_rows] for name in inputs]
+    episode = np.arange(len(data)).repeat(data.lengths)
+    by_kind = pd.Series(np.arange(len(episode))).groupby([episode, *keys])
+    return by_kind.shift(-1, fill_value=-1).to_numpy()
 
 
 def _win_or_loss(won: np.ndarray) -> pd.Categorical:

@@ -9,7 +9,7 @@ import pytest
 import aifgym
 from aifgym import AifgymError
 from aifgym.agents import BanditAgent, Parameter, Softmax
-from aifgym.fitting import trial_table
+from aifgym.fitting import predictive_check, trial_table
 
 BANDIT = "aifgym/CounterfactualBandit-v0"
 M1 = pd.DataFrame({"subject": ["a", "b"], "model": "m1", "alpha": 0.4, "tau": 3.0})
@@ -182,6 +182,23 @@ def test_inputs_are_kept_and_feedback_follows_the_choice(columns, world):
     assert found["cue"].tolist() == [1, 1, 0, 1, 0]
     assert found["choice"].tolist() == [2, 1, 1, 2, 2]
     assert found["shock"].tolist() == [1, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("reward", [{}, {"reward": [0, 1, None, None, 0]}])
+@pytest.mark.parametrize("world", [None, Shocks()])
+def test_feedback_follows_the_choice_where_no_reward_is_shown(reward, world):
+    table = CUED.drop(columns="reward").assign(**BY_ARM, **reward)
+    found = trial_table(aifgym.simulate(TRUSTING, table, model=Cued, world=world))
+    assert found["shock"].tolist() == [1, 0, 0, 1, 1]
+    # A world's outcomes did not come from the table's schedule.
+    assert [name in found for name in BY_ARM] == [world is None] * len(BY_ARM)
+
+
+def test_staying_is_counted_within_a_stimulus():
+    cues = np.array([0, 1] * 10)
+    table = pd.DataFrame({"subject": "a", "cue": cues, "choice": cues + 1, "reward": cues})
+    check = predictive_check(aifgym.fit(Cued, table.assign(shock=0, **BY_ARM)), repeats=2)
+    assert check.stay_rates["real"].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(
