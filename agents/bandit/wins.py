@@ -12,7 +12,7 @@ from aifgym.agents.agent import State, Step, Values
 from aifgym.agents.bandit.base import BanditAgent, Trial
 from aifgym.envs.bandit import is_bandit
 from aifgym.episodes import MISSED, Episodes
-from aifgym.errors import AifgymError, as_typed, number
+from aifgym.errors import AifgymError, as_typed, number, option
 from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
 
@@ -68,11 +68,17 @@ class WinCounter(BanditAgent):
         return trial._replace(outcomes=trial.outcomes - trial.shown * self.win_above)
 
     def check_data(self, episodes: Episodes, free: Sequence[str] = ()) -> None:
-        """Raise if outcomes differ without crossing from loss to win, throughout or in part."""
+        """Raise if the outcomes never cross from loss to win, throughout or in part."""
         outcomes, episode = shown_outcomes(episodes)
         if not len(outcomes):
             return
         self._refuse_one_sided(outcomes.min(), outcomes.max(), "in these data")
+        if len(outcomes) >= _REWARDS_TO_JUDGE and outcomes.min() == outcomes.max():
+            raise AifgymError(
+                f"{type(self).__name__} learns from wins and losses, but every outcome in these "
+                f"data is {outcomes[0]:g}. Name the column that holds the outcomes, as with "
+                f"{option('columns', {'reward': 'NAME'})}."
+            )
         starts = np.flatnonzero(np.diff(episode, prepend=-1))
         lows, highs = np.minimum.reduceat(outcomes, starts), np.maximum.reduceat(outcomes, starts)
         blind = is_one_sided(lows, highs, self.win_above)

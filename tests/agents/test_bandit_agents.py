@@ -232,6 +232,13 @@ class Costs(gym.Env):
 
 def test_a_world_that_only_pays_is_refused_once_nothing_proves_to_be_a_win():
     env = gym.wrappers.TimeLimit(Costs(), 60)
-    with pytest.raises(AifgymError, match="win_above"):
+    with pytest.raises(AifgymError, match=r"cannot go on at step 40\. .* win_above"):
         aifgym.rollout(env, "novelty")
     assert aifgym.rollout(env, "novelty", win_above=-0.5).returns[0] > -10
+
+
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_data_with_one_outcome_throughout_are_refused(outcome):
+    table = pd.DataFrame({"subject": 1, "choice": [1, 2] * 20, "reward": outcome})
+    with pytest.raises(AifgymError, match=f"every outcome in these data is {outcome}"):
+        aifgym.fit("thompson", table)
