@@ -156,7 +156,9 @@ def _row_name(episodes: Episodes, step: int) -> str:
         np.searchsorted(episodes.lengths.cumsum(), step, "right") - (episodes.runs < run).sum()
     )
     trial = episodes.steps.columns.get("trial", episodes.step_in_run + 1)[step]
+    rows = episodes.steps.file_rows
+    row = f"Row {step + 1} of the steps" if rows is None else f"Row {rows[step]} of the table"
     return (
-        f"Row {step + 1} of the steps (subject {episodes.subjects[run]}, trial {trial}) is move "
+        f"{row} (subject {episodes.subjects[run]}, trial {trial}) is move "
         f"{episodes.step_in_episode[step] + 1} of episode {episode + 1}"
     )

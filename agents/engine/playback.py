@@ -92,9 +92,10 @@ def divergence_at(runtime: Runtime, data: Episodes, values: np.ndarray, step: in
 
 def place_of(data: Episodes, step: int) -> str:
     """Return the words that lead a user to this step of the data."""
-    return (
-        f"at step {data.step_in_run[step] + 1} of subject {data.subjects[data.run_of_step[step]]}"
-    )
+    subject, rows = data.subjects[data.run_of_step[step]], data.steps.file_rows
+    if rows is not None:
+        return f"in row {rows[step]} of the table (subject {subject})"
+    return f"at step {data.step_in_run[step] + 1} of subject {subject}"
 
 
 def _piece_size(runtime: Runtime, beliefs: tuple[str, ...], total: int) -> int:

@@ -52,7 +52,7 @@ def test_the_reference_trials(reference):
             agent.observe(move["action"], move["observation"], 2 * wins, index % 2, False)
 
 
-def test_an_action_that_no_policy_allows_names_its_row():
+def test_an_action_that_no_policy_allows_names_its_row(tmp_path):
     agent = aifgym.make_agent("hint", gym.make(TASK))
     agent.reset([0, 0, 0])
     agent.observe(1, [1, 0, 1], 0.0, False, False)
@@ -66,8 +66,11 @@ def test_an_action_that_no_policy_allows_names_its_row():
         with pytest.raises(AifgymError, match=r"Row 6 .* move 2 of episode 3\. No policy allows"):
             verb("hint", recorder.episodes())
     table = aifgym.fitting.trial_table(recorder.episodes()).astype({"action": object})
+    table[::-1].to_csv(file := tmp_path / "moves.csv", index=False)
+    with pytest.raises(AifgymError, match=r"Row 4 of the table .* move 2 of episode 3\. No policy"):
+        aifgym.replay("hint", file, world=TASK)
     table.loc[2, "action"] = None
-    with pytest.raises(AifgymError, match=r"Row 3 .* has no action"):
+    with pytest.raises(AifgymError, match=r"move 1 of episode 2\. It has no action"):
         aifgym.replay("hint", aifgym.read_data(table, world=TASK))
 
 
