@@ -10,7 +10,8 @@ from aifgym.agents.catalogue import MODELS, ModelLike
 from aifgym.episodes import Episodes
 from aifgym.errors import whole_number
 from aifgym.fitting.data.columns import with_agent_columns
-from aifgym.fitting.estimates import Fitted, subject_values
+from aifgym.fitting.estimates import Fitted
+from aifgym.fitting.replay import checked_values
 from aifgym.fitting.results import Fit
 from aifgym.fitting.simulation.simulator import Simulator, WorldLike
 from aifgym.fitting.simulation.statistics import is_two_step, statistics_for
@@ -54,7 +55,7 @@ def predictive_check(
     `model` is by default the best by this fit, and `world` is as for `simulate`.
     """
     count, seed = whole_number("repeats", repeats, most=MAX_REPEATS), checked_seed(seed)
-    fitted = subject_values(fit, fit.data, model or fit.comparison()["model"].iloc[0])
+    fitted = checked_values(fit, fit.data, model or fit.comparison()["model"].iloc[0])
     # The two-step figure needs the simulated states, even of a model that ignores them.
     observers = [fitted.model]
     if is_two_step(fitted.data) and "state" not in fitted.data.steps.observations:

@@ -13,7 +13,7 @@ from aifgym.agents.catalogue import ModelLike
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option
 from aifgym.fitting.data.columns import with_agent_columns
-from aifgym.fitting.data.sources import DataSource, as_episodes
+from aifgym.fitting.data.sources import DataSource
 from aifgym.fitting.estimates import Fits, Fitted
 from aifgym.fitting.fit import fit
 from aifgym.fitting.methods.preparation import find_models, prepare_models, with_choices
@@ -129,7 +129,7 @@ def recover(
     """
     if from_prior and fits is not None:
         raise AifgymError("Take the true parameters from fits or from the prior, not both.")
-    read = as_episodes(data) if fits is None else read_as_fitted(data, fits)
+    read = read_as_fitted(data, fits, world)
     real, seed = with_choices(read)[0], checked_seed(seed)
     check_repeats(real, repeats)
     options: dict[str, Any] = dict(fit_options)

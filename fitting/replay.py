@@ -19,7 +19,7 @@ from aifgym.files import PathLike, write_table
 from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.data.frames import flat_columns, in_subjects_order, step_columns, with_carried
 from aifgym.fitting.data.sources import DataSource, as_episodes
-from aifgym.fitting.estimates import Fits, Fitted, reading_of, subject_values
+from aifgym.fitting.estimates import Fits, Fitted, data_digests, reading_of, subject_values
 from aifgym.fitting.replay_columns import belief_columns
 from aifgym.fitting.results import Fit
 from aifgym.users_code import code_read_once
@@ -71,7 +71,7 @@ class Replay:
         columns |= {"log_likelihood": self.log_probs}
         if "probabilities" in found:
             columns |= flat_columns({"p": found["probabilities"]}, labels)
-        reported = belief_columns(data, found["beliefs"])
+        reported = belief_columns(data, self._runtime.agent, found["beliefs"])
         columns |= {f"belief_{n}" if n in columns else n: x for n, x in reported.items()}
         return in_subjects_order(data, with_carried(data, columns))
 
@@ -88,6 +88,7 @@ def replay(
     fits: Fits | None = None,
     *,
     bounds: Mapping[str, tuple[float, float]] | None = None,
+    world: gym.Env | str | None = None,
     **settings: object,
 ) -> Replay:
     """Feed recorded actions and observations to an agent, and score each action.
@@ -97,30 +98,36 @@ def replay(
         fits: each subject's parameters: a Fit, its table, or its file. A file of data is then read
             as it was for the fit.
         bounds: (low, high) for parameters, as for `fit`, to allow values beyond the usual ones.
+        world: the environment, or its id, if `data` is a table of its steps.
         settings: options, and parameters, each as one value or one a run. The rest have their
             defaults.
     """
     if bounds and agent is not None:
         agent = find_model(agent).changed(bounds=bounds)
     if fits is not None:
-        fitted = checked_values(fits, read_as_fitted(data, fits), agent, settings)
+        fitted = checked_values(fits, read_as_fitted(data, fits, world), agent, settings)
         return Replay(
             fitted.model, fitted.data, fitted.step_values if fitted.slopes else fitted.values
         )
     model, parameters = find_model(agent).split(settings)
-    episodes = with_agent_columns(as_episodes(data), [model])
+    episodes = with_agent_columns(read_as_fitted(data, None, world), [model])
     aligned = {name: _by_subject(value, episodes) for name, value in parameters.items()}
     values = model.values(episodes.task, aligned, len(episodes.subjects))
     check_on_data(model, episodes)
     return Replay(model, episodes, values)
 
 
-def read_as_fitted(data: DataSource, fits: Fits) -> Episodes:
-    """Return the data as Episodes, reading a table with the options that the fit was given."""
+def read_as_fitted(
+    data: DataSource, fits: Fits | None, world: gym.Env | str | None = None
+) -> Episodes:
+    """Return the data as Episodes, reading a table with the options that any fit was given.
+
+    `world` is used only by a table that holds the steps of one.
+    """
     is_read = isinstance(data, Episodes) or (
         isinstance(data, str | Path) and Path(data).suffix.lower() == ".npz"
     )
-    return as_episodes(data, **({} if is_read else reading_of(fits)))
+    return as_episodes(data, world=world, **({} if is_read or fits is None else reading_of(fits)))
 
 
 def checked_values(
@@ -132,29 +139,39 @@ def checked_values(
     """Return each subject's parameters, having checked that they belong with these data."""
     fitted = subject_values(fits, data, wanted, settings)
     check_on_data(fitted.model, fitted.data)
-    is_the_fits_own = isinstance(fits, Fit) and data is fits.data
-    if not (settings or is_the_fits_own) and np.isfinite(fitted.log_likelihood).any():
-        _compare_likelihoods(fitted)
+    may_be_edited = fitted.model.runtime(fitted.data.task).code is not None
+    is_unchanged = isinstance(fits, Fit) and data is fits.data and not may_be_edited
+    if not (settings or is_unchanged) and np.isfinite(fitted.log_likelihood).any():
+        _compare_likelihoods(fitted, may_be_edited)
     return fitted
 
 
-def _compare_likelihoods(fitted: Fitted) -> None:
-    """Where a table does not say how its data were read, its likelihoods can."""
+def _compare_likelihoods(fitted: Fitted, may_be_edited: bool) -> None:
+    """On the fit's own data, another likelihood means another agent, reading or values."""
+    same_data = ~(np.abs(fitted.n_choices - fitted.data.choice_counts) > 0)
+    if fitted.digests is not None:
+        same_data &= fitted.digests == data_digests(fitted.data)
+    if not same_data.any():
+        return
     replayed = Replay(fitted.model, fitted.data, fitted.step_values).log_likelihood
     tolerance = _ROUNDING * np.abs(fitted.log_likelihood).clip(100)
-    other_data = np.abs(fitted.n_choices - fitted.data.choice_counts) > 0
-    differing = (np.abs(replayed - fitted.log_likelihood) > tolerance) & ~other_data
-    if not differing.any():
+    if not (differing := same_data & (np.abs(replayed - fitted.log_likelihood) > tolerance)).any():
         return
     subjects = listing(np.array(fitted.data.subjects)[differing], 3)
     problem = f"For subjects {subjects}, the log-likelihood is not the one in the table of fits."
-    if fitted.reading is None:
+    waiver = "delete the table's log_likelihood column."
+    if fitted.reading is None and (fitted.digests is None or "reading" in fitted.data.metadata):
         raise AifgymError(
             f"{problem} Use the fit's model, and read the data as it did, such as with "
-            f"{option('carry_over', True)}. If these are other data, delete the table's "
-            "log_likelihood column."
+            f"{option('carry_over', True)}. If the difference is meant, {waiver}"
         )
-    logger.warning(f"{problem} These are other data, or the agent has been changed since the fit.")
+    if may_be_edited:
+        raise AifgymError(
+            f"{problem} {fitted.model.name} or its columns have changed since the fit, so fit it "
+            f"again. If you mean to use these values all the same, {waiver}"
+        )
+    # A built-in agent is as it was, so the user has set other values, as to simulate a lesion.
+    logger.warning(f"{problem} Its values, or the design, have been changed since the fit.")
 
 
 def _by_subject(value: object, data: Episodes) -> object:

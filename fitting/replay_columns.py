@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from aifgym.agents import Agent, BanditAgent
 from aifgym.envs.bandit import is_bandit
 from aifgym.episodes import MISSED, Episodes
 from aifgym.fitting.data.frames import flat_columns
@@ -11,17 +12,21 @@ VALUE_BELIEFS = ("q", "value", "values", "utility", "mean")
 """The first of these that an agent reports for each arm is what `chosen_value` is taken from."""
 
 
-def belief_columns(data: Episodes, beliefs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def belief_columns(
+    data: Episodes, agent: Agent, beliefs: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
     """Return a column for each entry of each belief, and in a bandit the chosen arm's too."""
-    if not is_bandit(data.task):
+    if not (is_bandit(data.task) or isinstance(agent, BanditAgent)):
         return flat_columns(beliefs)
-    return _of_chosen_arm(data, beliefs) | flat_columns(beliefs, data.arm_labels)
+    return _of_chosen_arm(data, agent, beliefs) | flat_columns(beliefs, data.arm_labels)
 
 
-def _of_chosen_arm(data: Episodes, beliefs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Each is blank on a miss, and the prediction error also where no outcome was shown."""
+def _of_chosen_arm(
+    data: Episodes, agent: Agent, beliefs: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """Each is blank on a miss, and the prediction error also where there was nothing to learn."""
     actions, space = data.steps.actions, data.task.action_space
-    made = actions != MISSED
+    made = (actions != MISSED) | (not data.task.can_miss)
     cells = np.arange(len(actions)), np.where(made, actions - space.start, 0)
     # A table of values with one row, as a tabular agent has in a bandit, is a value an arm too.
     shapes = (space.n,), (1, space.n)
@@ -32,6 +37,9 @@ def _of_chosen_arm(data: Episodes, beliefs: dict[str, np.ndarray]) -> dict[str, 
     errors = beliefs.get("prediction_error")
     if errors is not None and (errors.ndim == 1 or "prediction_error" in by_arm):
         own = errors if errors.ndim == 1 else by_arm["prediction_error"][cells]
-        shown = made & trial_outcomes(data)[1][cells]
-        columns["chosen_prediction_error"] = np.where(shown, own, np.nan)
+        learns = made
+        if is_bandit(data.task) and (shown := trial_outcomes(data)[1]).any():
+            # An agent may learn from its feedback on a trial that shows no outcome.
+            learns = made & (shown[cells] | (bool(agent.feedback) & (own != 0)))
+        columns["chosen_prediction_error"] = np.where(learns, own, np.nan)
     return columns

@@ -48,7 +48,7 @@ def simulate(
         if not isinstance(fits, Fit):
             raise AifgymError("Give the data too: simulation keeps each subject's own design.")
         data = fits.data
-    fitted = checked_values(fits, read_as_fitted(data, fits), model)
+    fitted = checked_values(fits, read_as_fitted(data, fits, world), model)
     check_repeats(fitted.data, repeats)
     values = np.tile(fitted.values, (repeats, 1))
     simulator = Simulator(fitted.data, [fitted.model], world, keep=covariate_columns(fitted))

@@ -37,7 +37,7 @@ def command(
 
     if agent is None and fits is None:
         raise AifgymError("Name an agent with --agent, or give --fits.")
-    shared.refuse_keywords(settings, "fits", "bounds")
+    shared.refuse_keywords(settings, "fits", "bounds", "world")
     others = [fits, agent and agent.rpartition(":")[0]]
     episodes = inputs.read(data, options, [out], others, reading=reading_of(fits) if fits else {})
     replayed = fitting.replay(agent, episodes, fits, bounds=bounds, **settings)

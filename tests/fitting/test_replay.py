@@ -1,9 +1,12 @@
+import gymnasium as gym
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 
 import aifgym
 from aifgym import AifgymError
+from aifgym.agents import BanditAgent, Parameter, Softmax
 from aifgym.fitting import trial_table
 
 
@@ -46,10 +49,86 @@ def test_a_table_is_read_as_the_fit_read_it(subjects, tmp_path):
             aifgym.simulate(fits, by_block)
 
 
-def test_a_fit_may_be_replayed_on_other_data_which_is_said(subjects, caplog):
+def test_a_fit_may_be_replayed_on_other_data(subjects, caplog):
     first, second = (trial_table(subjects.select([run])).assign(subject="s") for run in (0, 1))
     fit = aifgym.fit("m1", first)
     values = fit.table.iloc[0][["alpha", "tau"]].to_dict()
     found = aifgym.replay("m1", second, fits=fit).log_likelihood
     assert found == aifgym.replay("m1", second, **values).log_likelihood
-    assert "These are other data" in caplog.text
+    assert not caplog.text
+
+
+def test_a_built_in_agents_values_may_be_changed_by_hand(subjects):
+    table = trial_table(subjects.select([0]))
+    guessing = aifgym.replay("m1", table, fits=aifgym.fit("m1", table).table.assign(tau=0))
+    assert guessing.log_likelihood[0] == pytest.approx(80 * np.log(1 / 4))
+
+
+class Wary(BanditAgent):
+    """Learns from its feedback, and from no reward."""
+
+    feedback, rate = ("shock",), 0.5
+    parameters = {"tau": Parameter(1, 0, 10)}
+
+    def start(self, p, observation):
+        return {"q": jnp.zeros(2), "prediction_error": jnp.zeros(2)}
+
+    def policy(self, p, state):
+        return Softmax(-p.tau * state["q"])
+
+    def update(self, p, state, step):
+        errors = self.trial(step).chosen * (step.observation["shock"] - state["q"])
+        return {"q": state["q"] + self.rate * errors, "prediction_error": errors}
+
+
+SHOCKS = pd.DataFrame({"subject": "s", "choice": [1, 2, None, 2, 1], "shock": [1, 0, None, 1, 1]})
+
+
+def test_an_error_that_comes_from_feedback_is_reported():
+    found = aifgym.replay(Wary, SHOCKS).to_frame()["chosen_prediction_error"]
+    np.testing.assert_allclose(found, [1, 0, np.nan, 1, 0.5])
+
+
+def test_a_dict_world_has_the_chosen_arms_columns_too():
+    class Shocking(gym.Env):
+        action_space = gym.spaces.Discrete(2)
+        observation_space = gym.spaces.Dict(shock=gym.spaces.Discrete(2))
+
+        def reset(self, *, seed=None, options=None):
+            return {"shock": 0}, {}
+
+        def step(self, action):
+            return {"shock": 1}, 0.0, False, False, {}
+
+    recorder = aifgym.record(Shocking())
+    recorder.reset()
+    [recorder.step(action) for action in (1, 1, 0, 1)]
+    found = aifgym.replay(Wary, recorder.episodes()).to_frame()
+    assert found["chosen_value"].tolist() == [0, 0.5, 0, 0.75]
+
+
+def test_an_edited_agent_is_refused_on_the_data_of_its_fit(monkeypatch, caplog):
+    table = pd.concat([SHOCKS.assign(choice=[1, 2, None, 2, 2], shock=[1, 0, None, 0, 0])] * 4)
+    table = table.assign(shock_1=1, shock_2=0).reset_index(drop=True)
+    fit = aifgym.fit(Wary, table)
+    monkeypatch.setattr(Wary, "rate", 0.05)
+    for call in (
+        lambda: aifgym.replay(Wary, table, fits=fit.table),
+        lambda: aifgym.simulate(fit),
+        lambda: aifgym.fitting.predictive_check(fit),
+    ):
+        with pytest.raises(AifgymError, match="changed since the fit, so fit it again"):
+            call()
+    caplog.clear()
+    aifgym.replay(Wary, table.assign(choice=3 - table["choice"]), fits=fit.table)
+    aifgym.replay(Wary, table, fits=fit.table.drop(columns="log_likelihood"))
+    assert not caplog.text
+
+
+def test_a_table_of_a_worlds_steps_is_read_in_the_world_that_is_given():
+    maze = "aifgym/TMaze-v0"
+    played = aifgym.rollout(maze, "discrete", episodes=3, precision=1)
+    table, fits = trial_table(played), pd.DataFrame({"subject": ["0"], "precision": 1.0})
+    found = aifgym.replay("discrete", table, fits, world=maze)
+    np.testing.assert_allclose(found.log_probs, played.steps.log_probs)
+    assert aifgym.simulate(fits, table, model="discrete", world=maze).lengths.tolist() == [2] * 3
