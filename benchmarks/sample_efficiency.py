@@ -16,7 +16,7 @@ from scipy import stats
 
 import aifgym
 
-SEEDS, DEEP_SEEDS, TUNING_SEEDS = 10, 3, 2
+SEEDS, BASELINE_SEEDS, DEEP_SEEDS = 10, 5, 3
 TABULAR_GRID = {"alpha": [0.1, 0.5, 1.0], "initial_value": [0.0, 1.0]}
 
 
@@ -29,6 +29,7 @@ class Row(NamedTuple):
     episodes: int  # in each evaluation
     baseline_budget: int
     baseline_every: int  # steps between a baseline's evaluations
+    tuning_seeds: int = 1
 
 
 class DeepSea(gym.Env):
@@ -57,10 +58,10 @@ class DeepSea(gym.Env):
 
 
 gym.register("DeepSea20-v0", DeepSea)
-DEEP_SEA = Row("DeepSea20-v0", 0.98, 8_000, 1, 60_000, 1_000)
+DEEP_SEA = Row("DeepSea20-v0", 0.98, 8_000, 1, 40_000, 1_000)
 ROWS = (
-    Row("FrozenLake-v1", 0.65, 2_000, 100, 30_000, 1_000),
-    Row("FrozenLake8x8-v1", 0.8, 20_000, 50, 100_000, 10_000),
+    Row("FrozenLake-v1", 0.65, 2_000, 100, 30_000, 1_000, 2),
+    Row("FrozenLake8x8-v1", 0.8, 20_000, 50, 60_000, 5_000, 2),
     Row("CliffWalking-v1", -13, 500, 1, 10_000, 100),
     Row("Taxi-v4", 7.5, 8_000, 50, 60_000, 4_000),
     Row("Pendulum-v1", -180, 600, 10, 8_000, 500),
@@ -116,7 +117,8 @@ def baseline_steps(row: Row, keep: str) -> pd.Series:
         job = {"agents": [algorithm], "seeds": DEEP_SEEDS, "settings": {algorithm: settings}}
     else:
         agents = ["q-learning", "sarsa"]
-        job = {"agents": agents, "seeds": SEEDS, "tune": dict.fromkeys(agents, TABULAR_GRID)}
+        job = {"agents": agents, "seeds": BASELINE_SEEDS}
+        job["tune"] = dict.fromkeys(agents, TABULAR_GRID)
     job |= {"train_steps": row.baseline_budget, "evaluate_every": row.baseline_every}
     standings = play(row, keep, target=row.target, stop_at_target=True, **job)
     return standings.steps_to_reach().iloc[0]
@@ -125,7 +127,7 @@ def baseline_steps(row: Row, keep: str) -> pd.Series:
 def play(row: Row, keep: str, **job: object) -> aifgym.rollouts.Standings:
     """Run one tournament, in which no agent may fail."""
     standings = aifgym.benchmark(
-        row.world, episodes=row.episodes, tune_seeds=TUNING_SEEDS, checkpoints=keep, **job
+        row.world, episodes=row.episodes, tune_seeds=row.tuning_seeds, checkpoints=keep, **job
     )
     if standings.failures:
         raise SystemExit(f"{row.world}: {standings.failures}")
