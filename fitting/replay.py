@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from aifgym.agents import Model
-from aifgym.agents.catalogue import ModelLike, find_model
+from aifgym.agents.catalogue import MODELS, ModelLike, find_model
 from aifgym.agents.check import check_on_data
 from aifgym.agents.engine.playback import play_back
 from aifgym.episodes import Episodes
@@ -139,11 +139,17 @@ def checked_values(
     """Return each subject's parameters, having checked that they belong with these data."""
     fitted = subject_values(fits, data, wanted, settings)
     check_on_data(fitted.model, fitted.data)
-    may_be_edited = fitted.model.runtime(fitted.data.task).code is not None
+    may_be_edited = _is_the_users(fitted.model, fitted.data)
     is_unchanged = isinstance(fits, Fit) and data is fits.data and not may_be_edited
     if not (settings or is_unchanged) and np.isfinite(fitted.log_likelihood).any():
         _compare_likelihoods(fitted, may_be_edited)
     return fitted
+
+
+def _is_the_users(model: Model, data: Episodes) -> bool:
+    """Whether the user wrote its code, its ties or an option, such as a generative model."""
+    has_users_code = model.runtime(data.task).code is not None
+    return has_users_code or model.name not in MODELS or bool(model.options)
 
 
 def _compare_likelihoods(fitted: Fitted, may_be_edited: bool) -> None:

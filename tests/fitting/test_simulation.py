@@ -158,6 +158,9 @@ def test_a_fits_table_asks_for_an_option_that_it_could_not_keep():
     np.testing.assert_allclose(
         aifgym.replay(own, data, table).log_likelihood, table["log_likelihood"]
     )
+    own.options["model"].C[1] = [0, -1, 1]
+    with pytest.raises(AifgymError, match="changed since the fit"):
+        aifgym.replay(own, data, table)
 
 
 def test_stay_rates_tell_the_better_outcome_when_nothing_is_above_zero(subjects):
