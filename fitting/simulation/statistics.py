@@ -28,8 +28,8 @@ def statistics_for(real: Episodes, model: Model) -> dict[str, Statistic]:
         statistics["stay_rates"] = partial(_mean_stay_probabilities, line=_win_line(real))
     elif is_bandit(real.task):
         if trial_starts(real).all() and real.steps.observations["shown"].any():
-            alike = {"line": _win_line(real), "stimuli": _stimuli(real, model)}
-            statistics["stay_rates"] = partial(_stay_rates, **alike)
+            line, stimuli = _win_line(real), _stimuli(real, model)
+            statistics["stay_rates"] = partial(_stay_rates, line=line, stimuli=stimuli)
         if real.task.action_space.n <= _MOST_ARMS:
             statistics["choice_rates"] = partial(_choice_rates, inputs=_conditions(real, model))
     return statistics
