@@ -57,7 +57,7 @@ def fits_table(
     table = pd.concat(frames).sort_index(kind="stable")
     first = ["subject", "model", *names]
     table = table[first + [name for name in table if name not in first]]
-    taken |= {*map(column_key, table), *_RECORDS}
+    taken |= {*map(column_key, table), *_EVERY_METHODS}
     for name, column in subject_columns(data).items():
         table[_untaken(name, f"data_{name}", taken)] = column
     table[DIGEST_COLUMN] = pd.Series(data_digests(data))

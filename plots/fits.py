@@ -122,7 +122,8 @@ def _plot_parameter(axes: Axes, fit: Fit, model: Model, name: str) -> None:
 def _ends(fit: Fit, name: str) -> list[str]:
     """The headers of a parameter's interval, if the table has one."""
     taken = [x for model in fit.models for x in model.agent.declared_parameters()]
-    return [header for header in interval_columns(name, taken) if header in fit.table]
+    headers = list(interval_columns(name, taken))
+    return headers if set(headers) <= set(fit.table) else []
 
 
 def _groups(fit: Fit, model: Model, name: str) -> tuple[str, pd.DataFrame, np.ndarray | None]:

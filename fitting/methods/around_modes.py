@@ -20,6 +20,8 @@ _LEAST_EFFECTIVE_SAMPLES = 30
 
 def hessians(objective: Objective, points: np.ndarray) -> np.ndarray:
     """Return the Hessian of minus the log-posterior, on the unbounded scale, at each mode."""
+    # Central differences of the exact gradient reuse the search's kernel. Differentiating twice
+    # would compile a larger one.
     runs, models, axes = points.shape
     nudged = points[:, :, None, None] + _NUDGE * np.stack([np.eye(axes), -np.eye(axes)])
     gradients = objective.derivatives(*grid(runs, models, 2 * axes), nudged.reshape(-1, axes))
@@ -55,6 +57,9 @@ def sampled_posterior(family: Family, model: int, modes: np.ndarray, level: floa
     alone = replace(family, models=[family.models[model]], slopes=slopes, priors="normal")
     objective, coordinates = alone.objective(), alone.coordinates.of_lanes(0)
     points = coordinates.points(modes[:, : len(coordinates.constant)])
+    # A mode on a bound is infinitely far from the posterior's mass, on the unbounded scale.
+    middle = coordinates.points_at(coordinates.prior_mean)
+    points = np.where(coordinates.on_bound(points), middle, points)
     first = Normals.around(objective, points)
     prior = Normals(coordinates.prior_mean[None], np.diag(coordinates.prior_precision**-0.5)[None])
 

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from aifgym.errors import import_extra
+from aifgym.errors import AifgymError, import_extra
 from aifgym.fitting.methods.jobs import NamedArrays
 from aifgym.fitting.methods.leave_one_out import UNRELIABLE_SHAPE, leave_one_out
 from aifgym.fitting.methods.method import Estimates, Job, Method
@@ -23,6 +23,15 @@ _MOST_POINTWISE_VALUES = 2**27
 _TIE_BREAKER = 1e-5  # nats
 _RUNS_AT_ONCE = 64
 _COLUMNS = ("r_hat", "ess_bulk", "ess_tail", "divergences", "elpd_loo", "high_pareto_k")
+_ARVIZ_NAMES = (
+    "group_mean",
+    "group_spread",
+    "group_effect",
+    "parameter",
+    "effect",
+    "chain",
+    "draw",
+)
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,8 @@ def _own_scales(posterior: Posterior, subjects: np.ndarray) -> list[np.ndarray]:
 def _estimate(job: Job) -> list[Estimates]:
     posteriors, settings = Posterior.of_each_model(job), job.settings
     _arviz()
+    for name in (name for design in job.designs for name in design.axes if name in _ARVIZ_NAMES):
+        raise AifgymError(f"A posterior uses the name {name} itself. Give the parameter another.")
     sampling = settings.chains, settings.warmup, settings.draws, settings.seed
     chunks = [McmcChunk(posterior, *sampling) for posterior in posteriors]
     return list(map(_estimates, posteriors, job.runner.run(chunks, "Sampling", "model")))
@@ -138,7 +149,8 @@ def _by_choice(posterior: Posterior, subjects: np.ndarray) -> tuple[np.ndarray, 
 
 def _inference_data(posterior: Posterior, found: NamedArrays, pointwise: np.ndarray) -> object:
     design, positions = posterior.design, found["positions"].swapaxes(0, 1)
-    variables = dict(zip(design.axes, _own_scales(posterior, found["subjects"]), strict=True))
+    names = [name.replace("/", "_") for name in design.axes]  # a netCDF file allows no slash
+    variables = dict(zip(names, _own_scales(posterior, found["subjects"]), strict=True))
     dims = {name: ["subject"] for name in variables} | {"choice": ["choice_index"]}
     coords = {"subject": list(posterior.data.subjects), "parameter": design.axes}
     variables["group_mean"], variables["group_spread"] = posterior.means_and_spreads(positions)

@@ -167,7 +167,7 @@ class Biased(BanditAgent):
 
 
 def test_mcmc_equals_the_exact_posterior():
-    pytest.importorskip("numpyro")
+    pytest.importorskip("h5netcdf")
     firsts = np.array([3, 9, 10, 14, 16])
     table = pd.DataFrame(
         {

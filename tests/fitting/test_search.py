@@ -72,7 +72,11 @@ class Odd(OneRateLearner):
 def test_jumps_are_told_from_kinks(subjects):
     model = aifgym.model(Odd)
     jumps = find_jumps(Family([model], subjects, "none"))[0]
-    assert np.array(model.free)[jumps].tolist() == ["edge", "cut"]
+    assert np.array(model.free)[jumps].tolist() == [
+        "alpha",
+        "edge",
+        "cut",
+    ]  # alpha moves q past the edge
 
 
 def test_parameters_that_trade_off_exactly_are_named(subjects):
@@ -147,6 +151,7 @@ def test_under_kools_priors_no_mode_is_below_theirs(shared):
         )
 
     ours = aifgym.fit("hybrid", data, "map", priors=priors).table
+    assert ours["positive_definite"].all()
     assert (log_posterior(ours) > log_posterior(theirs) - 1e-6).all()
 
 
