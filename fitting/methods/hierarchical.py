@@ -1,7 +1,7 @@
 """The hierarchical method: the group's posterior by many short chains, and the integrated BIC.
 
-The evidence is that of the group at its posterior mean, which a flat or a two-humped posterior
-moves far less than it does a maximum.
+The evidence is that of the group at its posterior means, with its spreads at their medians. A flat
+or a two-humped posterior moves those far less than it does a maximum.
 """
 
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ _WARM_UP, _DRAWS, _STRIDE = 96, 64, 2
 _SAMPLES_A_ROUND, _MOST_ROUNDS, _RUNS_AT_ONCE = 1024, 24, 128
 _LEAST_EFFECTIVE_SAMPLES = 30
 _COLUMNS = ("log_evidence", "effective_samples", "ibic", "ibic_error")
-_PARTS = 4  # of the chains, whose differing says how far the group's mean could be off
+_PARTS = 4  # of the chains, whose differing says how far the typical group could be off
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class HierarchicalChunk:
         self, objective: Objective, draws: Draws, random: np.random.Generator
     ) -> NamedArrays:
         runs = objective.run_count
-        prior = self._group_at_mean(draws.positions)
-        others = [self._group_at_mean(part) for part in np.split(draws.positions, _PARTS, axis=1)]
+        prior = self._typical_group(draws.positions)
+        others = [self._typical_group(part) for part in np.split(draws.positions, _PARTS, axis=1)]
         sums, squares, rounds = np.full(runs, -np.inf), np.full(runs, -np.inf), np.zeros(runs)
         under_others = np.zeros(_PARTS)
         for first in range(0, runs, _RUNS_AT_ONCE):
@@ -97,15 +97,15 @@ class HierarchicalChunk:
                 if not len(going := going[variances > EVIDENCE_ERROR**2 / self.effort]):
                     break
         effective, count = np.exp(2 * sums - squares), rounds * _SAMPLES_A_ROUND
-        # Each subject bears an equal share of the error that comes from the group's mean.
+        # Each subject bears an equal share of the error that comes from the group.
         variances = 1 / effective - 1 / count + under_others.var(ddof=1) / _PARTS / runs
         found = {"log_evidence": sums - np.log(count), "effective_samples": effective}
         return found | {"evidence_error": np.sqrt(variances.clip(0))}
 
-    def _group_at_mean(self, positions: np.ndarray) -> Normals:
+    def _typical_group(self, positions: np.ndarray) -> Normals:
         group, flat = self.posterior.group, positions.reshape(-1, positions.shape[2])
         mean = flat.mean(0, keepdims=True)
-        mean[:, group.spread_entries] = np.log(group.spreads(flat).mean(0))
+        mean[:, group.spread_entries] = np.median(flat[:, group.spread_entries], axis=0)
         means = group.means(mean)[..., 0].T
         return Normals(means, group.roots(mean).repeat(len(means), axis=0))
 
@@ -137,7 +137,7 @@ def _estimates(posterior: Posterior, found: NamedArrays) -> Estimates:
         "ibic": penalty - 2 * found["log_evidence"],
         "ibic_error": 2 * found["evidence_error"],
     }
-    estimates = posterior.estimates(found, columns)
+    estimates = posterior.estimates(found, columns, np.median)
     group = estimates.tables["group"].assign(ess_bulk=posterior.mixing(positions)["ess_bulk"])
     return replace(estimates, tables={**estimates.tables, "group": group})
 

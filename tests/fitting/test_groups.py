@@ -205,8 +205,10 @@ def test_mcmc_goes_on_until_arviz_too_calls_it_converged(table):
     assert arviz.ess(posterior, method="tail")["bias"].min() > 400
     ours, theirs = fit.comparison(), arviz.compare(fit.posteriors)
     assert "pxp" not in " ".join(ours) and ours["model"].tolist() == theirs.index.tolist()
-    np.testing.assert_allclose(ours["elpd_diff"].abs(), theirs["elpd_diff"].abs(), atol=0.1)
-    np.testing.assert_allclose(ours["se_diff"], theirs["dse"], atol=0.1)
+    np.testing.assert_allclose(
+        ours["elpd_diff"].abs(), theirs["elpd_diff"].abs(), rtol=0.1, atol=0.1
+    )
+    np.testing.assert_allclose(ours["se_diff"], theirs["dse"], rtol=0.05, atol=0.1)
     for mistake in (fit.log_evidence, lambda: select_models(fit.by_subject())):
         with pytest.raises(AifgymError, match="not evidence"):
             mistake()

@@ -109,12 +109,20 @@ class Posterior:
             "trades_off": trades_off(objective)[:, 0] & ~self.jumps,
         }
 
-    def estimates(self, found: NamedArrays, columns: NamedArrays) -> Estimates:
-        """Return the results, from `by_subject`'s arrays with `positions` and `converged`."""
+    def estimates(
+        self,
+        found: NamedArrays,
+        columns: NamedArrays,
+        typical: Callable[[np.ndarray], float] = np.mean,
+    ) -> Estimates:
+        """Return the results, from `by_subject`'s arrays with `positions` and `converged`.
+
+        `typical` gives the estimate of a spread, from its draws.
+        """
         positions = found["positions"].reshape(-1, found["positions"].shape[2])
         coefficients = self.group.coefficients(positions)
         tables = effect_tables(self.design, self.data.task, coefficients, self.level)
-        tables["group"] = self._group_table(positions)
+        tables["group"] = self._group_table(positions, typical)
         if self.design.repeated is not None:
             roots = self.group.roots(positions)
             covariances = roots @ roots.swapaxes(1, 2)
@@ -149,7 +157,9 @@ class Posterior:
         means = self.group.coefficients(positions) @ averaging
         return means / design.axis_sds, self.group.spreads(positions) / design.axis_sds
 
-    def _group_table(self, positions: np.ndarray) -> pd.DataFrame:
+    def _group_table(
+        self, positions: np.ndarray, typical: Callable[[np.ndarray], float]
+    ) -> pd.DataFrame:
         rows, level = [], self.level
         means, spreads = self.means_and_spreads(positions)
         for index, (name, axis) in enumerate(zip(self.design.axes, self.family.axes, strict=True)):
@@ -158,12 +168,12 @@ class Posterior:
                 "parameter": name,
                 "median": axis.bounded(mean.mean()),
                 **interval(axis.bounded(mean), level, "median_"),
-                "one_spread_below": axis.bounded(mean.mean() - spread.mean()),
-                "one_spread_above": axis.bounded(mean.mean() + spread.mean()),
+                "one_spread_below": axis.bounded(mean.mean() - typical(spread)),
+                "one_spread_above": axis.bounded(mean.mean() + typical(spread)),
                 "scale": axis.scale,
                 "mean_logit": mean.mean(),
                 **interval(mean, level, "mean_logit_"),
-                "spread_logit": spread.mean(),
+                "spread_logit": typical(spread),
                 **interval(spread, level, "spread_logit_"),
             }
             rows.append(row)
