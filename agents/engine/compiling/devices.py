@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Sharding
 
-TESTED_JAX = ("0.10.0", "0.10.1", "0.10.2", "0.12.2")
+TESTED_JAX = ("0.10.0", "0.10.1", "0.10.2", "0.11.2", "0.12.2")
 """The versions on which tests/agents/test_plain_jax.py has passed."""
 PLAIN_JAX = os.environ.get("AIFGYM_PLAIN_JAX") == "1" or jax.__version__ not in TESTED_JAX
 """Whether only JAX's public, stable interface is used."""
