@@ -204,7 +204,7 @@ def _from_table(table: Table, model: Model, data: Episodes) -> Fitted:
         raise _damaged(table, SLOPES_COLUMN, 0) from None
     own = [_filled(table, slope.name, model) * slope.sd for slope in slopes]
     estimates = np.column_stack([_parameter_values(table, model, data), *own])
-    runs, rows = _matched(table.name, subjects, data)
+    runs, rows = _matched(table.name, subjects.tolist(), data)
     log_likelihood, n_choices = (
         table.numbers([key])[rows, 0] if key in table else np.full(len(rows), np.nan)
         for key in ("log_likelihood", "n_choices")

@@ -163,7 +163,8 @@ def _regression(data: Episodes, terms: Sequence[Term]) -> _Regression:
 
     # A column of the formula is the product of a part that varies within subjects, which picks
     # its axis, and a part that does not, which is its predictor.
-    by_axis, axis_of, predictors, slopes = {(): ones}, [], [], []
+    by_axis: dict[tuple[Covariate, ...], np.ndarray] = {(): ones}
+    axis_of, predictors, slopes = [], [], []
     for covariates in columns:
         varying = tuple(x for x in covariates if x.column in within)
         if varying not in by_axis:
@@ -177,7 +178,9 @@ def _regression(data: Episodes, terms: Sequence[Term]) -> _Regression:
     at_steps = matrix[data.run_of_step] * np.stack(list(by_axis.values()), axis=1)[:, axis_of]
     _require_estimable(data, columns, at_steps, matrix, np.array(axis_of))
 
-    as_written = np.stack([np.prod([ones, *map(values.get, x)], axis=0) for x in columns], axis=1)
+    as_written = np.stack(
+        [np.prod([ones, *(values[c] for c in x)], axis=0) for x in columns], axis=1
+    )
     sizes = np.abs(as_written).max(axis=0)
     to_written = np.linalg.lstsq(as_written / sizes, at_steps)[0] / sizes[:, None]
     effects = [

@@ -90,6 +90,7 @@ def _innermost(node: ast.expr | ast.keyword) -> ast.expr:
             raise ValueError(node.arg)
         return _innermost(node.value)
     if isinstance(node, ast.Call) and ast.unparse(node.func) in ("Treatment", "contr.treatment"):
-        (only,) = (*node.args, *node.keywords)
+        arguments: list[ast.expr | ast.keyword] = [*node.args, *node.keywords]
+        (only,) = arguments
         return _innermost(only)
     return node

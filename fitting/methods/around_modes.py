@@ -1,5 +1,6 @@
 """The intervals and the evidence of each subject's own posterior, once its mode is known."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import NormalDist
 
@@ -13,7 +14,7 @@ from aifgym.fitting.optimising.race import Optima
 from aifgym.noise import Stream, generator
 
 _NUDGE = 2.5e-6  # of the unit box
-_SAMPLES_BY_ROUND = (512, 512, 512, 1024, 8192)
+_SAMPLES_BY_ROUND = (512, 512, 512, 1024, 1024, 8192)
 _RUNS_AT_ONCE = 64
 _LEAST_EFFECTIVE_SAMPLES = 30
 
@@ -57,15 +58,12 @@ def sampled_posterior(family: Family, model: int, modes: np.ndarray, level: floa
     alone = replace(family, models=[family.models[model]], slopes=slopes, priors="normal")
     objective, coordinates = alone.objective(), alone.coordinates.of_lanes(0)
     points = coordinates.points(modes[:, : len(coordinates.constant)])
-    # A mode on a bound is infinitely far from the posterior's mass, on the unbounded scale.
-    middle = coordinates.points_at(coordinates.prior_mean)
-    points = np.where(coordinates.on_bound(points), middle, points)
-    first = Normals.around(objective, points)
     prior = Normals(coordinates.prior_mean[None], np.diag(coordinates.prior_precision**-0.5)[None])
 
     def log_prior(unbounded: np.ndarray) -> np.ndarray:
-        return sum(axis.log_prior(unbounded[..., i]) for i, axis in enumerate(alone.axes))
+        return np.sum([x.log_prior(unbounded[..., i]) for i, x in enumerate(alone.axes)], axis=0)
 
+    first = Normals.around(objective, _off_the_bounds(objective, points, log_prior))
     ends, evidence = np.zeros((2, *modes.shape)), np.empty(len(modes))
     for runs in np.array_split(np.arange(len(modes)), len(modes) // _RUNS_AT_ONCE + 1):
         # Each run gets the same random numbers, so that no fit depends on the others.
@@ -78,9 +76,24 @@ def sampled_posterior(family: Family, model: int, modes: np.ndarray, level: floa
         values = alone.values_at(drawn.unbounded)
         weights = np.broadcast_to(drawn.weights[..., None], values.shape)
         tails = [(1 - level) / 2, (1 + level) / 2]
-        found = np.quantile(values, tails, axis=1, weights=weights, method="inverted_cdf")
+        quantiles = np.quantile(values, tails, axis=1, weights=weights, method="inverted_cdf")
         is_sound = drawn.effective_samples >= _LEAST_EFFECTIVE_SAMPLES
-        ends[:, runs, : values.shape[2]] = np.where(is_sound[:, None], found, np.nan)
+        ends[:, runs, : values.shape[2]] = np.where(is_sound[:, None], quantiles, np.nan)
         evidence[runs] = np.where(is_sound, drawn.log_evidence, np.nan)
     found = {"low": ends[0], "high": ends[1], "log_evidence": evidence}
     return found | {"positive_definite": np.isfinite(evidence)}
+
+
+def _off_the_bounds(
+    objective: Objective, points: np.ndarray, log_prior: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """On the unbounded scale a bound is infinitely far from the mass, so move to the densest."""
+    coordinates, points = objective.coordinates.of_lanes(0), points.copy()
+    on_bound = coordinates.on_bound(points)
+    for axis in np.flatnonzero(on_bound.any(0)):
+        line = np.repeat(points[:, None], objective.width, axis=1)
+        line[..., axis] = np.linspace(0.2, 0.8, objective.width)
+        densities = objective.on_every_run(line) + log_prior(coordinates.unbounded(line))
+        densest = line[0, densities.argmax(1), axis]
+        points[:, axis] = np.where(on_bound[:, axis], densest, points[:, axis])
+    return points

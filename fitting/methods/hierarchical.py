@@ -142,4 +142,4 @@ def _estimates(posterior: Posterior, found: NamedArrays) -> Estimates:
     return replace(estimates, tables={**estimates.tables, "group": group})
 
 
-METHOD = Method(_estimate, "ibic", False, -0.5, ("level", "effort", "seed"), _COLUMNS)
+METHOD: Method = Method(_estimate, "ibic", False, -0.5, ("level", "effort", "seed"), _COLUMNS)

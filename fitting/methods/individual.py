@@ -68,7 +68,9 @@ class IndividualChunk:
         for model in np.flatnonzero(
             (self.jumps.any(1) | has_stated) & np.isfinite(best.loss).all(0)
         ):
-            sampled = sampled_posterior(self.family, model, found["values"][:, model], self.level)
+            sampled = sampled_posterior(
+                self.family, int(model), found["values"][:, model], self.level
+            )
             for name, array in sampled.items():
                 around[name][:, model] = array
         return found | around
@@ -155,9 +157,9 @@ def _check(design: Design, data: Episodes, priors: Priors) -> None:
             )
 
 
-MAXIMUM_LIKELIHOOD = Method(
+MAXIMUM_LIKELIHOOD: Method = Method(
     partial(_estimate, "none"), "bic", False, -0.5, ("level", "effort"), uses_priors=False
 )
-POSTERIOR_MODE = Method(
+POSTERIOR_MODE: Method = Method(
     partial(_estimate, "declared"), "log_evidence", True, 1, ("level", "effort"), _COLUMNS
 )

@@ -174,6 +174,6 @@ def _arviz() -> ModuleType:
         return import_extra("arviz", "bayes")
 
 
-METHOD = Method(
+METHOD: Method = Method(
     _estimate, "elpd_loo", True, None, ("level", "seed", "chains", "warmup", "draws"), _COLUMNS
 )

@@ -35,7 +35,7 @@ def find_jumps(family: Family, narrow: bool = False) -> np.ndarray:
     others = np.setdiff1d(np.arange(runs), first)
     for part in (first, *np.array_split(others, len(others) // 256 + 1)):
         if len(part) and unseen.any():
-            objective = replace(family, runs=part).objective().without_priors()
+            objective = replace(family, runs=part.tolist()).objective().without_priors()
             objective = objective.narrowed() if narrow else objective
             jumps[unseen], acts = _zoom(objective, models[unseen], axes[unseen])
             unseen[unseen] = ~acts

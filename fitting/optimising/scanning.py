@@ -71,7 +71,7 @@ class _Scan:
         """Evenly along each axis that jumps, through the leader and one of the other points."""
         count, scans = _POINTS_A_ROUND * self.size // (2 * int(self.jumps.sum())), []
         for axis in np.flatnonzero(self.jumps):
-            for source in (0, self.random.integers(1, _KEPT)):
+            for source in (0, int(self.random.integers(1, _KEPT))):
                 shares = (np.arange(count) + self.random.random()) / count
                 shares[[0, -1]] = 0, 1
                 line = self.coordinates.likely(shares[:, None])
@@ -80,7 +80,9 @@ class _Scan:
 
     def _nearby(self, kept: np.ndarray) -> np.ndarray:
         count, axes = _POINTS_A_ROUND * self.size, kept.shape[2]
-        sizes = np.exp(self.random.uniform(*np.log([_SMALLEST_STEP, _LARGEST_STEP]), (count, axes)))
+        sizes = _LARGEST_STEP * (_SMALLEST_STEP / _LARGEST_STEP) ** self.random.random(
+            (count, axes)
+        )
         moves = self.random.random((count, axes)) < np.where(self.jumps, 0.8, 0.3)
         steps = sizes * self.random.normal(size=(count, axes)) * moves * self.coordinates.used
         sources = (_KEPT * self.random.random(count) ** 2).astype(int)

@@ -139,7 +139,8 @@ class GroupModel:
     def _correlation_roots(self, positions: np.ndarray) -> np.ndarray:
         """Each row is its numbers and then a 1, scaled to unit length."""
         roots = np.tile(np.eye(self.axis_count), (len(positions), 1, 1))
-        roots[:, *self._correlated] = positions[:, self.spread_entries.stop :]
+        rows, columns = self._correlated
+        roots[:, rows, columns] = positions[:, self.spread_entries.stop :]
         return roots / np.sqrt((roots**2).sum(2, keepdims=True))
 
     def _scale_prior(self, positions: np.ndarray) -> np.ndarray:

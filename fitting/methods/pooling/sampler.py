@@ -129,8 +129,8 @@ class Sampler:
         accepted = self._move_subjects(given)
         self._subject_steps = _tuned(self._subject_steps, accepted, tuning_rate)
         block = self._random.choice(len(self._blocks), p=self._turns)
-        accepted = self._move_group(given, block)
-        self._group_steps[block] = _tuned(self._group_steps[block], accepted, tuning_rate)
+        share = self._move_group(given, block)
+        self._group_steps[block] = _tuned(self._group_steps[block], share, tuning_rate)
 
     def _move_subjects(self, given: Conditionals) -> np.ndarray:
         """Return the share of each run's chains that took the proposal."""
