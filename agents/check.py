@@ -1,5 +1,6 @@
 """Trying an agent out, to find mistakes that would otherwise become results."""
 
+import weakref
 from collections.abc import Callable
 from functools import lru_cache
 from operator import itemgetter
@@ -20,6 +21,7 @@ from aifgym.episodes import Episodes, Steps
 from aifgym.errors import AifgymError
 from aifgym.spaces import stack_values
 from aifgym.task import Task
+from aifgym.users_code import once_a_call
 
 TRIAL_STEPS = 60
 _POSITIONS = (0.13, 0.5, 0.87)  # between each free parameter's bounds
@@ -43,7 +45,8 @@ def check_on_data(model: Model, data: Episodes) -> None:
     """Raise if the data are not of the agent's kind, or a user's agent has a usual mistake."""
     runtime = model.runtime(data.task)
     runtime.agent.check_data(data, model.free)
-    _refuse_misreading(runtime, data)
+    # Models of one agent share the answer.
+    once_a_call((runtime, weakref.ref(data)), lambda: _refuse_misreading(runtime, data))
     if runtime.code is not None:
         _try_out(model, data)
 

@@ -9,7 +9,7 @@ from jax import Array
 from aifgym.agents.agent import Values
 from aifgym.agents.bandit.base import Trial
 from aifgym.agents.bandit.delta_rule import INVERSE_TEMPERATURE, LEARNING_RATE, DeltaRule
-from aifgym.agents.bandit.wins import describe_one_sided, is_one_sided, shown_outcomes
+from aifgym.agents.bandit.wins import describe_one_sided, is_one_sided, outcome_range
 from aifgym.agents.models import Model
 from aifgym.agents.parameter import Parameter
 from aifgym.episodes import Episodes
@@ -44,8 +44,8 @@ class CounterfactualLearner(DeltaRule):
     def check_data(self, episodes: Episodes, free: Sequence[str] = ()) -> None:
         """Raise if beta or delta is free, and the outcomes are all wins or all losses."""
         needing_both = [name for name in ("beta", "delta") if name in free]
-        outcomes = shown_outcomes(episodes)[0] if needing_both else np.zeros(0)
-        if len(outcomes) and is_one_sided(low := outcomes.min(), high := outcomes.max()):
+        low, high = outcome_range(episodes) if needing_both else (np.inf, -np.inf)
+        if low <= high and is_one_sided(low, high):
             raise AifgymError(
                 f"{needing_both[0]} tells wins (above 0) from losses, and "
                 f"{describe_one_sided(low, high)} in these data. Use models without beta and "

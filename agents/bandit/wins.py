@@ -119,6 +119,16 @@ def describe_one_sided(low: float, high: float, win_above: float = 0.0) -> str:
     return f"{which} outcome from {low:g} to {high:g} is a win"
 
 
+def outcome_range(episodes: Episodes) -> tuple[float, float]:
+    """Return the least and the greatest outcome that is shown, or (inf, -inf) if none is."""
+    steps = episodes.steps
+    if is_bandit(episodes.task):
+        outcomes = steps.observations["outcomes"][steps.observations["shown"] > 0]
+    else:
+        outcomes = shown_outcomes(episodes)[0]
+    return outcomes.min(initial=np.inf), outcomes.max(initial=-np.inf)
+
+
 def shown_outcomes(episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
     """Return every outcome that a bandit agent is shown, and the index of each one's episode."""
     steps, episode = episodes.steps, np.arange(len(episodes)).repeat(episodes.lengths)

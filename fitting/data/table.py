@@ -32,13 +32,6 @@ class Table:
     reading: Reading
 
     @classmethod
-    def of(
-        cls, sheets: Sequence[Sheet], markers: Sequence[str], columns: Mapping[str, str]
-    ) -> "Table":
-        """Return the sheets' rows. `markers` and `columns` are as for `split_header`."""
-        return cls.joined([cls.of_sheet(sheet, markers, columns) for sheet in sheets])
-
-    @classmethod
     def of_sheet(cls, sheet: Sheet, markers: Sequence[str], roles: Mapping[str, str]) -> "Table":
         """Return a sheet's rows. `markers` and `roles` find its header, as in `split_header`."""
         header, body = split_header(sheet, markers, roles)

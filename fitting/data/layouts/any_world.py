@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 
 from aifgym.episodes import MISSED, Episodes, Steps, last_steps, spans, starts_of
-from aifgym.errors import AifgymError, listing, option
+from aifgym.errors import AifgymError, as_typed, listing
 from aifgym.fitting.data.cells import refuse_large
 from aifgym.fitting.data.headers import column_key
 from aifgym.fitting.data.ordering import Arrangement, arrange
@@ -19,9 +19,9 @@ ACTION, EPISODE = "action", "episode"
 def read(table: Table, world: gym.Env | None) -> Episodes:
     """Return the episodes of a table that has a column for each number in the world's spaces."""
     if world is None:
+        advice = as_typed("Read it with aifgym.read_data(..., world='ID')", "Pass --world=ID")
         raise AifgymError(
-            f"{table.name} holds the steps of a world. Pass {option('world', 'ID')}, with the id "
-            "that gym.make takes."
+            f"{table.name} holds the steps of a world. {advice}, with the id that gym.make takes."
         )
     task = Task.of(world)
     parts = {"observation": task.observation_space, "action": task.action_space}
