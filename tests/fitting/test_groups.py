@@ -192,6 +192,7 @@ def test_intervals_cover_in_a_few_simulated_studies():
     np.testing.assert_allclose(found["mean_estimate"], found["truth"], rtol=0.4, atol=0.015)
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")  # of pandas, within ArviZ 0.23
 def test_mcmc_goes_on_until_arviz_too_calls_it_converged(table):
     pytest.importorskip("h5netcdf")
     arviz, models = (

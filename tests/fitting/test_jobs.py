@@ -86,7 +86,7 @@ def test_a_killed_job_resumes_even_past_a_damaged_chunk(subjects, whole, tmp_pat
 
 
 def test_changed_data_settings_or_code_never_reuse_a_chunk(subjects, tmp_path):
-    agent, moved = own_agent(1.0), subjects.with_steps(actions=(subjects.steps.actions + 1) % 4)
+    agent, moved = own_agent(1.0), subjects.with_steps(scored=subjects.step_in_run > 0)
     jobs = [
         (agent, subjects, {}),
         (agent, moved, {}),
