@@ -53,7 +53,7 @@ class Rewards(NamedTuple):
     @classmethod
     def prior(cls, observation_size: int, action_size: int, landmarks: int) -> "Rewards":
         """Return the model before any data."""
-        scaled, action = np.zeros((1, observation_size)), np.zeros((1, action_size))
+        scaled, action = jnp.zeros((1, observation_size)), jnp.zeros((1, action_size))
         overall = _reward_features(scaled, action, scaled)[0]
         parts = jnp.zeros_like(overall), jnp.zeros(landmarks), 0, 0, 0.01
         return cls(*(jnp.asarray(part, jnp.float32) for part in parts))
@@ -91,7 +91,7 @@ class Endings(NamedTuple):
     @classmethod
     def prior(cls, observation_size: int, landmarks: int, rows: int) -> "Endings":
         """Return the model before any ending, in which there is none."""
-        overall = jnp.zeros_like(_quadratic(np.zeros((1, observation_size)))[0])
+        overall = jnp.zeros_like(_quadratic(jnp.zeros((1, observation_size)))[0])
         parts = (
             jnp.full(2 * observation_size, _NO_WALL),
             overall,

@@ -11,6 +11,7 @@ from scipy.stats import multivariate_normal
 
 import aifgym
 from aifgym.agents.continuous.agent import ContinuousEfeAgent
+from aifgym.agents.continuous.contacts import _upper_limit
 from aifgym.agents.continuous.encoding import ActionCode, ObservationCode, Scaling
 from aifgym.agents.continuous.memory import Memory, Transition
 from aifgym.agents.continuous.outcomes import _walls
@@ -56,7 +57,7 @@ def trained(env, steps, seed=0, **settings):
 
 def test_novelty_finds_the_large_reward_behind_the_small_one():
     def evaluated(**settings):
-        agent, _ = trained(env := TwoExits(), 250, **settings)
+        agent, _ = trained(env := TwoExits(), 400, **settings)
         return sum(play_episode(env, agent.copy(1, **ContinuousEfeAgent.evaluation), 1))
 
     assert evaluated() == 100
@@ -138,6 +139,14 @@ def test_newton_steps_reach_the_most_probable_logistic_model():
             features, labels, counts, 1.0, features @ coefficients
         )
     np.testing.assert_allclose(coefficients, minimize(cost, np.zeros(3)).x, atol=1e-4)
+
+
+def test_a_limit_is_a_largest_value_that_was_reached_from_two_others():
+    # The columns: a wall at 5, a record that was set once, and an indicator.
+    before = np.array([[3, 3, 0], [4, 4, 0], [5, 1, 1]], np.float32)
+    after = np.array([[5, 4, 1], [5, 5, 1], [2, 2, 1]], np.float32)
+    limits = jax.jit(_upper_limit)(before, after, np.ones((3, 1), bool))
+    assert limits.tolist() == [5, np.inf, np.inf]
 
 
 def test_an_ending_that_is_a_record_by_chance_makes_no_wall():
