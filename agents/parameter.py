@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from aifgym.agents.priors import Prior, PriorLike, as_prior, log_density
 from aifgym.errors import AifgymError, as_typed, number, option
+from aifgym.spaces import Numbers
 
 DEFAULT_PRIOR_SPREAD = 1.5  # a normal of this width on the logit scale is nearly uniform
 _UNBOUNDED_PRIOR_SPREAD = 5.0  # times the default's size, if that is above 1
@@ -93,14 +94,14 @@ class Parameter:
             above if math.isinf(self.high) else self.high,
         )
 
-    def unbounded(self, values: Any) -> Any:
+    def unbounded(self, values: Numbers) -> Numbers:
         """Return values on the unbounded scale. A bound is infinitely far away there."""
         with np.errstate(divide="ignore"):
             above = 0.0 if math.isinf(self.low) else np.log(values - self.low)
             below = 0.0 if math.isinf(self.high) else np.log(self.high - values)
         return values if self.scale == "linear" else above - below
 
-    def bounded(self, unbounded: Any, xp: Any = np) -> Any:
+    def bounded(self, unbounded: Numbers, xp: ModuleType = np) -> Numbers:
         """Return values on the parameter's own scale, from the unbounded one."""
         if self.scale == "linear":
             return unbounded
@@ -109,7 +110,7 @@ class Parameter:
             return xp.minimum(self.low + (self.high - self.low) / (1 + 1 / growth), self.high)
         return self.low + growth if math.isinf(self.high) else self.high - 1 / growth
 
-    def shifted(self, values: Any, shift: Any, xp: Any = np) -> Any:
+    def shifted(self, values: Numbers, shift: Numbers, xp: ModuleType = np) -> Numbers:
         """Return values that are moved by `shift` on the unbounded scale. A bound stays put."""
         if self.scale == "linear":
             return values + shift

@@ -3,11 +3,13 @@
 import ast
 import math
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
 
 from aifgym.errors import AifgymError, number, positive_number
+from aifgym.spaces import Numbers
 
 _ARGUMENTS = {
     "normal": ("mean", "sd"),
@@ -112,7 +114,7 @@ PriorLike = tuple[float, float] | str | Prior | ScipyDistribution
 """Text such as "beta(2, 2)", a SciPy distribution, or a median and a spread."""
 
 
-def log_density(coefficients: Any, x: Any, xp: Any = np) -> Any:
+def log_density(coefficients: Numbers, x: Numbers, xp: ModuleType = np) -> Numbers:
     """Return the log-density at `x` of priors with these (..., 6) `Prior.coefficients`."""
     constant, linear, square, log, log_square, log_rest = xp.moveaxis(coefficients, -1, 0)
     # A logarithm with no weight is not taken, so that it cannot be infinite.

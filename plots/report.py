@@ -3,6 +3,7 @@
 import io
 import platform
 from importlib.metadata import version
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -22,7 +23,14 @@ from aifgym.plots.page import cell_text, page
 from aifgym.plots.predictive import plot_predictive
 from aifgym.plots.recovery import plot_confusion, plot_recovery
 
-_DOTS_AN_INCH = 130
+_DOTS_AN_INCH = 150
+
+
+class Drawn(NamedTuple):
+    """A figure, and the PNG of it that is in a report."""
+
+    figure: Figure
+    png: bytes
 
 
 def write_report(
@@ -30,8 +38,8 @@ def write_report(
     path: PathLike,
     check: PredictiveCheck | None = None,
     held_out: pd.DataFrame | None = None,
-) -> dict[str, bytes]:
-    """Write the page, and return its figures as PNG bytes by name."""
+) -> dict[str, Drawn]:
+    """Write the page, and return its figures by name."""
     if isinstance(result, Fit):
         title, settings = "Model fits", {"method": result.method} | result.settings
         sections, figures = _fit(result, check, held_out)
@@ -44,7 +52,7 @@ def write_report(
     sections |= {"Settings": [settings, models], "Versions": [_versions()]}
     with replacing(path) as temporary:
         temporary.write_text(page(title, sections, images), encoding="utf-8")
-    return images
+    return {name: Drawn(figure, images[name]) for name, figure in figures.items()}
 
 
 def _fit(

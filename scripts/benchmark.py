@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 @click.option("--tune-seeds", default=10, help="Seeds to try each combination on.")
 @shared.seed
 @shared.world_settings
+@shared.figures
 @click.option("--out", required=True, type=shared.FOLDER)
 def command(
     env: str,
@@ -44,6 +45,7 @@ def command(
     settings: dict[str, Any],
     tune: dict[str, Any],
     world_set: dict[str, Any],
+    figures: tuple[str, ...],
     out: Path,
     **options: object,
 ) -> None:
@@ -56,7 +58,7 @@ def command(
     keywords |= {"checkpoints": out / ".chunks", "progress": True} | options
     with results_folder(out, "benchmark") as folder:
         standings = aifgym.benchmark(make_env(env, **world_set), agents, **keywords)
-        tables = _write(standings, folder)
+        tables = _write(standings, folder, figures)
     for name in ("summary", "steps_to_reach"):
         if name in tables:
             output.show(tables[name])
@@ -67,7 +69,7 @@ def command(
     _forget_runs(out / ".chunks")
 
 
-def _write(standings: "Standings", folder: Path) -> dict[str, Any]:
+def _write(standings: "Standings", folder: Path, formats: tuple[str, ...]) -> dict[str, Any]:
     from aifgym import plots
 
     tables = {
@@ -82,8 +84,10 @@ def _write(standings: "Standings", folder: Path) -> dict[str, Any]:
     if standings.target is not None:
         tables["steps_to_reach"] = standings.steps_to_reach()
     output.write_tables(folder, tables)
-    plots.save_figure(plots.plot_scores(standings), folder / "scores.png")
-    plots.save_figure(plots.plot_learning(standings), folder / "learning.png")
+    for name, plot in (("scores", plots.plot_scores), ("learning", plots.plot_learning)):
+        figure = plot(standings)
+        for kind in ("png", *formats):
+            plots.save_figure(figure, folder / f"{name}.{kind}")
     return tables
 
 

@@ -1,6 +1,7 @@
 """The fit command."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ _UNSAFE = r'[/\\:*?"<>|]'
 @click.argument("data", nargs=-1, required=True, type=Path)
 @inputs.read_options
 @estimating.fit_options
+@shared.figures
 @click.option("--effects", multiple=True, metavar="FORMULA", help="As in 'alpha ~ group + age'.")
 @click.option("--reliability", metavar="COLUMN", help="Correlate parameters across its visits.")
 @click.option("--starts", multiple=True, type=shared.FILE, help="A file of further start values.")
@@ -56,7 +58,7 @@ def command(
         fit = fitting.fit(models, episodes, **keywords)
         if check:
             predicted = fitting.predictive_check(fit, world=world, seed=options["seed"])
-        write_results(fit, folder, predicted, scores)
+        write_results(fit, folder, predicted, scores, options["figures"])
     click.echo(f"Wrote fits.csv and report.html, with their tables and figures, in {out}")
 
 
@@ -65,6 +67,7 @@ def write_results(
     folder: Path,
     check: "PredictiveCheck | None" = None,
     held_out: "pd.DataFrame | None" = None,
+    formats: Sequence[str] = (),
 ) -> None:
     """Write a fit's tables, posteriors, figures and report in a folder, and print the gist."""
     from aifgym.fitting.held_out import summed_by_model
@@ -75,7 +78,7 @@ def write_results(
     for name, posterior in fit.posteriors.items():
         # A file's name cannot hold every character that a model's can.
         posterior.to_netcdf(str(folder / f"posterior_{re.sub(_UNSAFE, '_', name)}.nc"))
-    output.write_report_and_figures(folder, fit, check=check, held_out=held_out)
+    output.write_report_and_figures(folder, fit, formats, check, held_out)
 
     output.show(comparison)
     if held_out is not None:

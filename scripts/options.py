@@ -58,6 +58,9 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 seed = click.option("--seed", default=0)
+figures = click.option(
+    "--figures", multiple=True, type=click.Choice(["pdf", "svg"]), help="A format beside PNG."
+)
 world_settings = pairs("--world-set", help="An option of the world, as in feedback=partial.")
 
 

@@ -1,6 +1,6 @@
 """What subcommands print and leave in their output folder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,11 +29,14 @@ def write_tables(folder: Path, tables: Mapping[str, "pd.DataFrame | None"]) -> N
 def write_report_and_figures(
     folder: Path,
     result: "Fit | Recovery",
+    formats: Sequence[str] = (),
     check: "PredictiveCheck | None" = None,
     held_out: "pd.DataFrame | None" = None,
 ) -> None:
-    """Write report.html, and each of its figures beside it."""
-    from aifgym.plots import write_report
+    """Write report.html, and each of its figures beside it as a PNG and in the other `formats`."""
+    from aifgym.plots import save_figure, write_report
 
-    for name, image in write_report(result, folder / "report.html", check, held_out).items():
-        (folder / f"{name}.png").write_bytes(image)
+    for name, drawn in write_report(result, folder / "report.html", check, held_out).items():
+        (folder / f"{name}.png").write_bytes(drawn.png)
+        for kind in formats:
+            save_figure(drawn.figure, folder / f"{name}.{kind}")

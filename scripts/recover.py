@@ -16,6 +16,7 @@ _TABLES = ("recovery", "parameters", "trade_offs", "confusion", "inversion")
 @click.argument("data", nargs=-1, required=True, type=Path)
 @inputs.read_options
 @estimating.fit_options
+@shared.figures
 @click.option("--generate", help="The models to simulate. By default, all that are fitted.")
 @click.option("--repeats", default=1, help="Simulated datasets a subject.")
 @click.option("--fits", type=shared.FILE, help="The true parameters. By default DATA is fitted.")
@@ -27,6 +28,7 @@ def command(
     repeats: int,
     fits: Path | None,
     from_prior: bool,
+    figures: tuple[str, ...],
     out: Path,
     **options: object,
 ) -> None:
@@ -52,7 +54,7 @@ def command(
         confusion, inversion = found.confusion().reset_index(), found.inversion().reset_index()
         tables = (found.table, found.parameters(), found.trade_offs(), confusion, inversion)
         output.write_tables(folder, dict(zip(_TABLES, tables, strict=True)))
-        output.write_report_and_figures(folder, found)
+        output.write_report_and_figures(folder, found, figures)
     output.show(found.parameters())
     output.show(confusion)
     click.echo(f"\nWrote {len(found.table):,} fits in recovery.csv, and report.html, in {out}")
