@@ -296,14 +296,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="features whose name holds this text")
     parser.add_argument("--mcmc", action="store_true", help="include MCMC, which takes minutes")
+    parser.add_argument("--usual", action="store_true", help="only the usual size of each")
     parser.add_argument("--cell", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.cell:
         time_here(*options.cell)
         return
-    print_header("Feature", "Sizes", "Small", "Usual", "Ten times")
+    columns = ["Usual"] if options.usual else ["Small", "Usual", "Ten times"]
+    print_header("Feature", "Sizes", *columns)
     for name, (unit, sizes, _) in (FUNCTIONS | COMMANDS | (SLOW if options.mcmc else {})).items():
         if options.only in name:
+            sizes = sizes[:2][-1:] if options.usual else sizes
             cells = [cell(name, unit, size) for size in sizes]
             print_row([name, f"{', '.join(map(str, sizes))} {unit}", *cells])
 

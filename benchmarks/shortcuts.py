@@ -16,7 +16,7 @@ from measuring import (
 )
 
 SHORTCUTS = ("synchronous client", "compiler options", "one_kernel", "over_lanes", "all four")
-JOBS = ("m4 step", "m4 rollout", "efe-full rollout", "fit of 8 models")
+JOBS = ("efe-full step", "efe-tabular step", "m4 rollout", "efe-full rollout", "fit of 8 models")
 
 
 def switch_off(shortcut: str) -> None:
@@ -42,8 +42,10 @@ def timings() -> list[float]:
     import aifgym
 
     env, data = gym.make("aifgym/CounterfactualBandit-v0"), simulated_subjects(40, seed=0)
+    mass, taxi = gym.make("aifgym/PointMass1D-v0"), gym.make("Taxi-v4")
     return [
-        microseconds_an_agent_step(env, aifgym.make_agent("m4", env, seed=0)),
+        microseconds_an_agent_step(mass, aifgym.make_agent("efe-full", mass, seed=0)),
+        microseconds_an_agent_step(taxi, aifgym.make_agent("efe-tabular", taxi, seed=0)),
         best_of(partial(aifgym.rollout, env, "m4", 2000, steps=False)),
         best_of(partial(aifgym.rollout, "PointMass1D-v0", "efe-full", 256, steps=False)),
         best_of(partial(aifgym.fit, None, data)),

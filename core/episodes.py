@@ -182,6 +182,7 @@ class Episodes:
             spans(starts_of(self.lengths + 1)[chosen], lengths + 1),
         )
         swept = {k: [v[r] for r in runs] for k, v in self.parameters.items() if type(v) is list}
+        swept = {name: x[0] if len(set(x)) == 1 else x for name, x in swept.items()}
         return replace(
             self,
             subjects=tuple(self.subjects[run] for run in runs),

@@ -114,7 +114,9 @@ def _recovery(recovery: Recovery) -> tuple[dict[str, list], dict[str, Figure]]:
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.set_dpi(_DOTS_AN_INCH)
-    FigureCanvasAgg(figure).print_png(buffer)  # savefig would draw it twice
+    FigureCanvasAgg(figure).print_png(
+        buffer, pil_kwargs={"compress_level": 2}
+    )  # savefig draws twice
     return buffer.getvalue()
 
 

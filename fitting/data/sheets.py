@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
-import clevercsv
 import numpy as np
 import pandas as pd
 from bs4 import UnicodeDammit
@@ -148,17 +147,25 @@ def _as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
     return text.removesuffix("\n").encode(errors="replace") + b"\n"
 
 
-def _separator(content: bytes) -> str:
+def _separator(name: str, content: bytes) -> str:
     # Long or quoted cells say nothing of the separator, and slow its detection a hundredfold.
     sample = content[:_SAMPLE_BYTES].decode(errors="ignore")
     lines = re.sub(r'"[^"]*"|[^,;\t| \n]{30,}', "x", sample).split("\n")[:_SAMPLE_LINES]
-    dialect = clevercsv.Detector().detect("\n".join(lines)[:40_000], list(",;\t| "))
+    sample = "\n".join(lines)[:40_000]
+    if (marks := set(sample) & set(",;\t| ")) in ({","}, {";"}, {"\t"}):
+        return marks.pop()
+    import clevercsv  # which takes longer to import than a study takes to read
+
+    try:
+        dialect = clevercsv.Detector().detect(sample, list(",;\t| "))
+    except clevercsv.Error as error:
+        raise AifgymError(f"{name} is no table ({error}). Save it as CSV again.") from error
     return (dialect and dialect.delimiter) or ","
 
 
 def _from_delimited(name: str, content: bytes) -> Sheet:
     try:
-        separator = _separator(content)
+        separator = _separator(name, content)
         widths = _widths(content, separator)
         cells.refuse_large(name, len(widths), width := int(widths.max()))
         frame = pd.read_csv(
@@ -174,13 +181,12 @@ def _from_delimited(name: str, content: bytes) -> Sheet:
     except pd.errors.ParserError as error:
         problem = "a quotation mark is never closed. Delete it, or pair the quotation marks."
         raise AifgymError(f"{name}, row {len(widths)}: {problem}") from error
-    except clevercsv.Error as error:
-        raise AifgymError(f"{name} is no table ({error}). Save it as CSV again.") from error
     if content.count(b"\n") > len(widths):
         _refuse_swallowed_rows(name, frame.to_numpy(), separator, widths)
     grid = np.empty(frame.shape, object, order="F")
-    for index in range(width):
-        grid[:, index] = np.fromiter(map(str.strip, frame.pop(index).to_numpy()), object)
+    for index, column in frame.items():
+        grid[:, index] = np.fromiter(map(str.strip, column.to_numpy()), object)
+    del frame
     decimal = "." if separator == "," else None
     return _filled(Sheet(name, grid, np.arange(len(grid)) + 1, widths, decimal))
 

@@ -33,8 +33,8 @@ def test_a_run_does_not_depend_on_its_batch():
 
 def test_a_wrapper_is_never_bypassed():
     doubled = gym.wrappers.TransformReward(gym.make(BANDIT), lambda reward: 2 * reward)
-    plain = aifgym.rollout(BANDIT, "m4", runs=2)
-    np.testing.assert_array_equal(aifgym.rollout(doubled, "m4", runs=2).returns, 2 * plain.returns)
+    plain, wrapped = (aifgym.rollout(env, "random", runs=2) for env in (BANDIT, doubled))
+    np.testing.assert_array_equal(wrapped.returns, 2 * plain.returns)
 
 
 def test_a_plain_object_is_recorded_and_can_be_scored():

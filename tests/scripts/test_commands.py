@@ -99,7 +99,7 @@ def test_list():
         ("fit trials.csv --fix alhpa=1 --out out", "Did you mean 'alpha'"),
         ("fit trials.csv --fix alpha=high --out out", "alpha must be a finite number"),
         ("fit trials.csv --models nowhere.py:x --out out", "no file nowhere.py"),
-        ("fit trials.csv --out trials.csv/out", "not a writable folder"),
+        ("fit trials.csv --out trials.csv/out", "Name a writable folder"),
         ("fit absent.csv --out out", "Cannot read absent.csv"),
         ("run PointMas1D-v0 efe", "Cannot make"),
         ("run PointMass1D-v0 efe --animate a.mp4 --out r.npz", "is a GIF"),
@@ -128,13 +128,11 @@ def test_mcmc_in_a_new_process_where_threads_are_the_first_to_compile(subjects):
     assert Path("out/posterior_m1.nc").exists() and "r_hat" in pd.read_csv("out/group.csv")
 
 
-def test_files_from_an_earlier_fit_are_named_and_kept():
-    assert "Left from before" not in run("fit trials.csv --models m1 --held-out trials --out out")
-    assert "not part of these results: held_out.csv\n" in run(
-        "fit trials.csv --models m1 --out out"
-    )
-    assert Path("out/held_out.csv").exists()
-    assert "Left from before" not in run("fit trials.csv --models m1 --held-out trials --out out")
+def test_a_second_fit_replaces_all_of_the_first():
+    run("fit trials.csv --models m1 --held-out trials --figures svg --out out")
+    assert Path("out/held_out.csv").exists() and "<svg" in Path("out/parameters.svg").read_text()
+    run("fit trials.csv --models m1 --out out")
+    assert not Path("out/held_out.csv").exists() and not Path("out/parameters.svg").exists()
 
 
 def test_a_world_can_come_from_a_file():
