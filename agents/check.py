@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable
 from functools import lru_cache
 from operator import itemgetter
+from typing import Any
 
 import gymnasium as gym
 import jax
@@ -85,7 +86,7 @@ def _sample_episode(model: Model, env: gym.Env) -> Episodes:
         taken.append((action, float(reward), terminated, truncated, True))
         if terminated or truncated:
             break
-    columns = map(np.array, zip(*taken, strict=True))
+    columns: Any = map(np.array, zip(*taken, strict=True))
     steps = Steps(stack_values(task.observation_space, observations), *columns)
     return Episodes.from_steps(task, steps, [len(taken)], [0])
 

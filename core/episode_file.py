@@ -102,8 +102,8 @@ def _read(arrays: Any) -> Episodes:
     lengths, runs = arrays["lengths"], arrays["runs"]
     _check_layout(lengths, runs, len(header["subjects"]), len(steps.rewards))
     _check_steps(task, steps, len(steps.rewards), len(lengths))
-    about = {"restarts": bool(header["restarts"]), "metadata": dict(header["about"])}
-    return Episodes.from_steps(task, steps, lengths, runs, header["subjects"], **about)
+    about = bool(header["restarts"]), dict(header["about"])
+    return Episodes.from_steps(task, steps, lengths, runs, header["subjects"], *about)
 
 
 def _check_layout(lengths: np.ndarray, runs: np.ndarray, subjects: int, total: int) -> None:

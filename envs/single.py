@@ -76,7 +76,7 @@ class WorldEnv(gym.Env):
         self._running = not terminated
         return observation, float(reward), terminated, False, self.world.info(ONE_SLOT, self._state)
 
-    def render(self) -> np.ndarray | None:  # type: ignore[override]
+    def render(self) -> np.ndarray | None:
         """Return an RGB image, if there is a render mode."""
         return None if self.render_mode is None else self.world.draw(self._state)
 

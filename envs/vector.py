@@ -91,7 +91,7 @@ class WorldVectorEnv(gym.vector.VectorEnv):
         truncated = self._flags[self._t == self.max_episode_steps].copy()
         return observations, rewards, terminated, truncated, self._info()
 
-    def render(self) -> tuple[np.ndarray, ...] | None:  # type: ignore[override]
+    def render(self) -> tuple[np.ndarray, ...] | None:
         """Return an RGB image of each slot, if there is a render mode."""
         if self.render_mode is None:
             return None

@@ -75,10 +75,10 @@ def _rendered(episodes: Episodes, episode: int, world: gym.Env) -> Iterator[Imag
                 yield Image.fromarray(np.asarray(world.render()))
 
 
-def _require_as_recorded(world: gym.Env, *observations: Any) -> None:
+def _require_as_recorded(world: gym.Env, seen: Any, recorded: Any) -> None:
     space = world.observation_space
     for path, _ in leaves(space):
-        if not np.allclose(*(at_path(one, path) for one in observations), atol=1e-5):
+        if not np.allclose(at_path(seen, path), at_path(recorded, path), atol=1e-5):
             raise AifgymError(
                 "This world does not repeat the recording. Give the one that it was played in, and "
                 "record with aifgym.rollout, which keeps the seed."

@@ -1,7 +1,7 @@
 """Figures that need no display and leave Matplotlib's global state alone."""
 
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import matplotlib
 import numpy as np
@@ -58,7 +58,11 @@ def legend_below(axes: Axes, columns: int) -> None:
     lines = max((tick.get_text().count("\n") for tick in axes.get_xticklabels()), default=0)
     drop = 16 + 12 * lines + 14 * bool(axes.get_xlabel())
     below = offset_copy(axes.transAxes, axes.get_figure(root=True), y=-drop, units="points")
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    place: dict[str, Any] = {
+        "loc": "upper center",
+        "bbox_to_anchor": (0.5, 0),
+        "bbox_transform": below,
+    }
     axes.legend(fontsize="small", ncols=columns, frameon=False, columnspacing=1.2, **place)
 
 

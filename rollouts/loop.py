@@ -100,7 +100,7 @@ def make_env(name: str, **options: object) -> gym.Env:
     """
     ours = f"aifgym/{name}"
     registered = partial(gym.make, ours if ours in gym.registry else name)
-    make = from_file(name) if is_file_reference(name) else registered
+    make: Any = from_file(name) if is_file_reference(name) else registered
     try:
         env = make(**options)
     except Exception as error:  # each library's worlds refuse options in their own way

@@ -96,7 +96,7 @@ class Stepper:
         """Return the state that a vector and its large arrays hold."""
         return self._small.unpack(packed) | dict(zip(self.large, large, strict=True))
 
-    def store(self, packed: np.ndarray, state: State) -> list[Array]:
+    def store(self, packed: np.ndarray, state: State) -> list[Numbers]:
         """Write a state's small arrays into one slot's vector, and return copies of the large."""
         parts = map(np.ravel, self._small.parts(state))
         packed[self._small.place] = np.concatenate([np.zeros(0), *parts], dtype=float)

@@ -27,7 +27,10 @@ if PLAIN_JAX:
         """Return the function mapped over the first axis of its arguments."""
         return jax.vmap(function)
 
-    loop_body = one_kernel
+    def loop_body(function: Callable[..., Result]) -> Callable[..., Result]:
+        """Return the function as it is."""
+        return function
+
 else:
     from aifgym.agents.engine.compiling.fusion import loop_body, one_kernel
     from aifgym.agents.engine.compiling.lanes import over_lanes

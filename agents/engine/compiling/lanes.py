@@ -41,8 +41,8 @@ def over_lanes(function: Callable[..., Tree]) -> Callable[..., Tree]:
     def mapped(*arguments: Any) -> Any:
         inputs = jax.tree.leaves(arguments)
         if len(inputs[0]) == 1:
-            results = function(*jax.tree.map(lambda x: x[0], arguments))
-            return jax.tree.map(lambda x: jnp.asarray(x)[None], results)
+            alone = function(*jax.tree.map(lambda x: x[0], arguments))
+            return jax.tree.map(lambda x: jnp.asarray(x)[None], alone)
         one_lane = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), arguments)
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*one_lane)
         try:
