@@ -265,7 +265,8 @@ def write_subjects(count: int, folder: Path) -> None:
     data.save(folder / "data.npz")
     aifgym.fitting.trial_table(data).to_csv(folder / "trials.csv", index=False)
     aifgym.fitting.write_study(data, folder / "a.csv")
-    np.savetxt(folder / "true.csv", np.transpose(list(data.parameters.values())), delimiter=",")
+    true = [data.parameters[name] for name in aifgym.model("m4").free]
+    np.savetxt(folder / "true.csv", np.transpose(true), delimiter=",")
 
 
 def cell(name: str, unit: str, size: int) -> str:
