@@ -124,3 +124,4 @@ def test_parameters_are_recovered(name, truth):
     env = world("Waypoints", max_episode_steps=400) if name == "efe-full" else world()
     row = aifgym.fit(name, aifgym.rollout(env, name, **truth)).table.iloc[0]
     assert row["converged"] and row[list(truth)].to_dict() == pytest.approx(truth, rel=0.1)
+    assert not row.get("no_gradient")  # steep as these likelihoods are, they have no jump
