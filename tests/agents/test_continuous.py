@@ -56,12 +56,8 @@ def trained(env, steps, seed=0, **settings):
 
 
 def test_novelty_finds_the_large_reward_behind_the_small_one():
-    def evaluated(**settings):
-        agent, _ = trained(env := TwoExits(), 400, **settings)
-        return sum(play_episode(env, agent.copy(1, **ContinuousEfeAgent.evaluation), 1))
-
-    assert evaluated() == 100
-    assert evaluated(novelty_weight=0) <= 1
+    assert trained(TwoExits(), 400)[1].rewards.max() == 100
+    assert trained(TwoExits(), 400, novelty_weight=0)[1].rewards.max() == 1
 
 
 @pytest.mark.parametrize(("exits", "wage"), [(True, 0.0), (False, -7.0)])
