@@ -16,6 +16,7 @@ from aifgym.agents.catalogue import ModelLike, find_model, make_agent
 from aifgym.agents.engine.compiling import compiled, to_numpy
 from aifgym.agents.engine.decisions import Decision, decisions_of, padded
 from aifgym.agents.engine.diagnostics import explained
+from aifgym.agents.engine.playback import place_of
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.agents.models import Model
 from aifgym.episodes import Episodes, Steps
@@ -60,9 +61,7 @@ def _refuse_misreading(runtime: Runtime, data: Episodes) -> None:
         part = jax.tree.map(itemgetter(slice(first, first + _STEPS_AT_ONCE)), steps)
         misread = np.asarray(_misreads(runtime)(padded(part, _STEPS_AT_ONCE)))[: len(part.action)]
         if misread.any():
-            step = first + misread.argmax()
-            subject = data.subjects[data.run_of_step[step]]
-            raise runtime.misreading(f"at step {data.step_in_run[step] + 1} of subject {subject}")
+            raise runtime.misreading(place_of(data, first + int(misread.argmax())))
 
 
 @lru_cache(maxsize=32)

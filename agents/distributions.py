@@ -53,17 +53,20 @@ class Softmax(Distribution):
         return jnp.where(self.available, self._with_lapse(shifted - log_total), -jnp.inf)
 
     def log_prob(self, action: Array) -> Array:
+        """Return the log-probability of one choice."""
         index = jnp.ravel_multi_index(tuple(action.ravel()), self.logits.shape, mode="clip")
         shifted, log_total = self._normalisation()
         chosen = jnp.where(jnp.arange(shifted.size) == index, shifted.ravel(), 0.0).sum()
         return self._with_lapse(chosen - log_total)
 
     def sample(self, uniforms: Array) -> Array:
+        """Return the choice in whose share of [0, 1] the first uniform lies."""
         cumulative = jnp.exp(self.log_probs).ravel().cumsum()
         index = (cumulative[:-1] <= uniforms[0] * cumulative[-1]).sum()
         return jnp.stack(jnp.unravel_index(index, self.logits.shape))
 
     def is_valid(self) -> Array:
+        """Return whether no probability is NaN, and any lapse is between 0 and 1."""
         lapse = 0.0 if self.lapse is None else self.lapse
         return ~jnp.isnan(self.log_probs).any() & (lapse >= 0) & (lapse <= 1)
 
@@ -93,19 +96,22 @@ class Probabilities(Softmax):
 
 
 class Among(Distribution):
-    """A choice among a few continuous `actions`, one a row. Numbers other action is impossible."""
+    """A choice among a few continuous `actions`, one a row. Any other action is impossible."""
 
     def __init__(self, actions: Numbers, choice: Softmax) -> None:
         self.actions, self.choice = jnp.asarray(actions), choice
 
     def log_prob(self, action: Array) -> Array:
+        """Return the log-probability of an action, or minus infinity for any other."""
         matches = (self.actions == action).all(axis=1)
         return jnp.where(matches.any(), self.choice.log_prob(matches.argmax()), -jnp.inf)
 
     def sample(self, uniforms: Array) -> Array:
+        """Return one of the actions."""
         return self.actions[self.choice.sample(uniforms)[0]]
 
     def is_valid(self) -> Array:
+        """Return whether the choice among them is valid."""
         return self.choice.is_valid()
 
 
@@ -124,6 +130,7 @@ class Gaussian(Distribution):
         )
 
     def log_prob(self, action: Array) -> Array:
+        """Return the log-density, or on a limit the log of the tail's mass."""
         z = (jnp.clip(action, self.low, self.high) - self.mean) / self.sigma
         density = -0.5 * z**2 - jnp.log(self.sigma) - 0.5 * math.log(2 * math.pi)
         on_limit = (action >= self.high) | (action <= self.low)
@@ -135,12 +142,14 @@ class Gaussian(Distribution):
         ).sum()
 
     def sample(self, uniforms: Array) -> Array:
+        """Return the mean plus noise, clipped."""
         # The half step keeps a single-precision uniform away from 0, where the normal is infinite.
         normals = math.sqrt(2) * jax.lax.erf_inv(2 * uniforms - 1 + 2.0**-24)
         noisy = self.mean + self.sigma * normals.reshape(self.mean.shape)
         return jnp.clip(noisy, self.low, self.high)
 
     def is_valid(self) -> Array:
+        """Return whether the mean is finite and sigma is not negative."""
         return jnp.isfinite(self.mean).all() & jnp.all(self.sigma >= 0)
 
 
@@ -151,10 +160,13 @@ class Uniform(Distribution):
         self.low, self.high = jnp.asarray(low, float), jnp.asarray(high, float)
 
     def log_prob(self, action: Array) -> Array:
+        """Return the log-density, which is the same everywhere."""
         return -jnp.log(self.high - self.low).sum()
 
     def sample(self, uniforms: Array) -> Array:
+        """Return the uniforms, stretched to the bounds."""
         return self.low + (self.high - self.low) * uniforms.reshape(self.low.shape)
 
     def is_valid(self) -> Array:
+        """Return whether the bounds are finite."""
         return jnp.isfinite(self.high - self.low).all()

@@ -36,6 +36,11 @@ class Steps:
     order: np.ndarray | None = None  # each step's place in its run, where contexts interleave
     file_rows: np.ndarray | None = None  # in the table that was read, for errors; never saved
 
+    @property
+    def offered(self) -> np.ndarray:
+        """`available`, or True for every arm where the data do not say."""
+        return np.array(True) if self.available is None else self.available
+
     def take(self, steps: np.ndarray | slice, observations: np.ndarray | slice) -> "Steps":
         """Return the given rows, as indices or slices into the two kinds of array."""
         parts: dict[str, Any] = {}
@@ -138,6 +143,17 @@ class Episodes:
         return np.repeat(self.runs, self.lengths)
 
     @property
+    def episode_of_step(self) -> np.ndarray:
+        """The index of each step's episode."""
+        return np.arange(len(self)).repeat(self.lengths)
+
+    @property
+    def missed(self) -> np.ndarray:
+        """Whether each step is a trial on which nothing was chosen."""
+        steps = self.steps
+        return steps.actions == MISSED if self.task.can_miss else np.zeros_like(steps.scored)
+
+    @property
     def step_in_episode(self) -> np.ndarray:
         """Each step's place in its episode, from 0."""
         return index_within(self.lengths)
@@ -150,7 +166,7 @@ class Episodes:
     @property
     def observation_rows(self) -> np.ndarray:
         """For each step, the row of the observation before it. The next row is the one after."""
-        return spans(starts_of(self.lengths + 1), self.lengths)
+        return rows_before_steps(self.lengths)
 
     def sum_by_run(self, per_step: np.ndarray) -> np.ndarray:
         """Return each run's sum of an array that has an entry for each step."""
@@ -171,16 +187,19 @@ class Episodes:
         last = first + self.lengths[index]
         return self.steps.take(slice(first, last), slice(first + index, last + index + 1))
 
+    def first_steps(self, episodes: np.ndarray, counts: np.ndarray) -> Steps:
+        """Return the first `counts` steps of the episodes with these indices, end to end."""
+        return self.steps.take(
+            spans(starts_of(self.lengths)[episodes], counts),
+            spans(starts_of(self.lengths + 1)[episodes], counts + 1),
+        )
+
     def select(self, runs: Sequence[int] | np.ndarray) -> "Episodes":
         """Return the given runs, by index and in the given order. An index may repeat."""
         runs = np.asarray(runs, int)
         counts = np.bincount(self.runs)
         chosen = spans(starts_of(counts)[runs], counts[runs])
         lengths = self.lengths[chosen]
-        steps = self.steps.take(
-            spans(starts_of(self.lengths)[chosen], lengths),
-            spans(starts_of(self.lengths + 1)[chosen], lengths + 1),
-        )
         swept = {k: [v[r] for r in runs] for k, v in self.parameters.items() if type(v) is list}
         swept = {name: x[0] if len(set(x)) == 1 else x for name, x in swept.items()}
         return replace(
@@ -189,7 +208,7 @@ class Episodes:
             runs=np.repeat(np.arange(len(runs)), counts[runs]),
             lengths=lengths,
             returns=self.returns[chosen],
-            kept_steps=steps,
+            kept_steps=self.first_steps(chosen, lengths),
             metadata=self.metadata | ({"parameters": self.parameters | swept} if swept else {}),
         )
 
@@ -230,6 +249,11 @@ def index_within(lengths: np.ndarray) -> np.ndarray:
 def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return the indices of consecutive rows from each start."""
     return np.repeat(starts, lengths) + index_within(lengths)
+
+
+def rows_before_steps(lengths: np.ndarray) -> np.ndarray:
+    """Return the row of the observation before each step. For (2, 3), that is (0, 1, 3, 4, 5)."""
+    return spans(starts_of(lengths + 1), lengths)
 
 
 def last_steps(lengths: np.ndarray) -> np.ndarray:

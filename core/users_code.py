@@ -28,6 +28,12 @@ def is_users(definition: type | FunctionType) -> bool:
     return (definition.__module__ or "").partition(".")[0] not in _LIBRARIES
 
 
+def names_used(function: FunctionType, operation: str) -> list[str]:
+    """Return the names on which a function, or one inside it, does this operation of bytecode."""
+    instructions = (x for code in _nested(function.__code__) for x in dis.get_instructions(code))
+    return [one.argval for one in instructions if one.opname == operation]
+
+
 def pickled(options: object) -> tuple[bytes, list]:
     """Return the pickle of `options`, and the users' classes and functions that it refers to."""
     referred = []
@@ -109,9 +115,8 @@ class Snapshot:
                 self._visit_function(value)
         elif isinstance(value, ModuleType):
             path = getattr(value, "__file__", None) or ""
-            if value.__name__.partition(".")[0] not in _LIBRARIES and not path.startswith(
-                _INSTALLED
-            ):
+            is_library = value.__name__.partition(".")[0] in _LIBRARIES
+            if not is_library and not path.startswith(_INSTALLED):
                 self._watch(lambda: [vars(value).get(name) for name in names], names)
         elif isinstance(value, type):
             if is_users(value):
@@ -134,8 +139,7 @@ class Snapshot:
     def _visit_function(self, function: FunctionType) -> None:
         codes = list(_nested(function.__code__))
         names = tuple(dict.fromkeys(name for code in codes for name in code.co_names))
-        instructions = (one for code in codes for one in dis.get_instructions(code))
-        global_names = [one.argval for one in instructions if one.opname == "LOAD_GLOBAL"]
+        global_names = names_used(function, "LOAD_GLOBAL")
         self.bytecode += tuple(
             code.co_code + repr(_plain_constants(code)).encode() for code in codes
         )

@@ -5,18 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from aifgym.envs.outcomes import MAX_ARMS, bandit_spaces, reward_facts
 from aifgym.envs.single import WorldEnv
 from aifgym.envs.vector import WorldVectorEnv
 from aifgym.envs.world import Ops, World
 from aifgym.errors import AifgymError, number, unknown_name, whole_number
 from aifgym.noise import make_normal
 from aifgym.spaces import Numbers, Observation
-from aifgym.task import Task
 
-MAX_ARMS = 1000
 MAX_TRIALS = 10_000_000
 STUDY_PROBABILITIES = (0.85, 0.5, 0.5, 0.15)
 STUDY_BLOCKS = (40, 80, 20, 20, 20, 20, 20)
@@ -270,30 +268,6 @@ class Bandit(World):
         elif self.recorded is None:
             outcomes = outcomes - self.loss
         return draw_bandit(heights, outcomes, state.shown, state.choice)
-
-
-def is_bandit(task: Task) -> bool:
-    """Return whether observations are a bandit's: each arm's `outcomes`, and which were `shown`."""
-    space = task.observation_space
-    return isinstance(space, spaces.Dict) and {"outcomes", "shown"} <= set(space.spaces)
-
-
-def bandit_spaces(arms: int, low: float, high: float) -> tuple[spaces.Dict, spaces.Discrete]:
-    """Return a bandit's observation and action spaces, for outcomes from `low` to `high`.
-
-    Outcomes that leave [0, 1] are unbounded, so that subjects with different extremes share a
-    task, and with it their compiled code.
-    """
-    whole_number("The number of arms", arms, 2, MAX_ARMS)
-    bounds = (0.0, 1.0) if low >= 0 and high <= 1 else (-math.inf, math.inf)
-    outcomes = spaces.Box(*bounds, (arms,), np.float64)
-    return spaces.Dict(outcomes=outcomes, shown=spaces.MultiBinary(arms)), spaces.Discrete(arms)
-
-
-def reward_facts(outcomes: np.ndarray) -> dict[str, Any]:
-    """Return the size of a large outcome, outliers aside, which parameters' bounds follow."""
-    sizes = np.abs(outcomes[outcomes != 0])
-    return {"reward_scale": float(np.quantile(sizes, 0.95, method="higher")) if sizes.size else 1.0}
 
 
 def reflected(values: Numbers, low: float, high: float) -> Numbers:

@@ -54,6 +54,18 @@ def draw_places(
     return np.array(image)
 
 
+def draw_two_step(place: int, probabilities: np.ndarray) -> np.ndarray:
+    """Draw the three states with the player in one, and each second choice's win probability."""
+    image, pen = _canvas("blue: the present state; bars: win probability")
+    centres = [(160, 80), (80, 190), (240, 190)]
+    pen.line([centres[1], centres[0], centres[2]], fill=INK)
+    for index, centre in enumerate(centres):
+        _disc(pen, *centre, 28, BLUE if index == place else FAINT)
+    for x, probability in zip((50, 85, 210, 245), probabilities, strict=True):
+        pen.rectangle([x, 305 - 80 * probability, x + 25, 305], fill=GREEN)
+    return np.array(image)
+
+
 def draw_factors(sizes: Sequence[int], states: Sequence[int]) -> np.ndarray:
     """Draw a bar for each factor, with its present state marked."""
     image, pen = _canvas("a bar a factor; blue: its state")

@@ -112,10 +112,12 @@ class PointMass(World):
             )
 
     def shape_noise(self, uniforms: np.ndarray) -> None:
+        """Turn the sensors' uniforms into normal noise, in place."""
         sensed = 2 * self.dimensions
         make_normal(uniforms[:sensed], self.observation_noise)
 
     def start(self, ops: Ops, noise: Numbers) -> tuple[MassState, Observation]:
+        """Return the mass at rest at the origin, and its observation."""
         zero = 0.0 * abs(noise[0])  # in the shape of the slots
         rest = [zero] * self.dimensions
         target = self._waypoint(noise) if self.target is None else [zero + x for x in self.target]
@@ -125,6 +127,7 @@ class PointMass(World):
     def step(
         self, ops: Ops, state: MassState, action: Numbers, noise: Numbers, t: Numbers
     ) -> tuple[MassState, Observation, Numbers]:
+        """Apply the force for one time step. Return the state, observation and reward."""
         physics, target = self.physics, state.target
         friction = self.friction_at(ops, t)
         positions, velocities, cost = [], [], 0.0
@@ -154,6 +157,7 @@ class PointMass(World):
         return ops.vector([*map(add, state.position + state.velocity, noise), *state.target])
 
     def info(self, ops: Ops, state: MassState) -> dict[str, Any]:
+        """Return the true position, velocity and friction."""
         return {
             "position": ops.vector(state.position),
             "velocity": ops.vector(state.velocity),
@@ -161,6 +165,7 @@ class PointMass(World):
         }
 
     def draw(self, state: MassState) -> np.ndarray:
+        """Return a picture of the mass and its target."""
         from aifgym.envs.drawing import draw_point_mass
 
         reach = 1.4 * max(np.abs(self.target or 0).max(), self.waypoint_range)

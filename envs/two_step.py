@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from aifgym.envs.bandit import MAX_TRIALS, bandit_spaces, checked_limits, reflected
+from aifgym.envs.bandit import MAX_TRIALS, checked_limits, reflected
+from aifgym.envs.outcomes import bandit_spaces
 from aifgym.envs.single import WorldEnv
 from aifgym.envs.vector import WorldVectorEnv
 from aifgym.envs.world import Ops, World
@@ -106,21 +107,9 @@ class TwoStep(World):
 
     def draw(self, state: TwoStepState) -> np.ndarray:
         """Return an RGB image of the three states, the player, and the win probabilities."""
-        from PIL import Image, ImageDraw
+        from aifgym.envs.drawing import draw_two_step
 
-        from aifgym.envs.drawing import BLUE, FAINT, GREEN, INK, SIZE
-
-        image = Image.new("RGB", (SIZE, SIZE), "white")
-        pen = ImageDraw.Draw(image)
-        pen.text((8, 8), "blue: the present state; bars: win probability", fill=INK)
-        centres = [(160, 80), (80, 190), (240, 190)]
-        pen.line([centres[1], centres[0], centres[2]], fill=INK)
-        for place, (x, y) in enumerate(centres):
-            fill = BLUE if place == state.place else FAINT
-            pen.ellipse([x - 28, y - 28, x + 28, y + 28], fill=fill)
-        for x, probability in zip((50, 85, 210, 245), state.probabilities, strict=True):
-            pen.rectangle([x, 305 - 80 * probability, x + 25, 305], fill=GREEN)
-        return np.array(image)
+        return draw_two_step(state.place, state.probabilities)
 
 
 def _observation(state: TwoStepState) -> Observation:

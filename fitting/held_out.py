@@ -63,7 +63,7 @@ def _later(data: Episodes, share: float, blocks: bool) -> np.ndarray:
     elif data.restarts:
         raise AifgymError("These data have no block column. Hold out later trials instead.")
     else:
-        units = [np.repeat(np.arange(len(data)), data.lengths)]
+        units = [data.episode_of_step]
     position = pd.Series(data.step_in_run).groupby([by_run, *units]).transform("min")
     rank = position.groupby(by_run).rank(method="dense")
     count = rank.groupby(by_run).transform("max")

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from aifgym.agents import Model
-from aifgym.agents.catalogue import ModelLike
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option
 from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.data.sources import DataSource
 from aifgym.fitting.estimates import Fits, Fitted
 from aifgym.fitting.fit import fit
-from aifgym.fitting.methods.preparation import find_models, prepare_models, with_choices
+from aifgym.fitting.methods.preparation import Models, find_models, prepare_models, with_choices
 from aifgym.fitting.replay import checked_values, read_as_fitted
 from aifgym.fitting.results import HIGHER, LOWER, Fit
 from aifgym.fitting.simulation.simulator import (
@@ -27,9 +26,6 @@ from aifgym.fitting.simulation.simulator import (
 )
 from aifgym.noise import Stream, checked_seed, generator
 from aifgym.users_code import code_read_once
-
-Models = ModelLike | Sequence[ModelLike]
-"""One model, a list of them, or names with commas between."""
 
 _MODEL_CHANGES = ("options", "free", "bounds", "tie", "fix", "priors")
 
@@ -106,8 +102,8 @@ class Recovery:
 @code_read_once()
 def recover(
     data: DataSource,
-    generate: Models | None = None,
-    models: Models | None = None,
+    generate: Models = None,
+    models: Models = None,
     repeats: int = 1,
     *,
     fits: Fits | None = None,
@@ -165,7 +161,7 @@ def recover(
 
 
 def _prepared(
-    data: Episodes, generate: Models | None, wanted: Models | None, changes: Mapping[str, Any]
+    data: Episodes, generate: Models, wanted: Models, changes: Mapping[str, Any]
 ) -> tuple[Episodes, list[Model], list[Model]]:
     """The data with the models' columns, the models to fit, and those of them that generate."""
     by_name = {model.name: model for model in find_models(wanted, data)}

@@ -3,10 +3,9 @@
 import numpy as np
 
 from aifgym.agents import Agent, BanditAgent
-from aifgym.envs.bandit import is_bandit
-from aifgym.episodes import MISSED, Episodes
+from aifgym.envs.outcomes import is_bandit, trial_outcomes
+from aifgym.episodes import Episodes
 from aifgym.fitting.data.frames import flat_columns
-from aifgym.fitting.data.layouts.bandit import trial_outcomes
 
 VALUE_BELIEFS = ("q", "value", "values", "utility", "mean")
 """The first of these that an agent reports for each arm is what `chosen_value` is taken from."""
@@ -26,7 +25,7 @@ def _of_chosen_arm(
 ) -> dict[str, np.ndarray]:
     """Each is blank on a miss, and the prediction error also where there was nothing to learn."""
     actions, space = data.steps.actions, data.task.action_space
-    made = (actions != MISSED) | (not data.task.can_miss)
+    made = ~data.missed
     cells = np.arange(len(actions)), np.where(made, actions - space.start, 0)
     # A table of values with one row, as a tabular agent has in a bandit, is a value an arm too.
     shapes = (space.n,), (1, space.n)

@@ -1,7 +1,7 @@
 """The models that are fitted to each kind of task when none is named."""
 
 from aifgym.agents.bandit import counterfactual
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit
 from aifgym.episodes import Episodes
 from aifgym.fitting.data.columns import trial_starts
 from aifgym.fitting.simulation.statistics import is_two_step

@@ -19,10 +19,8 @@ def plot_bandit(episodes: Episodes, episode: int = 0) -> Figure:
 
     For the two-step task, return the stay probabilities of all the runs.
     """
-    if (
-        episodes.task.facts.get("decisions_per_trial") == 2
-        and "state" in episodes.steps.observations
-    ):
+    is_two_step = episodes.task.facts.get("decisions_per_trial") == 2
+    if is_two_step and "state" in episodes.steps.observations:
         from aifgym.plots.two_step import plot_stay_probabilities
 
         return plot_stay_probabilities(episodes)
@@ -54,9 +52,8 @@ def _by_arm(steps: Steps, arms: int) -> dict[str, np.ndarray]:
 
 def _choices(axes: Axes, trials: np.ndarray, steps: Steps, labels: list[str]) -> None:
     made, line, names = steps.actions != MISSED, 0.0, ("win", "no win")
-    if made.any() and is_one_sided(
-        low := steps.rewards[made].min(), high := steps.rewards[made].max()
-    ):
+    low, high = steps.rewards[made].min(initial=np.inf), steps.rewards[made].max(initial=-np.inf)
+    if is_one_sided(low, high):
         line = (low + high) / 2
         names = (f"above {line:.3g}", "not above")
     won = steps.rewards > line

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aifgym.agents.discrete.generative_model import GenerativeModel
-from aifgym.episodes import Episodes, spans, starts_of
+from aifgym.episodes import Episodes, rows_before_steps
 from aifgym.errors import AifgymError, whole_number
 from aifgym.spaces import Numbers, at_path, integer_range, leaves
 
@@ -24,13 +24,10 @@ class DiscreteRun:
             raise AifgymError("Give at least one trial to draw.")
         self.trials = np.array([whole_number("A trial", x, 0, self.total - 1) for x in trials])
         self.lengths = own.lengths[self.trials]
-        steps = own.steps.take(
-            spans(starts_of(own.lengths)[self.trials], self.lengths),
-            spans(starts_of(own.lengths + 1)[self.trials], self.lengths + 1),
-        )
+        steps = own.first_steps(self.trials, self.lengths)
         self.beliefs, self._infos = steps.beliefs, steps.infos
         self.ends = (self.lengths + 1).cumsum() - 1  # each trial's last observation
-        self._before_moves = spans(starts_of(self.lengths + 1), self.lengths)
+        self._before_moves = rows_before_steps(self.lengths)
         self.move_times = self._before_moves + 0.5
 
         actions, sizes = _components(own.task.action_space, steps.actions)

@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from aifgym.agents.point_mass.base import is_point_mass
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit
 from aifgym.episodes import Episodes
 from aifgym.plots.bandit import plot_bandit
 from aifgym.plots.canvas import finish, panels

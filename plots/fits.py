@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from aifgym.agents import Model
 from aifgym.errors import AifgymError, refuse_unknown
 from aifgym.fitting import Fit
-from aifgym.fitting.effects.covariates import labels_of, varies_within
+from aifgym.fitting.effects.covariates import column_labels, varies_within
 from aifgym.fitting.fits_table import interval_columns
 from aifgym.plots.canvas import BLACK, BLUE, COLOURS, GREEN, GREY, finish, panels, plain
 
@@ -132,7 +132,7 @@ def _groups(fit: Fit, model: Model, name: str) -> tuple[str, pd.DataFrame, np.nd
         lasts = fit.data.run_lengths.cumsum() - 1
         table = _rows_of(fit.by_group, model, name)
         for column, levels in table.groupby("column", sort=False):
-            labels = labels_of(fit.data, str(column))
+            labels = column_labels(fit.data, str(column))
             if not varies_within(fit.data, labels).any():
                 return (
                     str(column),

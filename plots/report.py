@@ -114,9 +114,8 @@ def _recovery(recovery: Recovery) -> tuple[dict[str, list], dict[str, Figure]]:
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.set_dpi(_DOTS_AN_INCH)
-    FigureCanvasAgg(figure).print_png(
-        buffer, pil_kwargs={"compress_level": 2}
-    )  # savefig draws twice
+    # savefig would draw twice.
+    FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": 2})
     return buffer.getvalue()
 
 

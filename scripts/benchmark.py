@@ -1,6 +1,5 @@
-"""aifgym benchmark: a tournament, with its tables and figures."""
+"""`aifgym benchmark`: a tournament, with its tables and figures."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ import click
 from aifgym.errors import AifgymError
 from aifgym.scripts import options as shared
 from aifgym.scripts import output
-from aifgym.scripts.results_folder import results_folder
+from aifgym.scripts.results_folder import chunks_folder, forget_chunks, results_folder
 
 if TYPE_CHECKING:
     from aifgym.rollouts import Standings
@@ -52,10 +51,11 @@ def command(
     """Compare agents in the world ENV, on the same seeds. Run it again to resume."""
     import aifgym
     from aifgym.rollouts.loop import make_env
+    from aifgym.rollouts.tournament.resuming import RUNS_SUFFIX
 
     grids = {name: x if isinstance(x, list) else [x] for name, x in tune.items()}
     keywords: dict[str, Any] = {"settings": _by_agent(settings), "tune": _by_agent(grids)}
-    keywords |= {"checkpoints": out / ".chunks", "progress": True} | options
+    keywords |= {"checkpoints": chunks_folder(out), "progress": True} | options
     with results_folder(out, "benchmark") as folder:
         standings = aifgym.benchmark(make_env(env, **world_set), agents, **keywords)
         tables = _write(standings, folder, figures)
@@ -66,7 +66,7 @@ def command(
     if failures := standings.failures:  # the others' runs stay, for when these are mended
         lines = (f"{name} failed, and is left out: {why}" for name, why in failures.items())
         raise AifgymError("\n".join(lines))
-    _forget_runs(out / ".chunks")
+    forget_chunks(out, RUNS_SUFFIX)
 
 
 def _write(standings: "Standings", folder: Path, formats: tuple[str, ...]) -> dict[str, Any]:
@@ -89,15 +89,6 @@ def _write(standings: "Standings", folder: Path, formats: tuple[str, ...]) -> di
         for kind in ("png", *formats):
             plots.save_figure(figure, folder / f"{name}.{kind}")
     return tables
-
-
-def _forget_runs(chunks: Path) -> None:
-    from aifgym.rollouts.tournament.resuming import RUNS_SUFFIX
-
-    for path in chunks.glob(f"*{RUNS_SUFFIX}"):
-        path.unlink(missing_ok=True)
-    with suppress(OSError):  # it may be absent, or hold a fit's chunks
-        chunks.rmdir()
 
 
 def _by_agent(values: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The demo command."""
+"""`aifgym demo`: a tour of the library on simulated data."""
 
 from pathlib import Path
 

@@ -8,6 +8,7 @@ import click
 
 from aifgym.errors import import_extra
 from aifgym.scripts.options import FOLDER, pairs, seed, together
+from aifgym.scripts.results_folder import chunks_folder, forget_chunks
 
 _KEYWORDS = (
     *("method", "fix", "bounds", "priors", "tie", "free", "options"),
@@ -54,16 +55,12 @@ def job(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Yield the keywords of a fit that can resume. OUT/.chunks is emptied once it succeeds."""
     from aifgym.fitting.methods.jobs import CHUNK_SUFFIX
 
-    chunks = options["out"] / ".chunks"
     keywords = {name: options[name] for name in _KEYWORDS}
-    keywords["checkpoints"] = options["checkpoints"] or chunks
+    keywords["checkpoints"] = options["checkpoints"] or chunks_folder(options["out"])
     if options["dask"] is None:
         yield keywords
     else:
         address = None if options["dask"] == "local" else options["dask"]
         with import_extra("distributed", "dask").Client(address) as client:
             yield keywords | {"executor": client.get_executor(pure=False)}
-    for chunk in chunks.glob(f"*{CHUNK_SUFFIX}"):
-        chunk.unlink()
-    if chunks.is_dir() and not any(chunks.iterdir()):
-        chunks.rmdir()
+    forget_chunks(options["out"], CHUNK_SUFFIX)

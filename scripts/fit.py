@@ -1,4 +1,4 @@
-"""The fit command."""
+"""`aifgym fit`: models fitted to behaviour, with their tables, figures and report."""
 
 import re
 from collections.abc import Sequence

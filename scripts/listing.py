@@ -1,4 +1,4 @@
-"""The list command."""
+"""`aifgym list`: the worlds and the agents, with their options and parameters."""
 
 import inspect
 import textwrap

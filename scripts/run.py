@@ -1,4 +1,4 @@
-"""The run command."""
+"""`aifgym run`: an agent in a world, with its recording, figure or animation."""
 
 from pathlib import Path
 from typing import Any

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from aifgym.agents.agent import Agent, Step
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit
 from aifgym.spaces import Numbers
 from aifgym.task import Task
 

@@ -13,7 +13,7 @@ from jax import Array
 from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.distributions import Softmax
 from aifgym.agents.parameter import Parameter
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit
 from aifgym.envs.two_step import COMMON_PROBABILITY, FIRST_STATE
 from aifgym.episodes import MISSED, Episodes
 from aifgym.errors import AifgymError, number, option

@@ -10,8 +10,8 @@ import numpy as np
 
 from aifgym.agents.agent import State, Step, Values
 from aifgym.agents.bandit.base import BanditAgent, Trial
-from aifgym.envs.bandit import is_bandit
-from aifgym.episodes import MISSED, Episodes
+from aifgym.envs.outcomes import is_bandit, shown_outcomes
+from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, as_typed, number, option
 from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
@@ -121,20 +121,5 @@ def describe_one_sided(low: float, high: float, win_above: float = 0.0) -> str:
 
 def outcome_range(episodes: Episodes) -> tuple[float, float]:
     """Return the least and the greatest outcome that is shown, or (inf, -inf) if none is."""
-    steps = episodes.steps
-    if is_bandit(episodes.task):
-        outcomes = steps.observations["outcomes"][steps.observations["shown"] > 0]
-    else:
-        outcomes = shown_outcomes(episodes)[0]
+    outcomes = shown_outcomes(episodes)[0]
     return outcomes.min(initial=np.inf), outcomes.max(initial=-np.inf)
-
-
-def shown_outcomes(episodes: Episodes) -> tuple[np.ndarray, np.ndarray]:
-    """Return every outcome that a bandit agent is shown, and the index of each one's episode."""
-    steps, episode = episodes.steps, np.arange(len(episodes)).repeat(episodes.lengths)
-    if not is_bandit(episodes.task):
-        made = steps.actions != MISSED
-        return steps.rewards[made], episode[made]
-    after = episodes.observation_rows + 1
-    rows, arms = np.nonzero(steps.observations["shown"][after])
-    return steps.observations["outcomes"][after[rows], arms], episode[rows]

@@ -11,7 +11,7 @@ from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.distributions import Among, Distribution, Softmax
 from aifgym.agents.parameter import Parameter
 from aifgym.agents.point_mass.base import is_point_mass, sense
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit
 from aifgym.spaces import Numbers, Observation, at_path, integer_range, leaves
 from aifgym.task import Task
 
@@ -66,13 +66,16 @@ class TabularAgent(Agent):
             self.refuse_task(f"at most {MAX_TABLE_SIZE:,} pairs of observation and action")
 
     def start(self, p: Values, observation: Observation) -> State:
+        """Return a table of initial values."""
         q = jnp.full(self.shape, p.initial_value)
         return {"q": q, "prediction_error": 0.0, "_row": self.row(observation), "_episode": 0}
 
     def resume(self, p: Values, state: State, observation: Observation) -> State:
+        """Keep the table, and count the episode."""
         return state | {"_row": self.row(observation), "_episode": state["_episode"] + 1}
 
     def policy(self, p: Values, state: State) -> Distribution:
+        """Return the choice, which for a point mass is among its few forces."""
         choice = self.choice(p, state)
         return choice if self.forces is None else Among(self.forces, choice)
 
@@ -112,6 +115,7 @@ class QLearning(TabularAgent):
     """Tabular Q-learning: the target is r + discount max_a' Q(s', a')."""
 
     def update(self, p: Values, state: State, step: Step) -> State:
+        """Move the value of the action that was taken toward its target."""
         row = self.row(step.observation)
         future = jnp.where(step.terminated, 0.0, state["q"][row].max())
         cell, target = (state["_row"], self.column(step.action)), step.reward + p.discount * future
@@ -126,13 +130,16 @@ class Sarsa(TabularAgent):
     """
 
     def start(self, p: Values, observation: Observation) -> State:
+        """Return a table of initial values, with no update waiting."""
         waiting = {"_waiting": False, "_cell": jnp.zeros(2, int), "_reward": 0.0}
         return super().start(p, observation) | waiting
 
     def resume(self, p: Values, state: State, observation: Observation) -> State:
+        """Keep the table, and drop any update that an unfinished episode left waiting."""
         return super().resume(p, state, observation) | {"_waiting": False}
 
     def update(self, p: Values, state: State, step: Step) -> State:
+        """Make the update that was waiting for this action, and at an end this one too."""
         cell, taken = (state["_row"], self.column(step.action)), self.was_taken(step.action)
         target = state["_reward"] + p.discount * state["q"][cell]
         state = self.moved(p, state, tuple(state["_cell"]), target, state["_waiting"] & taken)

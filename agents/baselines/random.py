@@ -25,12 +25,15 @@ class RandomAgent(Agent):
             self.refuse_task(f"at most {MAX_CHOICES:,} distinct actions")
 
     def start(self, p: Values, observation: Observation) -> State:
+        """Return an empty state."""
         return {}
 
     def policy(self, p: Values, state: State) -> Distribution:
+        """Return the uniform distribution over the actions."""
         if self.choices is None:
             return Uniform(self.task.action_space.low, self.task.action_space.high)
         return Softmax(jnp.zeros(self.choices))
 
     def update(self, p: Values, state: State, step: Step) -> State:
+        """Learn nothing."""
         return {}

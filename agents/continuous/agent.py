@@ -139,7 +139,7 @@ class ContinuousEfeAgent(Agent):
         return self._state(self._planned(mind, *_settings(p)))
 
     def policy(self, p: Values, state: State) -> Distribution:
-        """Return s(-precision G) over discrete actions, or noise around the best plan's action."""
+        """Return softmax(-precision G), or for a Box, noise around the best plan's action."""
         mind, actions = self.mind(state), self.given.actions
         first, G = mind.compared.first_action, mind.compared.G(p.novelty_weight)
         clueless = mind.memory.steps < (1 if self.given.dynamics else _FIRST_FIT)

@@ -109,9 +109,8 @@ class WorldModel(NamedTuple):
                 gain = jax.lax.cond(due, gain_of, lambda _: gain, features)
             outcome = self._outcome(given, path.observation, action, after)
             going_on = 1 - outcome.ending
-            reward = going_on * outcome.reward + outcome.ending * outcome.ending_rate / (
-                1 - discount
-            )
+            at_the_end = outcome.ending * outcome.ending_rate / (1 - discount)
+            reward = going_on * outcome.reward + at_the_end
             unknown = given.dynamics is None or given.preferences is None
             path = Path(
                 after,

@@ -146,10 +146,8 @@ def probabilities_and_counts(
     letter: str, known: ArrayList | None, counts: ArrayList | None, axes: list[list[Axis]]
 ) -> tuple[list[Numbers], list[Numbers | None]]:
     """Return A, B or D, and its counts. Where only counts are given, it is those, normalised."""
-    arrays, kept = (
-        entries_of(letter, known, len(axes)),
-        entries_of(letter.lower(), counts, len(axes)),
-    )
+    arrays = entries_of(letter, known, len(axes))
+    kept = entries_of(letter.lower(), counts, len(axes))
     for index, own in enumerate(axes):
         if kept[index] is not None:
             kept[index] = _shaped(as_dirichlet, letter.lower(), index, kept[index], own)

@@ -95,12 +95,8 @@ class LearnedEndings(Endings):
             "_longest_survival": jnp.where(terminated, longest, jnp.maximum(longest, time)),
         }
         parts = dict(self._parts({g: beliefs[g] for g in self._explained}))
-        blame = {
-            name: (
-                belief * (state[f"_ends_{name}"] + 0.01) / (state[f"_arrivals_{name}"] + 0.02)
-            ).sum()
-            for name, belief in parts.items()
-        }
+        rates = {n: (state[f"_ends_{n}"] + 0.01) / (state[f"_arrivals_{n}"] + 0.02) for n in parts}
+        blame = {name: (belief * rates[name]).sum() for name, belief in parts.items()}
         for name, belief in parts.items():
             share = blame[name] / sum(blame.values()) if len(parts) > 1 else 1.0
             changes[f"_ends_{name}"] = state[f"_ends_{name}"] + terminated * share * belief
@@ -125,11 +121,11 @@ def _marked(
 ) -> Belief:
     """Return 1 in each joint state in which any factor is in one of its `states`, and else 0."""
     factors = inference.group.factors
-    return [
-        1.0
-        * np.any([np.isin(inference.states_of(f), states[factors[f]]) for f in part], 0)[:, None]
-        for part in inference.parts
-    ]
+
+    def in_any(part: Sequence[int]) -> np.ndarray:
+        return np.any([np.isin(inference.states_of(f), states[factors[f]]) for f in part], 0)
+
+    return [1.0 * in_any(part)[:, None] for part in inference.parts]
 
 
 def _leading_to_rest(inference: Inference) -> dict[int, Numbers]:

@@ -55,10 +55,8 @@ class HintAgent(DiscreteAgent):
         """Return the task's true model, with this player's preferences and prior counts."""
         context, place = np.indices((len(CONTEXTS), len(PLACES)))
         at_hint, at_machine = place == HINT, place >= LEFT
-        left, win = (
-            self.world.chance_of_left_hint(context),
-            self.world.chance_of_win(place, context),
-        )
+        left = self.world.chance_of_left_hint(context)
+        win = self.world.chance_of_win(place, context)
         places = np.eye(len(PLACES))
         by_time = [  # at the start, after the first move and after the second
             [0.0, 0.0, 0.0],

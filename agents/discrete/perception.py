@@ -196,14 +196,12 @@ def perceptions_for(
         kind = tuple(
             (x.parents, x.support.shape, x.support.tobytes(), x.is_identity) for x in patterns
         )
-        kinds.setdefault(index if is_alone else (kind, inference.controls.tobytes()), {})[index] = (
-            inference
-        )
+        key = index if is_alone else (kind, inference.controls.tobytes())
+        kinds.setdefault(key, {})[index] = inference
     found: dict[int, Perception | StackedPerception] = {}
     for alike in kinds.values():
-        shared = (
-            StackedPerception(alike) if len(alike) > 1 else Perception(*next(iter(alike.items())))
-        )
+        first, *others = alike.items()
+        shared = StackedPerception(alike) if others else Perception(*first)
         found |= dict.fromkeys(alike, shared)
     return [found[index] for index in range(len(inferences))]
 

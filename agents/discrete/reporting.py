@@ -13,7 +13,7 @@ from aifgym.agents.discrete.inference.exact import ExactInference
 from aifgym.agents.discrete.policies import policy_labels, step_label
 from aifgym.agents.discrete.queries import first_impossible
 from aifgym.agents.engine.actor import Actor
-from aifgym.episodes import MISSED, Episodes
+from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, integer_range
 
@@ -73,7 +73,7 @@ def refuse_unexplained(
     model: GenerativeModel, parts: Assembly, prior: np.ndarray | None, episodes: Episodes
 ) -> None:
     """Raise an error that names the first recorded action that is missing or not allowed."""
-    if episodes.task.can_miss and (missed := episodes.steps.actions == MISSED).any():
+    if (missed := episodes.missed).any():
         raise AifgymError(
             f"{_row_name(episodes, int(missed.argmax()))}. It has no action, which the agent needs "
             "to follow the episode. Give the action that was applied, or leave the episode out."

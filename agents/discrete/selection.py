@@ -82,7 +82,7 @@ class Schedule:
         unexplained = np.ones(len(actions), bool)
         time, episode = (
             episodes.step_in_episode,
-            np.repeat(np.arange(len(episodes)), episodes.lengths),
+            episodes.episode_of_step,
         )
         # Number each distinct beginning, of the policies and of the episodes alike.
         of_policy, of_episode = np.zeros(planned.shape[1], int), np.zeros(len(episodes), int)

@@ -53,6 +53,7 @@ class PointMassAgent(Agent):
         self.dimensions = task.action_space.shape[0]
 
     def policy(self, p: Values, state: State) -> Gaussian:
+        """Return Gaussian motor noise around the intended force."""
         return Gaussian(state["force"] / self.physics.max_force, p.motor_noise)
 
     def limited(self, force: Array) -> Array:
@@ -60,6 +61,7 @@ class PointMassAgent(Agent):
         return jnp.clip(force, -self.physics.max_force, self.physics.max_force)
 
     def why_no_likelihood(self, p: Values) -> str | None:
+        """Say so if there is no motor noise."""
         if (p.motor_noise > 0).all():
             return None
         return (
@@ -72,13 +74,17 @@ class ObservingAgent(PointMassAgent):
     """An agent that does the same on every observation, the first included."""
 
     def before_observing(self, p: Values) -> State:
+        """Return the state that the first observation updates."""
         return {}
 
     @abstractmethod
-    def on_observation(self, p: Values, state: State, observation: Array) -> State: ...
+    def on_observation(self, p: Values, state: State, observation: Array) -> State:
+        """Return the state after an observation, with the next `force` in it."""
 
     def start(self, p: Values, observation: Observation) -> State:
+        """Return the state after the first observation."""
         return self.on_observation(p, self.before_observing(p), observation)
 
     def update(self, p: Values, state: State, step: Step) -> State:
+        """Return the state after the next observation."""
         return self.on_observation(p, state, step.observation)

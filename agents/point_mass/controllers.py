@@ -17,6 +17,7 @@ class PdController(ObservingAgent):
     }
 
     def on_observation(self, p: Values, state: State, observation: Array) -> State:
+        """Return the force, within its limit."""
         position, velocity, target = sense(observation)
         return {"force": self.limited(p.kp * (target - position) - p.kd * velocity)}
 
@@ -27,8 +28,10 @@ class LqrController(ObservingAgent):
     parameters = {"assumed_friction": Parameter(0.5, 0.0, 50.0, log=True)}
 
     def before_observing(self, p: Values) -> State:
+        """Return the gain, which is worked out once."""
         return {"gain": settled_regulator(self.physics, p.assumed_friction)[1]}
 
     def on_observation(self, p: Values, state: State, observation: Array) -> State:
+        """Return the regulator's force, within its limit."""
         force = feedback(self.physics, state["gain"], *sense(observation))
         return {"gain": state["gain"], "force": self.limited(force)}

@@ -30,9 +30,12 @@ class DeterministicAgent(ObservingAgent):
         return {"accuracy": accuracy, "complexity": complexity, "F": accuracy + complexity + action}
 
     def before_observing(self, p: Values) -> State:
+        """Return a belief and a force of 0."""
         return {"mean": jnp.zeros(self.dimensions), "force": jnp.zeros(self.dimensions)}
 
     def on_observation(self, p: Values, state: State, observation: Array) -> State:
+        """Take one gradient step on the belief, and then one on the force."""
+
         def F(mean: Array, force: Array) -> Array:
             return self.terms(p, mean, force, observation)["F"]
 

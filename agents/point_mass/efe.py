@@ -47,9 +47,11 @@ class EfeAgent(ObservingAgent):
         ) / 2
 
     def before_observing(self, p: Values) -> State:
+        """Return beliefs and a force of 0."""
         return dict.fromkeys(("mean", "velocity", "force"), jnp.zeros(self.dimensions))
 
     def on_observation(self, p: Values, state: State, observation: Array) -> State:
+        """Take one step down F with the beliefs, and then one down G with the force."""
         mean, velocity, force = state["mean"], state["velocity"], state["force"]
         target = sense(observation)[2]
         mean_gradient, velocity_gradient = jax.grad(self.F, (1, 2))(p, mean, velocity, observation)

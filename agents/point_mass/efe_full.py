@@ -51,6 +51,7 @@ class FullEfeAgent(PointMassAgent):
         self.observation_sigma = max(task.facts["observation_noise"], MIN_OBSERVATION_SIGMA)
 
     def start(self, p: Values, observation: Observation) -> State:
+        """Begin the filter at the first observation, and plan."""
         position, velocity, target = sense(observation)
         observed = jnp.append(position, velocity)
         modes = friction_filter.begin(
@@ -60,6 +61,7 @@ class FullEfeAgent(PointMassAgent):
         return self.planned(p, modes, cost_to_go, target) | {"F": 0.0}
 
     def update(self, p: Values, state: State, step: Step) -> State:
+        """Filter the new observation, and plan again."""
         position, velocity, target = sense(step.observation)
         observed, applied = jnp.append(position, velocity), self.physics.max_force * step.action
         modes, F = friction_filter.perceive(
@@ -93,6 +95,7 @@ class FullEfeAgent(PointMassAgent):
         }
 
     def beliefs(self, p: Values, state: State) -> State:
+        """Add the merged belief in position, velocity and friction, with its sigmas."""
         belief = friction_filter.merge(*_modes(state))
         position, velocity, friction = friction_filter.parts(belief.mean)
         return super().beliefs(p, state) | {

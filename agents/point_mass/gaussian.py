@@ -49,10 +49,13 @@ class GaussianAgent(ObservingAgent):
         return {"accuracy": accuracy, "complexity": complexity, "F": accuracy + complexity + action}
 
     def before_observing(self, p: Values) -> State:
+        """Return a wide belief around 0, and no force."""
         zeros = jnp.zeros(self.dimensions)
         return {"mean": zeros, "sigma": p.sigma_initial, "force": zeros}
 
     def on_observation(self, p: Values, state: State, observation: Array) -> State:
+        """Take one gradient step on the belief's mean and sigma, and then one on the force."""
+
         def F(mean: Array, log_sigma: Array, force: Array) -> Array:
             return self.terms(p, mean, log_sigma, force, observation)["F"]
 

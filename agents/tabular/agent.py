@@ -33,7 +33,7 @@ from aifgym.agents.tabular.induction import back_up
 from aifgym.agents.tabular.known import Dynamics, KnownWorld, Preferences, read_preferences
 from aifgym.agents.tabular.learned import LearnedWorld, Prediction, Rows
 from aifgym.agents.tabular.numbering import Numbering, is_discrete
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit
 from aifgym.errors import whole_number
 from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task

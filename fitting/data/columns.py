@@ -13,7 +13,7 @@ from gymnasium import spaces
 from aifgym.agents.catalogue import ModelLike, find_model
 from aifgym.agents.engine.playback import play_back
 from aifgym.agents.models import Model
-from aifgym.episodes import MISSED, Episodes
+from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing, option
 from aifgym.fitting.data import cells
 from aifgym.fitting.data.headers import column_key
@@ -181,11 +181,9 @@ def _filled(data: Episodes, name: str, need: _Need, values: np.ndarray) -> np.nd
     blank = np.isnan(values)
     if not blank.any():
         return values
-    excused = np.zeros_like(blank)
-    if data.task.can_miss:
-        excused = data.steps.actions == MISSED
-        if (shown := data.steps.observations.get("shown")) is not None:
-            excused &= ~shown[data.observation_rows + 1].any(axis=1)
+    excused = data.missed
+    if (shown := data.steps.observations.get("shown")) is not None:
+        excused &= ~shown[data.observation_rows + 1].any(axis=1)
     if "step" in data.steps.columns and not blank.all():
         steps = cells.each(cells.code, data.steps.columns["step"])
         excused |= pd.Series(blank).groupby(steps).transform("all").to_numpy()

@@ -33,7 +33,7 @@ class Covariate(NamedTuple):
     def values(self, data: Episodes) -> np.ndarray:
         """Return a number a step."""
         if self.level is not None:
-            folded = cells.each(cells.folded, labels_of(data, self.column))
+            folded = cells.each(cells.folded, column_labels(data, self.column))
             return (folded == cells.folded(self.level)).astype(float)
         if (values := filled_column(data, self.column)).dtype == object:
             raise AifgymError(f"The column {self.column} must hold numbers, as it did in the fit.")
@@ -145,7 +145,7 @@ def filled_column(data: Episodes, name: str) -> np.ndarray:
     return values
 
 
-def labels_of(data: Episodes, name: str) -> np.ndarray:
+def column_labels(data: Episodes, name: str) -> np.ndarray:
     """Return a column as text, a label a step."""
     values = filled_column(data, name)
     if values.dtype == object:
@@ -159,13 +159,13 @@ def levels_of(data: Episodes, factor: Factor) -> list[str] | None:
     values = filled_column(data, factor.column)
     if (values == values[0]).all():
         raise AifgymError(
-            f"The column {factor.column} is {labels_of(data, factor.column)[0]} throughout, so its "
-            "effect cannot be estimated. Leave it out."
+            f"The column {factor.column} is {column_labels(data, factor.column)[0]} throughout, so "
+            "its effect cannot be estimated. Leave it out."
         )
     if values.dtype != object and not factor.as_labels:
         return None
     order = cells.natural_order if values.dtype == object else float
-    levels = sorted(set(labels_of(data, factor.column)), key=order)
+    levels = sorted(set(column_labels(data, factor.column)), key=order)
     if len(levels) > MAX_LEVELS:
         raise AifgymError(
             f"The column {factor.column} has {len(levels)} levels ({listing(levels, 4)}), past the "

@@ -19,8 +19,8 @@ from aifgym.errors import AifgymError, listing, option, unknown_name
 from aifgym.fitting.effects.covariates import (
     Covariate,
     Slope,
+    column_labels,
     filled_column,
-    labels_of,
     levels_of,
     term_name,
     varies_within,
@@ -212,7 +212,7 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 
 def _two_values(data: Episodes, column: str) -> list[str]:
     """A numeric column with two values, such as 0 and 1, names two groups."""
-    labels = set(labels_of(data, column))
+    labels = set(column_labels(data, column))
     return sorted(labels, key=float) if len(labels) == 2 else []
 
 

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from aifgym.fitting.methods.importance import Normals, importance_sample
+from aifgym.fitting.methods.importance import LEAST_EFFECTIVE_SAMPLES, Normals, importance_sample
 from aifgym.fitting.methods.jobs import NamedArrays
 from aifgym.fitting.optimising.family import Family
 from aifgym.fitting.optimising.objective import Objective, grid
@@ -16,7 +16,6 @@ from aifgym.noise import Stream, generator
 _NUDGE = 2.5e-6  # of the unit box
 _SAMPLES_BY_ROUND = (512, 512, 512, 1024, 1024, 8192)
 _RUNS_AT_ONCE = 64
-_LEAST_EFFECTIVE_SAMPLES = 30
 
 
 def hessians(objective: Objective, points: np.ndarray) -> np.ndarray:
@@ -77,7 +76,7 @@ def sampled_posterior(family: Family, model: int, modes: np.ndarray, level: floa
         weights = np.broadcast_to(drawn.weights[..., None], values.shape)
         tails = [(1 - level) / 2, (1 + level) / 2]
         quantiles = np.quantile(values, tails, axis=1, weights=weights, method="inverted_cdf")
-        is_sound = drawn.effective_samples >= _LEAST_EFFECTIVE_SAMPLES
+        is_sound = drawn.effective_samples >= LEAST_EFFECTIVE_SAMPLES
         ends[:, runs, : values.shape[2]] = np.where(is_sound[:, None], quantiles, np.nan)
         evidence[runs] = np.where(is_sound, drawn.log_evidence, np.nan)
     found = {"low": ends[0], "high": ends[1], "log_evidence": evidence}

@@ -9,7 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from aifgym.fitting.methods.importance import Normals, Weighted, importance_sample
+from aifgym.fitting.methods.importance import (
+    LEAST_EFFECTIVE_SAMPLES,
+    Normals,
+    Weighted,
+    importance_sample,
+)
 from aifgym.fitting.methods.jobs import NamedArrays
 from aifgym.fitting.methods.method import Estimates, Job, Method
 from aifgym.fitting.methods.pooling.convergence import bulk_ess
@@ -26,7 +31,6 @@ MOST_SWEEPS = 4000
 EVIDENCE_ERROR = 0.025  # nats, for each subject
 _WARM_UP, _DRAWS, _STRIDE = 96, 64, 2
 _SAMPLES_A_ROUND, _MOST_ROUNDS, _RUNS_AT_ONCE = 1024, 24, 128
-_LEAST_EFFECTIVE_SAMPLES = 30
 _COLUMNS = ("log_evidence", "effective_samples", "ibic", "ibic_error")
 _PARTS = 4  # of the chains, whose differing says how far the typical group could be off
 
@@ -50,15 +54,12 @@ class HierarchicalChunk:
 
     def run(self) -> NamedArrays:
         """Sample the posterior, and then integrate each subject's evidence."""
-        objective, random = (
-            self.posterior.objective(),
-            generator(Stream.POSTERIOR, self.seed),
-        )
+        objective, random = self.posterior.objective(), generator(Stream.POSTERIOR, self.seed)
         sampler = self.posterior.sampler(objective, CHAINS, random)
         sampler.warm_up(_WARM_UP)
         draws = draw_until(sampler, _DRAWS, _STRIDE, self._shortfall, self.effort * MOST_SWEEPS)
         evidence = self._evidence(objective, draws, random)
-        is_integrated = evidence["effective_samples"] >= _LEAST_EFFECTIVE_SAMPLES
+        is_integrated = evidence["effective_samples"] >= LEAST_EFFECTIVE_SAMPLES
         converged = is_integrated & (_effective_draws(draws).min() > LEAST_DRAWS)
         found = {"positions": draws.positions, "converged": converged}
         return self.posterior.by_subject(objective, draws) | evidence | found

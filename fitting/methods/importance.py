@@ -11,6 +11,8 @@ from scipy import special
 
 from aifgym.fitting.optimising.objective import Objective, grid
 
+LEAST_EFFECTIVE_SAMPLES = 30
+"""With fewer, an estimate of the evidence is not to be trusted."""
 _FROM_PRIOR = 0.125  # the share of samples, which covers other optima and bounds the weights
 _DEGREES = 8  # of freedom, of the t distribution that the other samples come from
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import multiprocessing
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from tqdm import tqdm
 
 import aifgym
 from aifgym.errors import AifgymError
-from aifgym.files import PathLike, replacing
+from aifgym.files import PathLike, replacing, saved_arrays
 
 NamedArrays = dict[str, np.ndarray]
 """What a chunk computes, and what is saved of it."""
@@ -62,7 +61,7 @@ class Runner:
         """Return the chunks' results in order, computing only those that were not saved."""
         saving = self.checkpoints is not None and len(chunks) > 1
         paths = [self._path(chunk) if saving else None for chunk in chunks]
-        results = [_saved(path) for path in paths]
+        results = [saved_arrays(path) if path else {} for path in paths]
         sizes = [chunk.size for chunk in chunks]
         resumed = sum(size for size, found in zip(sizes, results, strict=True) if found)
         todo = {index: chunk for index, chunk in enumerate(chunks) if not results[index]}
@@ -108,14 +107,3 @@ class Runner:
 def _run_pickled(pickled: bytes) -> NamedArrays:
     run: Callable[[], NamedArrays] = cloudpickle.loads(pickled)
     return run()
-
-
-def _saved(path: Path | None) -> NamedArrays:
-    """A chunk that is absent or damaged is simply computed again."""
-    if path is None:
-        return {}
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            return dict(arrays)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-        return {}

@@ -51,10 +51,7 @@ class McmcChunk:
 
     def run(self) -> NamedArrays:
         """Sample, until the chains have converged unless their draws were set."""
-        objective, random = (
-            self.posterior.objective(),
-            generator(Stream.POSTERIOR, self.seed),
-        )
+        objective, random = self.posterior.objective(), generator(Stream.POSTERIOR, self.seed)
         sampler, count = self.posterior.sampler(objective, self.chains, random), self.draws or DRAWS
         sampler.warm_up(self.warmup * _SWEEPS_A_DRAW)
         most = MOST_SWEEPS if self.draws is None else 0

@@ -72,9 +72,7 @@ def _zoom(objective: Objective, models: np.ndarray, axes: np.ndarray) -> tuple[n
         jumps[which[differs & ~gradients.any(1)]] = True
         if zoom == 2:  # a gradient that is wrong all along a short line has been cut somewhere
             jumps[which[np.median(gaps - 0.1 * np.abs(changes), axis=1) > NO_EFFECT]] = True
-        if (
-            zoom == _ZOOMS - 1
-        ):  # on so short a line, a jump is most of the change, and a bend is not
+        if zoom == _ZOOMS - 1:  # on so short a line, only a jump is most of the change
             gaps *= gaps > 0.1 * np.abs(changes)
         going = (gaps.max(1) > _JUMP) & ~jumps[which]
         worst = gaps.argmax(1)[going]

@@ -8,7 +8,7 @@ from gymnasium.wrappers import TimeLimit
 
 from aifgym.agents import Model
 from aifgym.envs.single import WorldEnv
-from aifgym.episodes import Episodes, index_within, last_steps, spans, starts_of
+from aifgym.episodes import Episodes, index_within, last_steps
 from aifgym.errors import AifgymError, whole_number
 from aifgym.rollouts.rollout import rollout
 from aifgym.task import Task
@@ -38,10 +38,7 @@ def play_freely(
     )
     wanted = learner * counts.max() + index_within(counts)
     lengths = np.minimum(played.lengths[wanted], limits)
-    steps = played.steps.take(
-        spans(starts_of(played.lengths)[wanted], lengths),
-        spans(starts_of(played.lengths + 1)[wanted], lengths + 1),
-    )
+    steps = played.first_steps(wanted, lengths)
     steps = replace(steps, truncated=last_steps(lengths) & ~steps.terminated)
     fixed_length = isinstance(env.unwrapped, WorldEnv)
     _refuse_short_world(copies, lengths, steps.truncated[last_steps(lengths)] | fixed_length)

@@ -7,11 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from aifgym.agents import Model
-from aifgym.agents.bandit.wins import shown_outcomes
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit, shown_outcomes, trial_outcomes
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
-from aifgym.fitting.data.layouts.bandit import trial_outcomes
 from aifgym.fitting.simulation.free_play import play_freely
 from aifgym.fitting.simulation.lockstep import AgentPlayer, RandomPlayer, play_design
 from aifgym.fitting.simulation.table_in_world import TableInWorld, require_like_outcomes

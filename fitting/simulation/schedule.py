@@ -10,10 +10,11 @@ import pandas as pd
 
 from aifgym.agents import Model, Step
 from aifgym.agents.engine.playback import Choosing, place_of, play_back
+from aifgym.envs.outcomes import trial_outcomes
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, as_typed, listing
 from aifgym.fitting.data.columns import column_values, has_column, trial_starts
-from aifgym.fitting.data.layouts.bandit import arm_values, trial_outcomes
+from aifgym.fitting.data.layouts.bandit import arm_values
 from aifgym.fitting.simulation.trials import (
     ANY_NUMBER,
     declared_by,
@@ -133,8 +134,7 @@ def _consequence(
 
 def _may_be_shown(data: Episodes, shown: np.ndarray) -> np.ndarray:
     """The arms whose outcomes a simulated subject could be shown, on each trial."""
-    offered = True if data.steps.available is None else data.steps.available
-    return shown | ((data.steps.scored & shown.any(axis=1))[:, None] & offered)
+    return shown | ((data.steps.scored & shown.any(axis=1))[:, None] & data.steps.offered)
 
 
 def _by_arm(data: Episodes, *names: str) -> np.ndarray | None:
@@ -190,7 +190,7 @@ def _groupings(data: Episodes) -> Iterator[np.ndarray]:
     """Ways to number the (steps, arms) cells: by arm, by subject, by episode, or by a column."""
     yield np.arange(data.task.action_space.n)
     yield data.run_of_step[:, None]
-    yield np.arange(len(data)).repeat(data.lengths)[:, None]
+    yield data.episode_of_step[:, None]
     for column in data.steps.columns.values():
         yield pd.factorize(column, use_na_sentinel=False)[0][:, None]
 
@@ -223,8 +223,8 @@ def _feedback(data: Episodes, name: str) -> np.ndarray | None:
     """What a feedback would have been for each arm, or None if it is just the reward."""
     if (table := arm_values(data, name)) is not None:
         free = np.broadcast_to(data.steps.scored[:, None], table.shape)
-        offered = True if data.steps.available is None else data.steps.available
-        _refuse_blanks(data, free & offered & np.isnan(table), f"{name}_1, {name}_2 or the like")
+        blank = free & data.steps.offered & np.isnan(table)
+        _refuse_blanks(data, blank, f"{name}_1, {name}_2 or the like")
         recorded = data.steps.observations[name][data.observation_rows + 1]
         return np.where(np.isnan(table), recorded[:, None], table)
     if not repeats_the_reward(data, name):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from aifgym.agents import Model
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option, whole_number
 from aifgym.fitting.data.columns import STRUCTURE

@@ -8,11 +8,10 @@ import pandas as pd
 
 from aifgym.agents import Model
 from aifgym.agents.bandit.wins import is_one_sided
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit, trial_outcomes
 from aifgym.episodes import MISSED, Episodes, index_within, starts_of
 from aifgym.errors import AifgymError
 from aifgym.fitting.data.columns import column_values, has_column, trial_starts
-from aifgym.fitting.data.layouts.bandit import trial_outcomes
 
 Statistic = Callable[[Episodes], pd.Series]
 
@@ -41,7 +40,7 @@ def mean_rewards(data: Episodes) -> pd.Series:
     Where each episode is a single trial, they are counted through the run.
     """
     firsts = np.flatnonzero(trial_starts(data))
-    episode = np.arange(len(data)).repeat(data.lengths)[firsts]
+    episode = data.episode_of_step[firsts]
     counted_in = data.runs if len(firsts) == len(data) else episode
     trials = {
         "trial": index_within(np.bincount(counted_in)) + 1,
@@ -144,7 +143,7 @@ def _stimuli(real: Episodes, model: Model) -> list[str]:
 def _next_alike(data: Episodes, inputs: Sequence[str]) -> np.ndarray:
     """For each step, the next one of its episode with the same inputs, or -1 if there is none."""
     keys = [data.steps.observations[name][data.observation_rows] for name in inputs]
-    episode = np.arange(len(data)).repeat(data.lengths)
+    episode = data.episode_of_step
     by_kind = pd.Series(np.arange(len(episode))).groupby([episode, *keys])
     return by_kind.shift(-1, fill_value=-1).to_numpy()
 
@@ -188,10 +187,8 @@ def _choice_rates(data: Episodes, inputs: Sequence[str]) -> pd.Series:
     """Each arm's share of the free choices, in each condition and each part of an episode."""
     steps, groups = data.steps, {}
     for name in inputs:
-        values, labels = (
-            steps.observations[name][data.observation_rows],
-            data.task.facts.get("labels", {}),
-        )
+        values = steps.observations[name][data.observation_rows]
+        labels = data.task.facts.get("labels", {})
         groups[name] = np.array(labels[name])[values] if name in labels else values
     groups["part"] = 1 + PARTS * data.step_in_episode // data.lengths.repeat(data.lengths)
     arms = pd.Index(data.arm_labels, name="choice")

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from aifgym.agents import Model
-from aifgym.envs.bandit import is_bandit
+from aifgym.envs.outcomes import is_bandit
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, as_typed, listing, option
 from aifgym.fitting.data.columns import trial_starts

@@ -7,7 +7,7 @@ import numpy as np
 
 from aifgym.agents.agent import Step
 from aifgym.agents.engine.decisions import Decision, decisions_of
-from aifgym.episodes import MISSED, Episodes
+from aifgym.episodes import Episodes
 from aifgym.fitting.simulation.worlds import Answer
 from aifgym.spaces import Observation, map_arrays
 from aifgym.task import Task
@@ -25,9 +25,7 @@ class Transcript:
         self.design, self._world, self._inputs = design, world, inputs
         steps, decisions = design.steps, decisions_of(design)
         self.starts, self._resumes = decisions.starts, decisions.resumes
-        self.missed = (
-            steps.actions == MISSED if design.task.can_miss else np.zeros_like(steps.scored)
-        )
+        self.missed = design.missed
         self.actions, self.rewards = steps.actions.copy(), steps.rewards.copy()
         self.log_probs = np.zeros(len(steps.rewards))
         self.observations = map_arrays(np.copy, steps.observations)

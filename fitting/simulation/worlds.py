@@ -60,10 +60,8 @@ class _ArraySlots:
 
     def reset(self, seeds: range, inputs: InputsOfSlot, anew: bool) -> Observation:
         world = self._world
-        self._noise, self._t = (
-            NoiseRows(Stream.WORLD, seeds, world.noise_width, world.noise_rows),
-            0,
-        )
+        self._noise = NoiseRows(Stream.WORLD, seeds, world.noise_width, world.noise_rows)
+        self._t = 0
         self._state, observations = world.start(MANY_SLOTS, self._noise.take().astype(float))
         return observations
 

@@ -1,19 +1,18 @@
 """Digests of worlds and agents, which any edit to their code or their values changes."""
 
-import dis
 import hashlib
 import io
 import sys
 import sysconfig
-from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 import aifgym
+from aifgym.users_code import names_used
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _CLASS_BOOKKEEPING = ("__dict__", "__weakref__", "__slotnames__", "_abc_impl")
@@ -61,27 +60,15 @@ def _library_version(module: ModuleType | None) -> str | None:
     file = getattr(module, "__file__", None)
     if file and {"site-packages", "dist-packages"} & set(Path(file).parts):
         return str(Path(file).stat().st_mtime_ns)
-    standard = module.__name__ in sys.builtin_module_names or str(file).startswith(
-        _STANDARD_LIBRARY
-    )
-    return sys.version if standard else None
+    is_built_in = module.__name__ in sys.builtin_module_names
+    return sys.version if is_built_in or str(file).startswith(_STANDARD_LIBRARY) else None
 
 
 def _function_contents(function: FunctionType) -> list[object]:
     """Return its code, the globals that it reads, and the files that it imports as it runs."""
-    known: dict[str, object] = {}
-    for instruction in _instructions(function.__code__):
-        name = instruction.argval
-        if instruction.opname == "LOAD_GLOBAL" and name in function.__globals__:
-            known[name] = function.__globals__[name]
-        elif instruction.opname == "IMPORT_NAME" and name:
-            origin = getattr(find_spec(name), "origin", None) or ""
-            known[f"import {name}"] = Path(origin).is_file() and Path(origin).read_bytes()
+    scope = function.__globals__
+    known = {name: scope[name] for name in names_used(function, "LOAD_GLOBAL") if name in scope}
+    for name in filter(None, names_used(function, "IMPORT_NAME")):
+        origin = Path(getattr(find_spec(name), "origin", None) or "")
+        known[f"import {name}"] = origin.is_file() and origin.read_bytes()
     return [function.__code__, known]
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)

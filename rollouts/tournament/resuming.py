@@ -3,7 +3,6 @@
 import copy
 import itertools
 import time
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 
 from aifgym.agents.catalogue import find_model
 from aifgym.errors import import_extra
-from aifgym.files import PathLike, replacing
+from aifgym.files import PathLike, replacing, saved_arrays
 from aifgym.rollouts.loop import Player, is_model
 from aifgym.rollouts.tournament.deep import is_deep
 from aifgym.rollouts.tournament.entrants import Settings
@@ -125,10 +124,7 @@ def _write(path: Path, runs: Mapping[int, Played]) -> None:
 
 def _read(path: Path) -> dict[int, Played]:
     """The runs of a damaged file are simply played again."""
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            saved = dict(arrays)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+    if not (saved := saved_arrays(path)):
         return {}
     episodes = iter(np.split(saved["rewards"], np.cumsum(saved["lengths"])[:-1]))
     points = ((int(steps), total) for steps, total in saved["curves"].tolist())

@@ -12,7 +12,7 @@ from aifgym import AifgymError, read_data
 from aifgym.agents import BanditAgent, Parameter, Softmax
 from aifgym.fitting import summarise, trial_table
 from aifgym.fitting.data.columns import column_values, trial_starts, with_agent_columns
-from aifgym.fitting.data.layouts.bandit import arm_values, shown_outcomes
+from aifgym.fitting.data.layouts.bandit import arm_values, outcome_table
 from aifgym.fitting.data.sources import as_episodes
 
 
@@ -60,7 +60,7 @@ def test_decisions_side_by_side_or_a_row_each():
     wide = read_data(WIDE.assign(rt1=0.5, rt2=0.7, group="x"), missing=-1)
     assert wide.steps.actions.tolist() == [0, 1, 1, 0, -1, -1, -1, -1]
     assert wide.steps.rewards.tolist() == [0, 1] + [0] * 6
-    assert np.isfinite(shown_outcomes(wide)).sum(axis=1).tolist() == [0, 1, 0, 1, 0, 0, 0, 0]
+    assert np.isfinite(outcome_table(wide)).sum(axis=1).tolist() == [0, 1, 0, 1, 0, 0, 0, 0]
     np.testing.assert_array_equal(column_values(wide, "state"), [0, 2, 0, 1, 0, np.nan, 0, 1])
     assert column_values(wide, "rt").tolist() == [0.5, 0.7] * 4
     lines = summarise(wide)
@@ -152,7 +152,7 @@ def test_the_arms_are_the_stimuli(columns):
     assert data.arm_labels == ["moon", "star", "sun"] and data.steps.actions.tolist() == [1, 1, 2]
     assert data.steps.available.astype(int).tolist() == [[1, 1, 0], [0, 1, 1], [1, 0, 1]]
     no = np.nan
-    np.testing.assert_array_equal(shown_outcomes(data), [[9, 1, no], [no, 2, 9], [9, no, 3]])
+    np.testing.assert_array_equal(outcome_table(data), [[9, 1, no], [no, 2, 9], [9, no, 3]])
     chances = [[0.7, 0.2, no], [no, 0.7, 0.2], [0.2, no, 0.7]]
     for one in (data, again := read_data(trial_table(data))):
         np.testing.assert_array_equal(arm_values(one, "probability"), chances)

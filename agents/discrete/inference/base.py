@@ -125,12 +125,7 @@ class Forecast(ABC):
             if a is not None
         ]
         self._about_b = [
-            (
-                parents,
-                novelty.about(
-                    jnp.swapaxes(under(b, own).reshape(len(b), b[0, ..., 0].size, -1), 1, 2)
-                ),
-            )
+            (parents, novelty.about(_by_control(under(b, own))))
             for b, own, parents in zip(arrays.b, columns, inference.transition_parents, strict=True)
             if b is not None
         ]
@@ -185,3 +180,8 @@ def expected(values: Numbers, beliefs: Numbers) -> Numbers:
 def utility_by_state(preferences: Numbers, likelihood: Numbers) -> Numbers:
     """Return sum_o C[o][time] A[o][state...], as [time][state...]."""
     return array_module(preferences, likelihood).tensordot(preferences, likelihood, (0, 0))
+
+
+def _by_control(counts: Numbers) -> Numbers:
+    """Return b[next][parents...][control] as [next][control][the parents' joint state]."""
+    return jnp.swapaxes(counts.reshape(len(counts), -1, counts.shape[-1]), 1, 2)

@@ -17,7 +17,7 @@ from aifgym.agents.discrete.inference.base import Terms
 from aifgym.agents.discrete.inference.exact import ExactForecast, ExactInference
 from aifgym.agents.discrete.planners.base import Outlook, Plan, Planner, Situation
 from aifgym.agents.discrete.tables import grouped, product
-from aifgym.agents.tabular.induction import Successors, back_up, state_values
+from aifgym.agents.tabular.induction import Successors, back_up
 from aifgym.errors import AifgymError, whole_number
 from aifgym.spaces import Numbers
 
@@ -74,7 +74,7 @@ class BackwardPlanner(Planner):
                 weights.utility * forecast.utility_by_state(time) + weights.novelty_a * novelty_a
             )
             G = back_up(successors, -weights.novelty_b * novelty_b.T, later - arrival, 1.0)
-            values = state_values(G)
+            values = G.min(-1)
             if ending is not None:
                 held = -weights.utility * forecast.utility_by_state(time, to_go)
                 values = ending * held + (1 - ending) * values

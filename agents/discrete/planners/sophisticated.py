@@ -67,10 +67,8 @@ class SophisticatedPlanner(Planner):
         step = forecast.terms([moved], time, forecast.novelty_b([belief]))
         if outlook.ending is not None and level + 1 < self.depth:
             held = forecast.utility([moved * outlook.ending[0]], time + 1, remaining)
-            step, moved = (
-                step._replace(utility=step.utility + held),
-                moved * (1 - outlook.ending[0]),
-            )
+            step = step._replace(utility=step.utility + held)
+            moved = moved * (1 - outlook.ending[0])
         terms = jnp.stack([jnp.broadcast_to(term, moved.shape[1:]) for term in step])
         terms, kept = terms * (remaining >= 0), jnp.ones(moved.shape[1], bool)
         if self.prune and level:

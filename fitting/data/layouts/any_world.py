@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 
-from aifgym.episodes import MISSED, Episodes, Steps, last_steps, spans, starts_of
+from aifgym.episodes import MISSED, Episodes, Steps, last_steps, rows_before_steps
 from aifgym.errors import AifgymError, as_typed, listing
 from aifgym.fitting.data.cells import refuse_large
 from aifgym.fitting.data.headers import column_key
@@ -69,7 +69,7 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
 
 def _observations(table: Table, space: gym.Space, arrangement: Arrangement) -> Observation:
     rows, lengths = arrangement.rows, arrangement.lengths
-    places, inner = spans(starts_of(lengths + 1), lengths), np.flatnonzero(~last_steps(lengths))
+    places, inner = rows_before_steps(lengths), np.flatnonzero(~last_steps(lengths))
 
     def joined(before: np.ndarray, after: np.ndarray) -> np.ndarray:
         same = np.isclose(before[rows[inner + 1]], after[rows[inner]], rtol=1e-6, atol=0)
@@ -137,8 +137,7 @@ def columns(data: Episodes) -> dict[str, np.ndarray]:
     refuse_large("A table of these episodes (save them as .npz)", len(before), 2 * width)
     found = _flattened("observation", task.observation_space, steps.observations, before)
     found |= _flattened("action", task.action_space, steps.actions, np.arange(len(before)))
-    missed = steps.actions == MISSED if task.can_miss else np.zeros(len(before), bool)
-    if missed.any():
+    if (missed := data.missed).any():
         found["action"] = np.where(missed, np.nan, steps.actions)
     found["reward"] = steps.rewards.astype(float)
     found |= _flattened("next_observation", task.observation_space, steps.observations, before + 1)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from aifgym.envs.bandit import MAX_ARMS
+from aifgym.envs.outcomes import MAX_ARMS
 from aifgym.episodes import MISSED
 from aifgym.errors import AifgymError, listing, option, whole_number
 from aifgym.fitting.data import cells

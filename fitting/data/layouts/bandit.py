@@ -6,8 +6,8 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 
-from aifgym.envs.bandit import bandit_spaces, is_bandit, reward_facts
-from aifgym.episodes import MISSED, Episodes, Steps, last_steps, spans, starts_of
+from aifgym.envs.outcomes import bandit_spaces, is_bandit, reward_facts, trial_outcomes
+from aifgym.episodes import MISSED, Episodes, Steps, last_steps, rows_before_steps
 from aifgym.errors import AifgymError, listing, option
 from aifgym.fitting.data.cells import refuse_large
 from aifgym.fitting.data.columns import column_values, count_trials, has_column, trial_starts
@@ -84,7 +84,7 @@ def bandit_steps(
     spaces = bandit_spaces(outcomes.shape[1], min(outcomes.min(), 0), max(outcomes.max(), 1))
     # An episode's first observation shows nothing.
     shape = (len(actions) + len(lengths), outcomes.shape[1])
-    after = spans(starts_of(lengths + 1) + 1, lengths)
+    after = rows_before_steps(lengths) + 1
     observations = {"outcomes": np.zeros(shape), "shown": np.zeros(shape, np.int8)}
     observations["outcomes"][after], observations["shown"][after] = outcomes, shown
     rewards = np.where(actions == MISSED, 0.0, outcomes[np.arange(len(actions)), actions])
@@ -119,7 +119,7 @@ def suits(data: Episodes) -> bool:
 
 def columns(data: Episodes) -> dict[str, np.ndarray] | None:
     """Return `choice`, each arm's outcome and availability, and `forced`."""
-    steps, outcomes = data.steps, shown_outcomes(data)
+    steps, outcomes = data.steps, outcome_table(data)
     made = steps.actions != MISSED
     extras = data.task.observation_space.keys() - {"outcomes", "shown"}
     if data.task.action_space.start != 0 or not all(has_column(data, key) for key in extras):
@@ -171,13 +171,7 @@ def describe(data: Episodes) -> dict[str, str]:
     }
 
 
-def trial_outcomes(data: Episodes) -> tuple[np.ndarray, np.ndarray]:
-    """Return each step's (steps, arms) outcomes, and which of them were shown."""
-    after, observations = data.observation_rows + 1, data.steps.observations
-    return observations["outcomes"][after], observations["shown"][after] > 0
-
-
-def shown_outcomes(data: Episodes) -> np.ndarray:
+def outcome_table(data: Episodes) -> np.ndarray:
     """Return each step's (steps, arms) outcomes, with NaN where one was not shown."""
     outcomes, shown = trial_outcomes(data)
     if shown.all() and (outcomes == outcomes.round()).all():
@@ -188,9 +182,8 @@ def shown_outcomes(data: Episodes) -> np.ndarray:
 def feedback_kind(data: Episodes) -> str:
     """Return "full" if choices show every arm on offer, "partial" if only one, or "mixed"."""
     steps, shown = data.steps, trial_outcomes(data)[1]
-    made = steps.actions != MISSED
-    offered = True if steps.available is None else steps.available
-    if (shown | ~np.asarray(offered))[made].all():
+    made = ~data.missed
+    if (shown | ~steps.offered)[made].all():
         return "full"
     return "mixed" if (shown.sum(axis=1) > 1)[made].any() else "partial"
 

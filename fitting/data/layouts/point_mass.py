@@ -9,7 +9,7 @@ import numpy as np
 from aifgym.agents.point_mass.base import is_point_mass
 from aifgym.envs.physics import Physics
 from aifgym.envs.point_mass import Env
-from aifgym.episodes import Episodes, Steps, last_steps, spans, starts_of
+from aifgym.episodes import Episodes, Steps, last_steps, rows_before_steps, spans, starts_of
 from aifgym.errors import AifgymError, as_typed
 from aifgym.fitting.data.layouts import any_world
 from aifgym.fitting.data.ordering import Arrangement, arrange
@@ -106,7 +106,7 @@ def _steps(
     physics: Physics, observations: np.ndarray, forces: np.ndarray, lengths: np.ndarray
 ) -> Steps:
     position, _, target = np.hsplit(observations, 3)
-    before = spans(starts_of(lengths + 1), lengths)
+    before = rows_before_steps(lengths)
     return Steps(
         observations,
         actions=np.clip(forces / physics.max_force, -1, 1),

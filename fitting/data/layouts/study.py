@@ -95,6 +95,6 @@ def write_study(data: Episodes, path: PathLike) -> None:
         )
     chosen = (steps.actions[:, None] == np.arange(data.task.action_space.n)).astype(int)
     with replacing(path) as choices, replacing(outcomes_path(path)) as outcomes:
-        for array, file in ((chosen, choices), (bandit.shown_outcomes(data), outcomes)):
+        for array, file in ((chosen, choices), (bandit.outcome_table(data), outcomes)):
             wide = np.hstack(np.split(array, len(data)))
             pd.DataFrame(wide).to_csv(file, header=False, index=False, na_rep="NA")

@@ -81,10 +81,8 @@ class Sampler:
         self._blocks = [np.flatnonzero(group.parameter_of_entry == one) for one in parameters]
         self._turns = np.full(len(parameters), 1 / len(parameters))
         self._group_centre, self._group_covariance = _moments(self._positions)
-        self._subject_steps, self._group_steps = (
-            np.full((runs, 1), 0.7),
-            np.full(len(parameters), 0.5),
-        )
+        self._subject_steps = np.full((runs, 1), 0.7)
+        self._group_steps = np.full(len(parameters), 0.5)
 
     def warm_up(self, sweeps: int) -> None:
         """Move toward the posterior, and tune the moves after ever longer stretches."""
