@@ -13,7 +13,7 @@ from aifgym.agents.parameter import Parameter
 from aifgym.spaces import Observation
 
 DISCOUNT = Parameter(0.9, 0.01, 1.0)
-_NEVER_ZERO = 1e-300
+_NEGLIGIBLE, _LEAST_CHANCE = 1e-150, 1e-130
 _POINTS = 128
 _GRID = (np.arange(_POINTS) + 0.5) / _POINTS
 _LOG_CHANCES = np.stack([np.log(_GRID), np.log1p(-_GRID)], axis=1)
@@ -69,18 +69,18 @@ class ThompsonSampling(WinCounter):
     def policy(self, p: Values, state: State) -> Softmax:
         """Return each arm's chance of having the largest draw."""
         wins, losses = state["wins"], state["losses"]
-        # Any constant for each arm cancels in the softmax. This one keeps the numbers in range.
+        # Any constant for each arm cancels in the end. This one keeps the numbers in range.
         log_total = jax.lax.stop_gradient(_rough_log_total(wins, losses))
 
         def add_point(index: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             lower, largest = sums  # the chance of a draw below this point, and of winning with it
             log_win, log_loss = jnp.asarray(_LOG_CHANCES)[index]
-            mass = jnp.exp(wins * log_win + losses * log_loss - log_total) + 1e-30
+            mass = jnp.exp(wins * log_win + losses * log_loss - log_total)
             below = lower + mass / 2
-            return lower + mass, largest + mass / below * below.prod()
+            return lower + mass, largest + mass / jnp.maximum(below, _NEGLIGIBLE) * below.prod()
 
         _, largest = jax.lax.fori_loop(0, _POINTS, add_point, (jnp.zeros(self.arms),) * 2)
-        return Softmax(jnp.log(largest + _NEVER_ZERO))
+        return Softmax(jnp.log(largest / largest.sum() + _LEAST_CHANCE))
 
     def update(self, p: Values, state: State, step: Step) -> State:
         """Discount the counts, and add the wins and losses that were shown."""

@@ -42,8 +42,8 @@ class NoveltyAgent(WinCounter):
         """Return the counts, and each arm's utility, novelty and G."""
         # Choosing an arm makes it the certain state, so both terms are read off its column.
         predicted = normalised(state["counts"])
-        utility = predicted[0]
-        novelty = (predicted * self.gains(state["counts"])).sum(0)
+        from_win, from_loss = predicted * self.gains(state["counts"])
+        utility, novelty = predicted[0], from_win + from_loss
         G = -(utility + p.novelty_weight * novelty)
         return super().beliefs(p, state) | {"utility": utility, "novelty": novelty, "G": G}
 

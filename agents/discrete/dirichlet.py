@@ -3,7 +3,8 @@
 A count of 0 marks an impossible outcome, and contributes nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -18,6 +19,10 @@ from aifgym.spaces import Numbers
 
 Gains = Callable[[Array], Array]
 """Turns counts into what would be gained by seeing each outcome in each state."""
+_ASYMPTOTIC = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760)
+_STEPS = 8
+_DENOMINATOR = np.poly((np.arange(_STEPS // 2) + 0.5) ** 2).tolist()
+_NUMERATOR = (2 * np.polyder(_DENOMINATOR)).tolist()
 
 
 def normalised(counts: Array) -> Array:
@@ -122,13 +127,17 @@ def _series_gap(x: Array) -> Array:
     Subtracting the two terms loses every digit at large counts. This steps psi up by its
     recurrence and then uses its asymptotic series (Abramowitz & Stegun 6.3.5 and 6.3.18).
     """
-    steps = 8
-    inverse = 1 / (x + steps)
-    series = 0.0 * x
-    for coefficient in (-691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12):
-        series = (series + coefficient) * inverse**2
-    recurrence = sum(1 / (x + k) for k in range(1, steps + 1))
-    return jnp.log1p(steps / x) - recurrence + inverse / 2 - series
+    inverse = 1 / (x + _STEPS)
+    series = inverse / 2 - inverse**2 * _polynomial(_ASYMPTOTIC, inverse**2)
+    # The recurrence's 1 / (x + 1) + ... + 1 / (x + 8) is one fraction, as divisions are slow.
+    middle = 1 / (x + (_STEPS + 1) / 2)
+    above, below = (_polynomial(part, middle**2) for part in (_NUMERATOR, _DENOMINATOR))
+    return ((jnp.log1p(_STEPS / x) + series) * below - middle * above) / below
+
+
+def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    """With the lowest power first."""
+    return reduce(lambda total, coefficient: total * x + coefficient, coefficients[::-1])
 
 
 _digamma_gap = jax.custom_jvp(_series_gap)

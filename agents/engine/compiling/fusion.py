@@ -24,14 +24,13 @@ _XLA_DECLINES = jaxlib.version.__version_info__ >= (0, 12, 1)
 # What XLA can emit inside one CPU kernel. Matrix products, sorts and scatters need its runtime.
 _INLINE_PRIMITIVES = frozenset(
     """
-    abs add add_any and argmax argmin broadcast_in_dim ceil clamp concatenate cond
-    convert_element_type copy cos cumsum custom_jvp_call digamma div dynamic_slice
+    abs add add_any and argmax argmin bitcast_convert_type broadcast_in_dim ceil clamp concatenate
+    cond convert_element_type copy cos cumsum custom_jvp_call digamma div dynamic_slice
     dynamic_update_slice eq erf erf_inv erfc exp exp2 expm1 floor gather ge gt integer_pow iota
     is_finite jit le le_to lgamma log log1p logistic lt lt_to max min mul ne neg not or pad pjit
-    platform_index pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem
-    reshape reshard rev round rsqrt scan select_n shift_left shift_right_arithmetic
-    shift_right_logical sign sin slice split sqrt square squeeze stack stop_gradient sub tanh
-    transpose unstack while xor
+    platform_index pow reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape
+    reshard rev round rsqrt scan select_n shift_left shift_right_arithmetic shift_right_logical sign
+    sin slice split sqrt square squeeze stack stop_gradient sub tanh transpose unstack while xor
     """.split()  # noqa: SIM905
 )
 _LARGEST_INLINE_ARRAY = 4000

@@ -11,12 +11,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import jaxlib.version
 from jax import Array, lax
 from jax.extend.core import jaxpr_as_fun
 
+from aifgym.agents.engine.compiling import logarithms
 from aifgym.agents.engine.compiling.devices import Tree
 from aifgym.agents.engine.compiling.fusion import loop_body
 from aifgym.agents.engine.compiling.jaxprs import Operands, Trace, bind, equations, interpret
+from aifgym.agents.engine.compiling.recomputing import computing_once
 
 _LONG_AXIS = 64
 _LANES_IN_CACHE = 64
@@ -32,6 +35,8 @@ _ALONG_AXES = frozenset(
     argmax concatenate cumsum reduce_and reduce_max reduce_or reduce_sum split squeeze stack unstack
     """.split()  # noqa: SIM905
 )
+_XLA_VECTORISES_LOGS = jaxlib.version.__version_info__ >= (0, 12)
+_LOGARITHMS = {} if _XLA_VECTORISES_LOGS else {"log": logarithms.log, "log1p": logarithms.log1p}
 _SCATTERS = {"scatter": lambda _, new: new, "scatter-add": lax.add, "scatter-mul": lax.mul}
 
 
@@ -91,6 +96,7 @@ class _Replay:
             **dict.fromkeys(_ELEMENTWISE, self._elementwise),
             **dict.fromkeys(_ALONG_AXES, self._along_axes),
             **dict.fromkeys(_SCATTERS, self._scatter),
+            **dict.fromkeys(_LOGARITHMS, self._logarithm),
             "gather": self._gather,
             "broadcast_in_dim": self._broadcast,
             "reshape": self._reshape,
@@ -102,7 +108,7 @@ class _Replay:
         }
 
     def run(self, traced: Trace, *inputs: Array) -> list[Array]:
-        return interpret(self._apply, traced, *inputs)
+        return interpret(computing_once(self._apply), traced, *inputs)
 
     def with_lanes(
         self, arrays: Operands, variables: Sequence, which: Sequence[bool] | None = None
@@ -132,6 +138,9 @@ class _Replay:
     def _elementwise(self, equation: Any, *inputs: Array) -> Operands:
         spread = partial(self._spread, shape=equation.outvars[0].aval.shape)
         return bind(equation, *map(spread, inputs, equation.invars))
+
+    def _logarithm(self, equation: Any, array: Array) -> Operands | None:
+        return [_LOGARITHMS[equation.primitive.name](array)] if array.dtype == "float64" else None
 
     def _along_axes(self, equation: Any, *inputs: Array) -> Operands:
         return bind(equation, *self.with_lanes(inputs, equation.invars))
