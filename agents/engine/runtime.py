@@ -14,7 +14,7 @@ from jax import Array
 from aifgym import users_code
 from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.distributions import Distribution, Gaussian
-from aifgym.agents.engine.compiling import digest_of, numbers_computed, zeros_of
+from aifgym.agents.engine.compiling import cores, digest_of, factorises, numbers_computed, zeros_of
 from aifgym.agents.engine.conventions import Conventions
 from aifgym.agents.engine.decisions import Decision
 from aifgym.agents.engine.diagnostics import check_distribution, check_states, explained
@@ -56,7 +56,9 @@ class Runtime:
         with jax.enable_x64(True), explained(self.agent):
             traced, shapes = self._trace_a_step()
         self.blank_state = zeros_of(shapes)
-        self.work = numbers_computed(traced)
+        self.work = numbers_computed(printed := str(traced))
+        # A batch of factorisations waits for XLA's own threads, so two at once can wait for ever.
+        self.threads = 1 if factorises(printed) else cores()
 
     def __reduce__(self) -> tuple[object, ...]:
         return runtime_for, (type(self.agent), self.task, cloudpickle.loads(self._options))

@@ -24,8 +24,8 @@ def hessians(objective: Objective, points: np.ndarray) -> np.ndarray:
     # would compile a larger one.
     runs, models, axes = points.shape
     nudged = points[:, :, None, None] + _NUDGE * np.stack([np.eye(axes), -np.eye(axes)])
-    gradients = objective.derivatives(*grid(runs, models, 2 * axes), nudged.reshape(-1, axes))
-    above, below = np.moveaxis(gradients.gradient.reshape(nudged.shape), 2, 0)
+    _, gradients = objective.gradients(*grid(runs, models, 2 * axes), nudged.reshape(-1, axes))
+    above, below = np.moveaxis(gradients.reshape(nudged.shape), 2, 0)
     stretch = objective.coordinates.stretch(points)
     found = (below - above) / (2 * _NUDGE) / stretch[..., None] / stretch[..., None, :]
     # An unused axis gets the curvature that adds nothing to the evidence.

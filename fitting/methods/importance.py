@@ -27,7 +27,7 @@ class Normals(NamedTuple):
     def around(cls, objective: Objective, points: np.ndarray) -> "Normals":
         """Return those that the Fisher information and the prior imply at (runs, axes) points."""
         coordinates = objective.coordinates.of_lanes(0)
-        fisher = objective.without_priors().derivatives(*grid(len(points), 1), points).fisher
+        fisher = objective.fisher(*grid(len(points), 1), points)
         stretch = coordinates.stretch(points)
         precision = np.nan_to_num(fisher) / stretch[:, None] / stretch[..., None]
         covariance = np.linalg.inv(precision + np.diag(coordinates.prior_precision))

@@ -31,6 +31,7 @@ class Kernels:
 
     `evaluate` gives log-likelihoods. `descend` also takes a number of steps, and gives descents.
     `by_step` also takes an array as long as its rows should be, and gives log-probabilities.
+    `descend_in_reverse` takes both, and also gives which lanes met a gradient that was NaN.
     Only the `varying` parameters differ between lanes, so whatever an agent computes from the
     others alone is computed once a bundle.
     """
@@ -39,6 +40,7 @@ class Kernels:
         self._likelihood, self._varying, self._on_cpu = likelihood, varying, device is cpu()
         self.evaluate = compiled(partial(self._over_bundles, self._evaluate), device)
         self.descend = compiled(partial(self._over_bundles, self._descend), device)
+        self.descend_in_reverse = compiled(partial(self._over_bundles, self._in_reverse), device)
         self.by_step = compiled(partial(self._over_bundles, self._by_step), device)
 
     def _evaluate(self, run: Run, coordinates: Coordinates, points: Array) -> Array:
@@ -57,28 +59,54 @@ class Kernels:
     def _descend(
         self, run: Run, coordinates: Coordinates, descent: Descent, steps: Array
     ) -> Descent:
-        def step(carried: tuple[Array, Descent]) -> tuple[Array, Descent]:
-            taken, old = carried
-            found = self._derivatives(run, coordinates, old.trial)
-            return taken + 1, self._each_lane(
-                partial(_advance, run.length), coordinates, old, found
-            )
-
-        def unfinished(carried: tuple[Array, Descent]) -> Array:
-            return (carried[0] < steps) & ~carried[1].done.all()
-
-        return jax.lax.while_loop(unfinished, step, (jnp.array(0), descent))[1]
-
-    def _derivatives(self, run: Run, coordinates: Coordinates, points: Array) -> Derivatives:
         def derivatives(own: Array, jacobian: Array) -> Derivatives:
             tangents = {index: jacobian[index] for index in self._varying}
             values = self._values(coordinates, own)
-            return self._likelihood.derivatives(run, values, tangents, points.shape[1])
+            return self._likelihood.derivatives(run, values, tangents, jacobian.shape[1])
 
-        # One axis sets each parameter, so one derivative along all axes gives the whole Jacobian.
-        # It stays outside the lanes' kernel, which XLA would not fuse with a sum this large.
-        values, rates = jax.jvp(partial(coordinates.values, xp=jnp), (points,), (1 + 0 * points,))
-        return self._each_lane(derivatives, values, coordinates.sets * rates[..., None])
+        at_lanes = partial(self._each_lane, derivatives)
+        return self._steps_down(at_lanes, run, coordinates, descent, steps)[0]
+
+    def _in_reverse(
+        self, run: Run, coordinates: Coordinates, descent: Descent, steps: Array, like: Array
+    ) -> tuple[Descent, Array]:
+        def gradient(own: Array) -> tuple[Array, dict[int, Array]]:
+            values = self._values(coordinates, own)
+            return self._likelihood.gradient(run, values, self._varying, len(like))
+
+        def at_lanes(values: Array, jacobians: Array) -> Derivatives:
+            total, by_value = self._each_lane(gradient, values)
+            rows = jnp.stack(list(by_value.values()), 1)[..., None]
+            return Derivatives(total, (rows * jacobians[:, list(by_value)]).sum(1), None)
+
+        return self._steps_down(at_lanes, run, coordinates, descent, steps)
+
+    def _steps_down(
+        self,
+        derivatives: Callable[[Array, Array], Derivatives],
+        run: Run,
+        coordinates: Coordinates,
+        descent: Descent,
+        steps: Array,
+    ) -> tuple[Descent, Array]:
+        """`derivatives` takes the lanes' values, and those values' derivatives along the axes."""
+
+        def step(carried: tuple[Array, Descent, Array]) -> tuple[Array, Descent, Array]:
+            taken, old, met_nan = carried
+            # One axis sets each parameter, so one derivative along all gives the whole Jacobian.
+            # It stays outside the lanes' kernel, which XLA would not fuse with a sum this large.
+            of_points, ones = partial(coordinates.values, xp=jnp), jnp.ones_like(old.trial)
+            values, rates = jax.jvp(of_points, (old.trial,), (ones,))
+            found = derivatives(values, coordinates.sets * rates[..., None])
+            met_nan |= jnp.isfinite(found.value) & jnp.isnan(found.gradient).any(1)
+            new = self._each_lane(partial(_advance, run.length), coordinates, old, found)
+            return taken + 1, new, met_nan
+
+        def unfinished(carried: tuple[Array, Descent, Array]) -> Array:
+            return (carried[0] < steps) & ~carried[1].done.all() & (run.length > 0)
+
+        first = jnp.array(0), descent, jnp.zeros_like(descent.done)
+        return jax.lax.while_loop(unfinished, step, first)[1:]
 
     def _values(self, coordinates: Coordinates, own: Array) -> list[Array]:
         shared = coordinates.constant[0]
@@ -109,10 +137,11 @@ kernels_for = lru_cache(maxsize=64)(Kernels)
 
 def _advance(rows: Array, lane: Coordinates, old: Descent, found: Derivatives) -> Descent:
     """Add the prior, and take the optimiser's step on minus their sum."""
-    # Where the fit is very bad, the estimate is too steep by about the loss of a typical row.
-    fisher = found.fisher / jnp.maximum(1.0, -found.value / (2 * rows))
     # Each axis has a prior of its own, so one derivative of the gradient is the Hessian's diagonal.
     prior = jax.value_and_grad(partial(lane.log_prior, xp=jnp))
     (density, gradient), (_, bend) = jax.jvp(prior, (old.trial,), (jnp.ones_like(old.trial),))
-    curvature = fisher + jnp.maximum(-bend, 0.0) * jnp.eye(len(bend))
-    return optimiser.advance(old, -found.value - density, -found.gradient - gradient, curvature)
+    if (fisher := found.fisher) is not None:
+        # Where the fit is very bad, the estimate is too steep by about the loss of a typical row.
+        fisher /= jnp.maximum(1.0, -found.value / (2 * rows))
+        fisher += jnp.maximum(-bend, 0.0) * jnp.eye(len(bend))
+    return optimiser.advance(old, -found.value - density, -found.gradient - gradient, fisher)

@@ -1,10 +1,11 @@
-"""The log-likelihood of one run, and its derivatives by forward-mode differentiation.
+"""The log-likelihood of one run, and its derivatives.
 
-Forward mode needs no record of the past, so the loop can stop at each run's own length: one
-compilation serves runs of any length, with no padding.
+Every loop stops at the run's own length, so one compilation serves runs of any length. Forward-mode
+differentiation needs no record of the past, and gives the Fisher information too, but its cost
+grows with the number of parameters. Reverse mode keeps every state, and its cost does not.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -46,7 +47,7 @@ class Derivatives(NamedTuple):
 
     value: Numbers
     gradient: Numbers
-    fisher: Numbers  # the sum over steps of the gradient's outer product (Berndt et al. 1974)
+    fisher: Numbers  # the sum of each step's gradient's outer product (Berndt et al. 1974), or None
 
 
 class Likelihood(NamedTuple):
@@ -71,14 +72,14 @@ class Likelihood(NamedTuple):
 
         def apply(move: Move, index: Array, carried: tuple[State, Array]) -> tuple[State, Array]:
             state, log_prob = move(values, carried[0])
-            return state, jax.lax.dynamic_update_index_in_dim(carried[1], log_prob, index, 0)
+            return state, _written(carried[1], index, log_prob)
 
         return self._loop(apply, run, (self._start(run, values, {})[0], jnp.zeros(size)))[1]
 
     def derivatives(
         self, run: Run, values: list[Array], tangents: dict[int, Array], axes: int
     ) -> Derivatives:
-        """Return the log-likelihood and its derivatives.
+        """Return the log-likelihood and its derivatives, in forward mode.
 
         `tangents` has, by index, some values' derivatives along the `axes` of the search. The other
         values are constant.
@@ -88,26 +89,60 @@ class Likelihood(NamedTuple):
         def push(move: Move, smooth: State, rest: State, state_tangents: State) -> tuple:
             """Make the move, and carry the state's tangents through it."""
 
-            def of_moving(moving: dict[int, Array], smooth: State) -> tuple:
-                now = [moving.get(index, value) for index, value in enumerate(values)]
-                state, log_prob = move(now, smooth | rest)
-                smooth, others = _split(state)
-                return (smooth, log_prob), others
+            of_moving = partial(_differentiable, move, values, rest)
 
             def along(*direction: object) -> tuple:
                 return jax.jvp(of_moving, (moving, smooth), direction, has_aux=True)
 
             each_axis = jax.vmap(along, out_axes=(None, 0, None), axis_size=axes)
             (smooth, log_prob), (state_tangents, score), rest = each_axis(tangents, state_tangents)
-            return (smooth, rest, state_tangents), Derivatives(
-                log_prob, score, score[:, None] * score
-            )
+            terms = Derivatives(log_prob, score, score[:, None] * score)
+            return (smooth, rest, state_tangents), terms
 
         def apply(move: Move, _: Array, carried: tuple) -> tuple:
             state, terms = push(move, *carried[0])
             return state, jax.tree.map(jnp.add, carried[1], terms)
 
         return self._loop(apply, run, push(partial(self._start, run), {}, {}, {}))[1]
+
+    def gradient(
+        self, run: Run, values: list[Array], varying: Sequence[int], size: int
+    ) -> tuple[Array, dict[int, Array]]:
+        """Return the log-likelihood and, by index, its derivative in each `varying` value.
+
+        This is reverse mode, with room for the states of `size` steps.
+        """
+        moving = {index: values[index] for index in varying}
+
+        def move_at(index: Array) -> Move:
+            return partial(
+                self._pass, row_at(run.steps, run.first + index), self.has_later_episodes
+            )
+
+        def pull(move: Move, state: State, later: State) -> tuple[dict[int, Array], State]:
+            """From the derivatives in the state after a move, to those in what it was given."""
+            smooth, rest = _split(state)
+            of_moving = partial(_differentiable, move, values, rest)
+            return jax.vjp(of_moving, moving, smooth, has_aux=True)[1]((later, jnp.ones(())))
+
+        def forward(index: Array, carried: tuple[State, Array, State]) -> tuple:
+            state, total, kept = carried
+            kept = {name: _written(kept[name], index, state[name]) for name in state}
+            state, log_prob = move_at(index)(values, state)
+            return state, total + log_prob, kept
+
+        def backward(turn: Array, carried: tuple[dict[int, Array], State]) -> tuple:
+            index = run.length - 1 - turn
+            own, earlier = pull(move_at(index), row_at(kept, index), carried[1])
+            return jax.tree.map(jnp.add, carried[0], own), earlier
+
+        first, nothing = self._start(run, values, {})
+        room = {name: jnp.zeros((size, *x.shape), x.dtype) for name, x in first.items()}
+        last, total, kept = jax.lax.fori_loop(0, run.length, forward, (first, nothing, room))
+        zeros = jax.tree.map(jnp.zeros_like, (moving, _split(last)[0]))
+        from_steps, of_first = jax.lax.fori_loop(0, run.length, backward, zeros)
+        from_start, _ = pull(partial(self._start, run), {}, of_first)
+        return total, jax.tree.map(jnp.add, from_steps, from_start)
 
     def _loop(
         self,
@@ -179,6 +214,20 @@ class Likelihood(NamedTuple):
             shift = sum(values[count + slope] * row.covariates[slope] for slope in slopes)
             now[position] = scale.shifted(now[position], shift, jnp)
         return now
+
+
+def _differentiable(
+    move: Move, values: list[Array], rest: State, moving: dict[int, Array], smooth: State
+) -> tuple[tuple[State, Array], State]:
+    """A move as a function of what has derivatives, with the rest of the new state set apart."""
+    now = [moving.get(index, value) for index, value in enumerate(values)]
+    state, log_prob = move(now, smooth | rest)
+    smooth, rest = _split(state)
+    return (smooth, log_prob), rest
+
+
+def _written(rows: Array, index: Array, row: Array) -> Array:
+    return jax.lax.dynamic_update_index_in_dim(rows, row, index, 0)
 
 
 def _split(state: State) -> tuple[State, State]:

@@ -5,6 +5,7 @@ its data, and no lane's result depends on which others are there.
 """
 
 import copy
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ from aifgym.agents.engine.decisions import padded
 from aifgym.episodes import index_within, spans, starts_of
 from aifgym.fitting.optimising.coordinates import Coordinates
 from aifgym.fitting.optimising.kernels import Bundle, kernels_for
-from aifgym.fitting.optimising.likelihood import Derivatives, Likelihood, StepTable
+from aifgym.fitting.optimising.likelihood import Likelihood, StepTable
 from aifgym.fitting.optimising.optimiser import Descent
 
 # Wide bundles spread the cost of a row. Where the agent's own work is more, idle lanes cost more.
@@ -28,6 +29,10 @@ _GPU_BUNDLES = (2048, 8192)
 _GPU_LANES = 8
 # A GPU takes milliseconds a step however few the lanes, so the last few go to the CPU.
 _GPU_FROM_LANES_A_CORE = 100
+_MOST_FORWARD_AXES = 8
+_MOST_KEPT_NUMBERS = 2**21  # of the states that reverse mode keeps for one lane
+_NUDGE = 1e-6  # of the unit box
+_SHARED_FROM_WORK = 2**21
 _THREADS_FROM_WORK = 2**24  # below it, starting threads takes longer than they save
 
 
@@ -43,7 +48,7 @@ class Objective:
     ) -> None:
         self.width = _WIDE if likelihood.runtime.work < _MOST_WORK_IN_WIDE else _NARROW
         self.descent_width = self.width
-        self.run_count = len(lengths)
+        self.run_count, self._threads = len(lengths), likelihood.runtime.threads
         self._likelihood, self._varying = likelihood, coordinates.varying
         self._lengths, self._firsts = lengths, starts_of(lengths)
         row_bytes = sum(array[:1].nbytes for array in jax.tree.leaves(steps))
@@ -51,6 +56,10 @@ class Objective:
         steps = padded(steps, capacity)
         self._steps = {device: put(steps, device) for device in {cpu(), gpu() or cpu()}}
         self._place(coordinates)
+        self._like_longest = np.empty(1 << int(lengths.max() - 1).bit_length(), bool)
+        state_size = sum(array.size for array in likelihood.runtime.blank_state.values())
+        fits = state_size * len(self._like_longest) <= _MOST_KEPT_NUMBERS
+        self._in_reverse = fits and coordinates.used.shape[1] > _MOST_FORWARD_AXES
 
     def without_priors(self) -> "Objective":
         """Return the objective of the likelihood alone, on the same axes."""
@@ -74,12 +83,38 @@ class Objective:
         self, runs: np.ndarray, models: np.ndarray, descent: Descent, steps: int
     ) -> Descent:
         """Take up to `steps` steps down minus the log-likelihood and log-prior."""
+        if self._in_reverse:
+            # An agent need only work in forward mode. In reverse, JAX refuses a while_loop, and a
+            # NaN in the unused branch of a jnp.where gets through.
+            with suppress(ValueError, NotImplementedError):
+                more = steps, self._like_longest
+                new, met_nan = self._in_bundles("descend_in_reverse", runs, models, descent, *more)
+                if not met_nan.any():
+                    return new
+            self._in_reverse = False
         return self._in_bundles("descend", runs, models, descent, steps)
 
-    def derivatives(self, runs: np.ndarray, models: np.ndarray, points: np.ndarray) -> Derivatives:
-        """Return each lane's log-likelihood plus log-prior, with its derivatives."""
+    def gradients(
+        self, runs: np.ndarray, models: np.ndarray, points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each lane's log-likelihood plus log-prior, and the gradient of that."""
         first = self.descend(runs, models, Descent.starting_at(points), 1)
-        return Derivatives(-first.loss, -first.gradient, first.curvature)
+        return -first.loss, -first.gradient
+
+    def fisher(self, runs: np.ndarray, models: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Return each lane's Fisher information, from the gradients of its single steps."""
+        if not self._in_reverse:
+            bare = self.without_priors()
+            return bare.descend(runs, models, Descent.starting_at(points), 1).curvature
+        # Differences spare the compilation of forward mode, which is long for many axes.
+        nudges = _NUDGE * np.eye(points.shape[1])
+        found = []
+        for run, model, point in zip(runs, models, points, strict=True):
+            above, below = np.split(self.by_step(run, point + np.r_[nudges, -nudges], model), 2)
+            with np.errstate(invalid="ignore"):  # where a choice is impossible
+                scores = (above - below) / (2 * _NUDGE)
+            found.append(scores @ scores.T)
+        return np.array(found)
 
     def on_every_run(self, points: np.ndarray) -> np.ndarray:
         """Return the first model's log-likelihoods at (runs, lanes, axes) points.
@@ -100,19 +135,18 @@ class Objective:
             return [np.asarray(kernel(*self._tables[cpu()], batch)) for batch in batches]
 
         work = lengths.sum() * width * self._likelihood.runtime.work
-        shares = np.array_split(
-            np.arange(0, count, size), cores() if work > _THREADS_FROM_WORK else 1
-        )
-        found = [part for share in in_threads(call, shares) for part in share]
+        threads = self._threads if work > _THREADS_FROM_WORK else 1
+        shares = np.array_split(np.arange(0, count, size), threads)
+        found = [part for share in in_threads(call, shares, threads) for part in share]
         return np.concatenate(found)[:count].reshape(points.shape[:2])
 
-    def by_step(self, run: int, points: np.ndarray) -> np.ndarray:
-        """Return the first model's log-probability of each of a run's steps, as (points, steps)."""
-        like = np.empty(1 << int(self._lengths.max() - 1).bit_length(), bool)
+    def by_step(self, run: int, points: np.ndarray, model: int = 0) -> np.ndarray:
+        """Return the log-probability of each of a run's steps, as (points, steps)."""
+        like = self._like_longest
         lanes = np.resize(points, (_round_up(len(points), self.width), points.shape[1]))
         lanes = lanes.reshape(-1, self.width, points.shape[1])
         each = np.ones(len(lanes), int)
-        models = np.zeros(lanes.shape[:2], int)
+        models = np.full(lanes.shape[:2], model)
         batch = Bundle(each * self._firsts[run], each * self._lengths[run], models, lanes)
         found = np.asarray(self._kernels(cpu()).by_step(*self._tables[cpu()], batch, like))
         return found.reshape(-1, len(like))[: len(points), : self._lengths[run]]
@@ -126,31 +160,38 @@ class Objective:
         return kernels_for(self._likelihood, self._varying, device)
 
     def _in_bundles(
-        self, name: str, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: int
+        self, name: str, runs: np.ndarray, models: np.ndarray, lanes: Any, *others: object
     ) -> Any:
         device, sizes = cpu(), _CPU_BUNDLES
-        width = self.descent_width if name == "descend" else self.width
-        if (accelerator := gpu()) and len(runs) > _GPU_FROM_LANES_A_CORE * cores():
+        width = self.width if name == "evaluate" else self.descent_width
+        is_many = len(runs) > _GPU_FROM_LANES_A_CORE * cores() and name != "descend_in_reverse"
+        if is_many and (accelerator := gpu()):
             device, width, sizes = accelerator, _GPU_LANES, _GPU_BUNDLES
         kernel = getattr(self._kernels(device), name)
         lane_of_slot, slot_of_lane = _bundled(runs, width)
         count = len(lane_of_slot)
         size = next((size for size in sizes if 2 * size >= count), sizes[-1])
+        # Where there are few bundles and each is long, calls are part-filled to use every core.
+        work = self._lengths.mean() * width * self._likelihood.runtime.work
+        is_shared_out = device is cpu() and work * count > _SHARED_FROM_WORK
+        used = min(size, -(-count // self._threads)) if is_shared_out else size
 
         def call(first: int) -> Any:
-            bundles = np.arange(first, first + size)
-            which = lane_of_slot[np.minimum(bundles, count - 1)]
+            bundles, last = np.arange(first, first + size), min(first + used, count) - 1
+            which = lane_of_slot[np.minimum(bundles, last)]
             run = runs[which[:, 0]]
             # A spare bundle has no rows, and so nothing to do.
-            lengths = np.where(bundles < count, self._lengths[run], 0)
+            lengths = np.where(bundles <= last, self._lengths[run], 0)
             own = jax.tree.map(lambda x: x[which], lanes)
             batch = Bundle(self._firsts[run], lengths, models[which], own)
             return to_numpy(kernel(*self._tables[device], batch, *others))
 
         def by_lane(*parts: np.ndarray) -> np.ndarray:
-            return np.concatenate(parts).reshape(-1, *parts[0].shape[2:])[slot_of_lane]
+            return np.concatenate([x[:used] for x in parts]).reshape(-1, *parts[0].shape[2:])[
+                slot_of_lane
+            ]
 
-        return jax.tree.map(by_lane, *in_threads(call, range(0, count, size)))
+        return jax.tree.map(by_lane, *in_threads(call, range(0, count, used), self._threads))
 
 
 def grid(runs: int, models: int, repeats: int = 1) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,8 @@
 
 A step costs exactly one evaluation, with no line search, so that lanes stay in lockstep. The
 curvature is the Fisher estimate while progress is fast, and is refined by BFGS once it slows
-(after Fletcher & Xu 1987). Damping follows the ratio of actual to predicted progress.
+(after Fletcher & Xu 1987). With no such estimate, it is BFGS alone. Damping follows the ratio of
+actual to predicted progress.
 """
 
 from functools import partial
@@ -18,6 +19,7 @@ from aifgym.spaces import Numbers
 TOLERANCE = 1e-8  # nats still to gain, by the quadratic model
 _LONGEST_STEP = 0.3
 _FAST_PROGRESS = 0.5  # nats
+_FIRST_CURVATURES = (1.0, 1e4)
 _MIN_DAMPING, _FIRST_DAMPING, _MAX_DAMPING = 1e-6, 10.0, 1e14
 
 
@@ -55,18 +57,25 @@ class Descent(NamedTuple):
         return Descent(*(array[lanes] for array in self))
 
 
-def advance(old: Descent, loss: Array, gradient: Array, fisher: Array) -> Descent:
+def advance(old: Descent, loss: Array, gradient: Array, fisher: Array | None) -> Descent:
     """Take in one lane's evaluation at `old.trial`, and propose its next trial."""
     gradient = jnp.where(old.held, 0.0, gradient)
-    fisher = jnp.where(old.held | old.held[:, None], 0.0, fisher)
-    finite = jnp.isfinite(loss) & jnp.isfinite(fisher).all()
+    if fisher is not None:
+        fisher = jnp.where(old.held | old.held[:, None], 0.0, fisher)
+    finite = jnp.isfinite(loss) & jnp.isfinite(gradient if fisher is None else fisher).all()
     gain = jnp.where(finite, old.loss - loss, -jnp.inf)
     curvature, damping = _next_curvature(old, gain, gradient, fisher), _next_damping(old, gain)
+    share = 1.0 if fisher is None else _real_share(old, gain, gradient, fisher)
     tried, kept = (old.trial, loss, gradient), (old.point, old.loss, old.gradient)
     point, loss, gradient = _either(gain > 0, tried, kept)
 
-    step_with = partial(_bounded_step, point, gradient, curvature)
-    (trial, _), (_, undamped) = jax.vmap(step_with)(jnp.stack([damping, _MIN_DAMPING]))
+    pressed = ((point <= 0) & (gradient >= 0)) | ((point >= 1) & (gradient <= 0))
+    identity = jnp.eye(len(point))
+    matrices = jnp.stack(
+        [share * curvature + damping * identity, curvature + _MIN_DAMPING * identity]
+    )
+    newton, undamped = jax.vmap(lambda matrix: _solve(matrix, -gradient, pressed, 0.0))(matrices)
+    trial = _within_box(point, gradient, matrices[0], newton, pressed)
     left = -(gradient * undamped).sum() / 2
     stuck = (damping > _MAX_DAMPING) | jnp.isinf(loss) | (trial == point).all()
     done = (left < TOLERANCE) | stuck
@@ -74,11 +83,27 @@ def advance(old: Descent, loss: Array, gradient: Array, fisher: Array) -> Descen
     return _either(old.done, old, new)
 
 
-def _next_curvature(old: Descent, gain: Array, gradient: Array, fisher: Array) -> Array:
-    refined = _bfgs(old.curvature, old.trial - old.point, gradient - old.gradient)
-    return jnp.where(
-        gain > _FAST_PROGRESS, fisher, jnp.where(gain > -_FAST_PROGRESS, refined, old.curvature)
-    )
+def _next_curvature(old: Descent, gain: Array, gradient: Array, fisher: Array | None) -> Array:
+    step, change = old.trial - old.point, gradient - old.gradient
+    if fisher is None:
+        # The first step's curvature stands for every direction's (Shanno & Phua 1978).
+        first = jnp.clip((step * change).sum() / (step * step).sum(), *_FIRST_CURVATURES)
+        identity = jnp.eye(len(step))
+        refined = _bfgs(
+            jnp.where(old.curvature.any(), old.curvature, first * identity), step, change
+        )
+        return jnp.where(jnp.isfinite(gain), refined, old.curvature)
+    refined = jnp.where(gain > -_FAST_PROGRESS, _bfgs(old.curvature, step, change), old.curvature)
+    return jnp.where(gain > _FAST_PROGRESS, fisher, refined)
+
+
+def _real_share(old: Descent, gain: Array, gradient: Array, fisher: Array) -> Array:
+    """The share of Fisher's curvature to step by. For a wrong model it can be far too steep."""
+    step = old.trial - old.point
+    share = (step * (gradient - old.gradient)).sum() / (step * _times(fisher, step)).sum()
+    predicted = _predicted_gain(old.gradient, old.curvature, step)
+    was_timid = (gain > _FAST_PROGRESS) & (gain > 1.2 * predicted)
+    return jnp.where(was_timid & (share > 0) & (share < 0.5), jnp.maximum(share, 0.1), 1.0)
 
 
 def _next_damping(old: Descent, gain: Array) -> Array:
@@ -94,21 +119,20 @@ def _either(condition: Array, if_true: Any, if_false: Any) -> Any:
     return jax.tree.map(partial(jnp.where, condition), if_true, if_false)
 
 
-def _bounded_step(point: Array, gradient: Array, curvature: Array, damping: Array) -> Any:
-    """Return the next point within the box, and the Newton step before any limit."""
-    matrix = curvature + damping * jnp.eye(len(point))
-    held = ((point <= 0) & (gradient >= 0)) | ((point >= 1) & (gradient <= 0))
-    newton = _solve(matrix, -gradient, held, 0.0)
+def _within_box(
+    point: Array, gradient: Array, matrix: Array, newton: Array, pressed: Array
+) -> Array:
+    """Return where a Newton step leads, with the axes that are `pressed` against a bound held."""
     step = newton / jnp.maximum(1.0, jnp.abs(newton).max() / _LONGEST_STEP)
     inside = jnp.clip(point + step, 0.0, 1.0)
     # Axes that ran into a bound stop on it, and the others adjust to that.
-    blocked = held | (inside != point + step)
+    blocked = pressed | (inside != point + step)
     adjusted = _solve(matrix, -gradient, blocked, inside - point)
     adjusted = jnp.clip(adjusted, -_LONGEST_STEP, _LONGEST_STEP)
     again = jnp.where(blocked, inside, jnp.clip(point + adjusted, 0.0, 1.0))
     gain_of = partial(_predicted_gain, gradient, matrix)
     better = gain_of(again - point) > gain_of(inside - point)
-    return jnp.where(better, again, inside), newton
+    return jnp.where(better, again, inside)
 
 
 def _predicted_gain(gradient: Array, curvature: Array, step: Array) -> Array:

@@ -60,9 +60,9 @@ def _zoom(objective: Objective, models: np.ndarray, axes: np.ndarray) -> tuple[n
         line = ends[0][:, None] + (ends[1] - ends[0])[:, None] * shares
         points = np.where(along[:, None], line[..., None], through[:, None])
         lanes = runs.repeat(len(shares)), models[which].repeat(len(shares))
-        found = objective.derivatives(*lanes, points.reshape(-1, points.shape[2]))
-        values = found.value.reshape(line.shape)
-        gradients = (found.gradient.reshape(points.shape) * along[:, None]).sum(-1)
+        values, gradients = objective.gradients(*lanes, points.reshape(-1, points.shape[2]))
+        values = values.reshape(line.shape)
+        gradients = (gradients.reshape(points.shape) * along[:, None]).sum(-1)
         differs = ~np.isclose(values, values[:, :1], rtol=0, atol=NO_EFFECT).all(1)
         is_possible = np.isfinite(values[:, 1:]) & np.isfinite(values[:, :-1])
         changes = np.diff(np.where(np.isfinite(values), values, 0.0)) * is_possible
@@ -106,7 +106,7 @@ def trades_off(objective: Objective) -> np.ndarray:
     typical, runs = _typical_points(objective.coordinates), objective.run_count
     models, count, axes = typical.shape
     points = np.broadcast_to(typical, (runs, *typical.shape)).reshape(-1, axes)
-    fisher = objective.without_priors().derivatives(*grid(runs, models, count), points).fisher
+    fisher = objective.fisher(*grid(runs, models, count), points)
     sizes = np.sqrt(np.diagonal(np.nan_to_num(fisher), axis1=1, axis2=2))
     acts = sizes > 1e-9 * sizes.max(1, keepdims=True)
     scales = np.where(acts, sizes, np.inf)

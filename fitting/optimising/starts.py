@@ -8,6 +8,7 @@ from aifgym.fitting.optimising.coordinates import Coordinates
 from aifgym.fitting.optimising.objective import Objective
 
 _STARTS_PER_AXIS = 3
+_MOST_SQUARED = 8  # axes, up to which a family's starts grow with the square of their number
 _CANDIDATES_PER_START = 4
 _OVERSHOOT = 0.1  # puts some starts on the upper bounds, and some near the lower
 
@@ -81,7 +82,7 @@ def neighbouring_starts(coordinates: Coordinates, best: np.ndarray, improved: np
 def _start_counts(sizes: np.ndarray, effort: int, width: int) -> np.ndarray:
     """For models of these sizes. A bundle's spare lanes are free, so they are filled."""
     counts = effort * _STARTS_PER_AXIS * np.maximum(sizes, 1)
-    wanted = max(counts.sum(), effort * _STARTS_PER_AXIS * sizes.max() ** 2)
+    wanted = max(counts.sum(), effort * _STARTS_PER_AXIS * min(sizes.max(), _MOST_SQUARED) ** 2)
     return counts * (-(-wanted // width) * width) // counts.sum()
 
 
@@ -91,12 +92,14 @@ def _candidates(model: Coordinates, starts: int) -> np.ndarray:
     if size := model.used.sum():
         spread = quasi_random(len(candidates), size)
         candidates[:, :size] = np.clip((1 + 2 * _OVERSHOOT) * spread - _OVERSHOOT, 0.02, 1)
+    if size == 1:  # each end is tried here, once and for all
+        candidates[:_CANDIDATES_PER_START, 0], candidates[-_CANDIDATES_PER_START:, 0] = 0, 1
     return model.likely(candidates).reshape(starts, _CANDIDATES_PER_START, -1)
 
 
 def _pushed_to_bounds(lanes: Coordinates, points: np.ndarray) -> np.ndarray:
-    """Return (lanes, 2 axes, axes): each axis in turn at 0, and then at 1."""
-    has_bounds = lanes.used & ~lanes.is_unbounded
+    """Return (lanes, 2 axes, axes): each of several axes in turn at 0, and then at 1."""
+    has_bounds = lanes.used & ~lanes.is_unbounded & (lanes.used.sum(1, keepdims=True) > 1)
     moves = np.eye(points.shape[1], dtype=bool) & has_bounds[:, None]
     return np.concatenate([np.where(moves, end, points[:, None]) for end in (0.0, 1.0)], 1)
 

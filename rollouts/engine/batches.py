@@ -86,7 +86,8 @@ class Batch:
         kept = {name: self._allocate(name, blank) for name, blank in runner.blank_row.items()}
         width, states = self._width(runner), []
         chunks = [range(first, min(first + width, runs)) for first in range(0, runs, width)]
-        carries = in_threads(partial(self._run_chunk, runner, width, rows, kept), chunks)
+        run_chunk = partial(self._run_chunk, runner, width, rows, kept)
+        carries = in_threads(run_chunk, chunks, self.runtime.threads)
         for chunk, carry in zip(chunks, carries, strict=True):
             if not (sound := carry.sound[: len(chunk)]).all():
                 raise explain(chunk[sound.argmin()])

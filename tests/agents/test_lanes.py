@@ -40,6 +40,7 @@ FUNCTIONS = {
     "scan": lambda x, n, k: lax.scan(lambda c, row: (c + row, c * row), TABLE[0], x),
     "derivatives": lambda x, n, k: jax.jacfwd(lambda y: jax.nn.softmax(jax.nn.relu(y)))(x[0]),
     "matrices": lambda x, n, k: (jnp.linalg.solve(x @ x.T + np.eye(3), x[:, 0]), jnp.sort(x[0])),
+    "long chains": lambda x, n, k: TABLE * jnp.polyval(np.arange(9.0), x[0], unroll=16),
     "long axis": lambda x, n, k: (x[0, :, None] * np.arange(100.0)).sum(0),
     "no lanes": lambda x, n, k: (TABLE * n, 1.5),
 }
@@ -60,3 +61,14 @@ def test_each_lane_gets_its_own_result(name, lanes):
         for array, wanted in zip(jax.tree.leaves(found), expected, strict=True):
             assert array[lane].shape == wanted.shape
             np.testing.assert_allclose(array[lane], wanted, rtol=1e-11, atol=1e-13)
+
+
+@pytest.mark.parametrize("name", ["log", "log1p"])
+def test_logarithms_are_numpys_to_the_last_few_digits(name):
+    random = np.random.default_rng(0)
+    limits = [0, -0.0, 1, -1, -2, np.inf, -np.inf, np.nan]
+    sizes = [10 ** random.uniform(-300, 308, 504), random.uniform(-1, 3, 256)]
+    numbers = np.concatenate([limits, *sizes, 1 + random.normal(0, 1e-9, 256)])
+    found = np.asarray(compiled(one_kernel(over_lanes(getattr(jnp, name))))(numbers))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(found, getattr(np, name)(numbers), rtol=1e-15)

@@ -1,13 +1,15 @@
+import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import aifgym
 from aifgym import AifgymError
 from aifgym.agents import BanditAgent, OneRateLearner, Parameter, Probabilities, Softmax
+from aifgym.agents.engine.compiling import cores
 from aifgym.fitting import select_models, trial_table
 from aifgym.fitting.optimising.family import Family
 from aifgym.fitting.optimising.probing import find_jumps
@@ -88,7 +90,8 @@ def test_parameters_that_trade_off_exactly_are_named(subjects):
 def test_the_likelihoods_derivatives_equal_those_by_hand(subjects):
     family = Family([aifgym.model("m1")], subjects, "none")
     point, episode = np.array([[0.7, 0.6]]), subjects.episode(4)
-    found = family.objective().derivatives(np.array([4]), np.array([0]), point)
+    objective, lane = family.objective(), (np.array([4]), np.array([0]), point)
+    (value,), (gradient,) = objective.gradients(*lane)
     coordinates = family.coordinates
     alpha, tau = coordinates.values(point)[0, :2]
     q, by_alpha, scores, total = np.zeros(4), np.zeros(4), [], 0
@@ -99,9 +102,106 @@ def test_the_likelihoods_derivatives_equal_those_by_hand(subjects):
         q, by_alpha = q + alpha * (seen - q), (1 - alpha) * by_alpha + seen - q
     k = coordinates.curvature[0]
     scores = np.array(scores) * coordinates.high[0] * k * np.exp(k * point[0]) / np.expm1(k)
-    assert found.value[0] == pytest.approx(total, rel=1e-12)
-    np.testing.assert_allclose(found.gradient[0], scores.sum(0), rtol=1e-10)
-    np.testing.assert_allclose(found.fisher[0], scores.T @ scores, rtol=1e-10)
+    assert value == pytest.approx(total, rel=1e-12)
+    np.testing.assert_allclose(gradient, scores.sum(0), rtol=1e-10)
+    np.testing.assert_allclose(objective.fisher(*lane)[0], scores.T @ scores, rtol=1e-10)
+
+
+LAGS = 9
+
+
+class Lagged(OneRateLearner):
+    """Eleven parameters, which are enough for reverse mode. It keeps learning across episodes."""
+
+    parameters = {f"lag_{i}": Parameter(0.0, -3, 3) for i in range(LAGS)}
+
+    def start(self, p, observation):
+        first = {"q": p.alpha * jnp.arange(4.0), "chosen": jnp.full(LAGS, -1)}
+        return super().start(p, observation) | first
+
+    def resume(self, p, state, observation):
+        return state | {"q": p.alpha * state["q"]}
+
+    def policy(self, p, state):
+        weights = jnp.stack([getattr(p, f"lag_{i}") for i in range(LAGS)])
+        bonus = ((state["chosen"] == jnp.arange(4)[:, None]) * weights).sum(1)
+        return Softmax(p.tau * self.valued(state["q"]) + bonus)
+
+    def valued(self, q):
+        return q
+
+    def update(self, p, state, step):
+        chosen = jnp.append(step.action, state["chosen"][:-1])
+        return super().update(p, state, step) | {"chosen": chosen}
+
+
+class LaggedWithLoop(Lagged):
+    def valued(self, q):
+        return jax.lax.while_loop(lambda x: x.max() > 5, lambda x: x / 2, q)
+
+
+class LaggedWithHiddenNan(Lagged):
+    def valued(self, q):
+        return jnp.where(q > 5, jnp.sqrt(q - 5), q)
+
+
+@pytest.mark.parametrize("agent", [Lagged, LaggedWithLoop, LaggedWithHiddenNan])
+def test_the_derivatives_of_many_parameters_equal_differences_of_replays(agent):
+    env = gym.make("aifgym/CounterfactualBandit-v0", blocks=[20])
+    data = aifgym.rollout(env, "m1", runs=2, episodes=3)
+    family = Family([aifgym.model(agent)], data, "none")
+    point = np.linspace(0.3, 0.6, LAGS + 2)[None]
+    objective, lane = family.objective(), (np.array([1]), np.array([0]), point)
+    (value,), (gradient,) = objective.gradients(*lane)
+
+    nudges = 1e-6 * np.r_[np.eye(LAGS + 2), -np.eye(LAGS + 2), 0 * point]
+    values = dict(
+        zip(family.runtime.names, family.coordinates.values(point + nudges).T, strict=True)
+    )
+    replayed = aifgym.replay(agent, data.select([1] * len(nudges)), **values)
+    above, below, here = np.split(replayed.log_probs.reshape(-1, 60), [LAGS + 2, -1])
+    scores = (above - below) / 2e-6
+    assert value == pytest.approx(here.sum(), rel=1e-12)
+    np.testing.assert_allclose(gradient, scores.sum(1), atol=1e-6)
+    np.testing.assert_allclose(objective.fisher(*lane)[0], scores @ scores.T, atol=1e-5)
+
+
+def test_many_parameters_reach_the_optimum_that_scipy_finds(subjects):
+    data = subjects.select([0])
+    fit, names = aifgym.fit(Lagged, data), aifgym.model(Lagged).free
+
+    def loss(x):
+        q, chosen, total = x[0] * np.arange(4.0), np.zeros((LAGS, 4)), 0
+        for choice, seen in zip(
+            data.steps.actions, data.steps.observations["outcomes"][1:], strict=True
+        ):
+            logits = x[1] * q + x[2:] @ chosen
+            total += np.log(np.exp(logits).sum()) - logits[choice]
+            q, chosen = q + x[0] * (seen - q), np.r_[np.eye(4)[[choice]], chosen[:-1]]
+        return total
+
+    found = optimize.minimize(
+        loss, [0.3, 3] + [0] * LAGS, bounds=[(0, 1), (0, 100)] + [(-3, 3)] * LAGS
+    )
+    assert fit.table["converged"].all()
+    assert -fit.table["log_likelihood"][0] == pytest.approx(loss(fit.table[names].to_numpy()[0]))
+    assert -fit.table["log_likelihood"][0] <= found.fun + 1e-6
+
+
+def test_an_agent_that_solves_equations_is_kept_to_one_thread(subjects):
+    """Two batches of factorisations at once can each wait for the other for ever."""
+
+    class Smoothing(OneRateLearner):
+        def policy(self, p, state):
+            return Softmax(p.tau * jnp.linalg.solve(np.eye(4) + p.alpha, state["q"]))
+
+    assert aifgym.model(Smoothing).runtime(subjects.task).threads == 1
+    assert aifgym.model("m1").runtime(subjects.task).threads == cores()
+
+
+def test_thompson_sampling_is_smooth_where_choices_are_nearly_impossible():
+    data = aifgym.rollout("aifgym/CounterfactualBandit-v0", "m1", runs=4, alpha=0.6, tau=8)
+    assert not find_jumps(Family([aifgym.model("thompson")], data, "none")).any()
 
 
 class Coin(BanditAgent):

@@ -11,7 +11,7 @@ import jax
 
 from aifgym.agents.engine.compiling.devices import PLAIN_JAX, compiled, cpu, gpu, put, to_numpy
 from aifgym.agents.engine.compiling.threads import cores, in_threads
-from aifgym.agents.engine.compiling.traces import digest_of, numbers_computed, zeros_of
+from aifgym.agents.engine.compiling.traces import digest_of, factorises, numbers_computed, zeros_of
 
 Result = TypeVar("Result")
 
@@ -41,6 +41,7 @@ __all__ = [
     "cores",
     "cpu",
     "digest_of",
+    "factorises",
     "gpu",
     "in_threads",
     "loop_body",

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -14,14 +15,17 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Map over the cores, in order. Compiled code releases the GIL."""
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Map over so many threads, in order. Compiled code releases the GIL."""
     items = list(items)
-    if len(items) == 1:
-        yield function(items[0])
-        return
-    pool = ThreadPoolExecutor(cores())
-    try:
-        yield from pool.map(function, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    if min(len(items), threads) == 1:
+        return map(function, items)
+    return _pool(threads).map(function, items)
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Kept, because a sampler's calls take hardly longer than starting a thread does."""
+    return ThreadPoolExecutor(threads)

@@ -12,6 +12,9 @@ from jax import export
 from aifgym.agents.engine.compiling.devices import Tree
 
 _SHAPE_OF_VARIABLE = re.compile(r"\b[a-z_]+:\w+\[([\d,]*)\]")
+_LAPACK_CALL = re.compile(
+    r" = (cholesky|eigh?|geq(rf|p3)|hessenberg|lu|qr|schur|svd|triangular_solve|tridiagonal\w*)\b"
+)
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SOURCE_LOCATION = re.compile(r'^#loc.*| loc\((?:"[^"]*"|\([^()]*\)|[^()"])*\)', re.MULTILINE)
 
@@ -21,9 +24,14 @@ def zeros_of(shapes: Tree) -> Tree:
     return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
 
 
-def numbers_computed(jaxpr: object) -> int:
-    """Return a rough measure of work and of memory, from `jax.make_jaxpr`. A loop counts once."""
-    shapes = (filter(None, shape.split(",")) for shape in _SHAPE_OF_VARIABLE.findall(str(jaxpr)))
+def factorises(printed: str) -> bool:
+    """Return whether a trace, as printed, factorises matrices or solves equations."""
+    return _LAPACK_CALL.search(printed) is not None
+
+
+def numbers_computed(printed: str) -> int:
+    """Return a rough measure of a printed trace's work and memory. A loop counts once."""
+    shapes = (filter(None, shape.split(",")) for shape in _SHAPE_OF_VARIABLE.findall(printed))
     return sum(math.prod(map(int, shape)) for shape in shapes)
 
 
