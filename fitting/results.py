@@ -151,10 +151,8 @@ class Fit:
         rows, own = self.table[self.table["model"] == model], METHODS[self.method].columns
         masks = {"did not converge": ~rows["converged"]}
         for column in (name for name in _NAMING_COLUMNS if name in rows):
-            padded = " " + rows[column] + " "
-            named = [
-                x for x in self.axes[model] if padded.str.contains(f" {x} ", regex=False).any()
-            ]
+            listed = f" {' '.join(rows[column].unique())} "
+            named = [name for name in self.axes[model] if f" {name} " in listed]
             masks[f"{_NAMING_COLUMNS[column]} ({listing(named)})"] = rows[column] != ""
         masks["are no better than chance by BIC"] = rows["at_chance"]
         if "positive_definite" in own:

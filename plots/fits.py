@@ -115,6 +115,7 @@ def _plot_parameter(axes: Axes, fit: Fit, model: Model, name: str) -> None:
     is_wide = rows[name].max() > _LOG_AXIS_FROM * rows[name].min() > 0
     if parameter is not None and parameter.log and parameter.high > 1 and is_wide:
         axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
     unit = f"{name}, per unit" if parameter is None else name
     finish(axes, "", column or "subjects, ranked", unit)
 
