@@ -54,7 +54,7 @@ def draw_places(
     return np.array(image)
 
 
-def draw_two_step(place: int, probabilities: np.ndarray) -> np.ndarray:
+def draw_two_step(place: int, probabilities: Sequence[float]) -> np.ndarray:
     """Draw the three states with the player in one, and each second choice's win probability."""
     image, pen = _canvas("blue: the present state; bars: win probability")
     centres = [(160, 80), (80, 190), (240, 190)]

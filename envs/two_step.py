@@ -1,6 +1,7 @@
 """The two-step task of Daw et al. (2011), as Kool, Cushman & Gershman (2016) ran it."""
 
 from collections.abc import Sequence
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -25,12 +26,10 @@ _CHANCE, _FIRST_PROBABILITIES, _DRIFTS = 0, slice(1, 5), slice(5, 9)
 
 
 class TwoStepState(NamedTuple):
-    """Where the player is, and what the last step showed."""
+    """Where the player is, and this trial's win probabilities."""
 
     place: Numbers
-    probabilities: Numbers  # state 1's two actions, then state 2's
-    outcomes: Numbers
-    shown: Numbers
+    probabilities: list[Numbers]  # state 1's two actions, then state 2's
 
 
 class TwoStep(World):
@@ -74,36 +73,34 @@ class TwoStep(World):
     def start(self, ops: Ops, noise: Numbers) -> tuple[TwoStepState, Observation]:
         """Draw the four win probabilities, and return the first state and observation."""
         low, high = self.limits
-        probabilities = low + (high - low) * ops.xp.asarray(noise[_FIRST_PROBABILITIES]).T
-        slots = probabilities.shape[:-1]
-        nothing = ops.xp.zeros((*slots, 2))
-        place = ops.xp.full(slots, FIRST_STATE, int)
-        state = TwoStepState(place, probabilities, nothing, nothing.astype(np.int8))
-        return state, _observation(state)
+        probabilities = [low + (high - low) * uniform for uniform in noise[_FIRST_PROBABILITIES]]
+        nothing = 0 * (noise[_CHANCE] < 0)  # in the shape of the slots
+        place = nothing + FIRST_STATE
+        return TwoStepState(place, probabilities), _observation(ops, place, [nothing] * 2, 0.0)
 
     def step(
         self, ops: Ops, state: TwoStepState, action: Numbers, noise: Numbers, t: Numbers
     ) -> tuple[TwoStepState, Observation, Numbers]:
         """Take a trial's first or second choice. Return the state, observation and reward."""
-        xp, at_first = ops.xp, state.place == FIRST_STATE
-        is_common = noise[_CHANCE] < self.common_probability
-        place = at_first * (1 + ops.where(is_common, action, 1 - action))
+
+        def drifted() -> list[Numbers]:
+            moved = map(add, state.probabilities, noise[_DRIFTS])
+            return [reflected(probability, *self.limits) for probability in moved]
 
         # Drifting as a later trial begins leaves both of a trial's steps with its probabilities.
-        moved = reflected(state.probabilities + xp.asarray(noise[_DRIFTS]).T, *self.limits)
-        probabilities = xp.where((t > 0) & (t % 2 == 0), moved, state.probabilities)
+        probabilities = ops.branch((t > 0) & (t % 2 == 0), drifted, lambda: state.probabilities)
+        is_common = noise[_CHANCE] < self.common_probability
+        place = (state.place == FIRST_STATE) * (1 + ops.where(is_common, action, 1 - action))
 
         option = 2 * (state.place - 1) + action  # negative at the first step, so no option is taken
-        taken = xp.arange(4) == xp.asarray(option)[..., None]
-        reward = 1.0 * (noise[_CHANCE] < (probabilities * taken).sum(-1))
-        shown = taken[..., :2] | taken[..., 2:]
-        outcomes = shown * xp.asarray(reward)[..., None]
-        state = TwoStepState(place, probabilities, outcomes, shown.astype(np.int8))
-        return state, _observation(state), reward
+        chance = sum((option == index) * own for index, own in enumerate(probabilities))
+        reward = 1.0 * (noise[_CHANCE] < chance)
+        shown = [(option >= 0) & (action == arm) for arm in range(2)]
+        return TwoStepState(place, probabilities), _observation(ops, place, shown, reward), reward
 
     def info(self, ops: Ops, state: TwoStepState) -> dict[str, Numbers]:
         """Return the four win probabilities, which agents never see."""
-        return {"probabilities": +state.probabilities}
+        return {"probabilities": ops.vector(state.probabilities)}
 
     def draw(self, state: TwoStepState) -> np.ndarray:
         """Return an RGB image of the three states, the player, and the win probabilities."""
@@ -112,9 +109,12 @@ class TwoStep(World):
         return draw_two_step(state.place, state.probabilities)
 
 
-def _observation(state: TwoStepState) -> Observation:
-    # Copies, as users may change them.
-    return {"outcomes": +state.outcomes, "shown": +state.shown, "state": +state.place}
+def _observation(ops: Ops, place: Numbers, shown: list[Numbers], reward: Numbers) -> Observation:
+    return {
+        "outcomes": ops.vector([arm * reward for arm in shown]),
+        "shown": ops.vector(shown).astype(np.int8),
+        "state": +ops.xp.asarray(place),  # a copy, as users may change it
+    }
 
 
 class Env(WorldEnv):
