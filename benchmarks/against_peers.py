@@ -82,6 +82,14 @@ def tmaze(_: argparse.Namespace) -> Iterator[Row]:
         yield Row(job, ours, "pymdp rollout", theirs["rollout"], "us a step")
     ours = agent_step("TMaze", "discrete")
     yield Row("discrete act + observe", ours, "pymdp, compiled", theirs["loop"])
+    yield Row("discrete act + observe", ours, "a compiled call that adds 1", _bare_call())
+
+
+def _bare_call() -> float:
+    import jax
+
+    add_one, numbers = jax.jit(lambda x: x + 1), np.zeros(32, np.float32)
+    return best_of(lambda: [np.asarray(add_one(numbers)).size for _ in range(3000)]) / 3000 * 1e6
 
 
 def fitting(options: argparse.Namespace) -> Iterator[Row]:

@@ -128,21 +128,31 @@ def separate_fits(subjects: int, _: Path) -> Call:
 
 
 def many_parameters(count: int, _: Path) -> Call:
-    from aifgym.agents import DeltaRule, Parameter
+    import jax.numpy as jnp
 
-    class ManyRates(DeltaRule):
-        """The learning rate is a mixture of rates for errors of different sizes."""
+    from aifgym.agents import OneRateLearner, Parameter, Softmax
 
-        parameters = {f"rate_{i}": Parameter(0.3, 0, 1) for i in range(count - 1)}
-        parameters["tau"] = Parameter(3, 0, 20)
+    lags = [f"lag_{i}" for i in range(count - 2)]
 
-        def learning_rates(self, p, trial, errors):
-            centres = np.linspace(-1, 1, count - 1)
-            near = [1 / (1 + (count * (errors - centre)) ** 2) for centre in centres]
-            return sum(getattr(p, f"rate_{i}") * x for i, x in enumerate(near)) / sum(near)
+    class Lagged(OneRateLearner):
+        """The delta rule, with a weight for each of the last few choices."""
+
+        parameters = dict.fromkeys(lags, Parameter(0, -5, 5))
+
+        def start(self, p, observation):
+            return super().start(p, observation) | {"chosen": jnp.full(len(lags), -1)}
+
+        def policy(self, p, state):
+            weights = jnp.stack([getattr(p, name) for name in lags])
+            was_chosen = state["chosen"] == jnp.arange(self.arms)[:, None]
+            return Softmax(p.tau * state["q"] + (was_chosen * weights).sum(1))
+
+        def update(self, p, state, step):
+            chosen = jnp.append(step.action, state["chosen"][:-1])
+            return super().update(p, state, step) | {"chosen": chosen}
 
     data = simulated_subjects(1, 100)
-    return lambda: aifgym.fit(ManyRates, data)
+    return lambda: aifgym.fit(Lagged, data)
 
 
 def tournament(seeds: int, _: Path) -> Call:

@@ -21,6 +21,7 @@ Gains = Callable[[Array], Array]
 """Turns counts into what would be gained by seeing each outcome in each state."""
 _ASYMPTOTIC = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760)
 _STEPS = 8
+# With u = 1 / (x + 4.5), the terms pair off into the sum of 2u / (1 - (k + 1/2)^2 u^2) for k < 4.
 _DENOMINATOR = np.poly((np.arange(_STEPS // 2) + 0.5) ** 2).tolist()
 _NUMERATOR = (2 * np.polyder(_DENOMINATOR)).tolist()
 
@@ -135,8 +136,8 @@ def _series_gap(x: Array) -> Array:
     return ((jnp.log1p(_STEPS / x) + series) * below - middle * above) / below
 
 
-def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
-    """With the lowest power first."""
+def _polynomial(coefficients: Sequence[Numbers], x: Array) -> Array:
+    """With the lowest power first. jnp.polyval would be a loop, which XLA does not fuse."""
     return reduce(lambda total, coefficient: total * x + coefficient, coefficients[::-1])
 
 

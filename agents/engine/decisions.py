@@ -43,7 +43,13 @@ def decisions_of(episodes: Episodes) -> Decision:
 
 def padded(table: Table, count: int) -> Table:
     """Return the table with rows of zeros added, to make `count`."""
-    return jax.tree.map(lambda x: np.pad(x, [(0, count - len(x))] + [(0, 0)] * (x.ndim - 1)), table)
+
+    def longer(array: np.ndarray) -> np.ndarray:
+        rows = np.zeros((count, *array.shape[1:]), array.dtype)
+        rows[: len(array)] = array
+        return rows
+
+    return jax.tree.map(longer, table)
 
 
 def row_at(table: Table, index: Numbers) -> Table:

@@ -14,7 +14,13 @@ from jax import Array
 from aifgym import users_code
 from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.distributions import Distribution, Gaussian
-from aifgym.agents.engine.compiling import cores, digest_of, factorises, numbers_computed, zeros_of
+from aifgym.agents.engine.compiling import (
+    digest_of,
+    factorises,
+    numbers_computed,
+    one_at_a_time,
+    zeros_of,
+)
 from aifgym.agents.engine.conventions import Conventions
 from aifgym.agents.engine.decisions import Decision
 from aifgym.agents.engine.diagnostics import check_distribution, check_states, explained
@@ -57,8 +63,7 @@ class Runtime:
             traced, shapes = self._trace_a_step()
         self.blank_state = zeros_of(shapes)
         self.work = numbers_computed(printed := str(traced))
-        # A batch of factorisations waits for XLA's own threads, so two at once can wait for ever.
-        self.threads = 1 if factorises(printed) else cores()
+        self._factorises = factorises(printed)
 
     def __reduce__(self) -> tuple[object, ...]:
         return runtime_for, (type(self.agent), self.task, cloudpickle.loads(self._options))
@@ -165,6 +170,10 @@ class Runtime:
     def named(self, values: Numbers) -> Values:
         """Return the parameters' values by name."""
         return Values({name: values[index] for index, name in enumerate(self.names)})
+
+    def for_threads(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Return a function that runs the agent on batches, made safe to call from any thread."""
+        return one_at_a_time(function) if self._factorises else function
 
     def has_likelihood(self, values: np.ndarray) -> bool:
         """Return whether actions have a likelihood under every row of `values`."""

@@ -31,7 +31,7 @@ class Kernels:
 
     `evaluate` gives log-likelihoods. `descend` also takes a number of steps, and gives descents.
     `by_step` also takes an array as long as its rows should be, and gives log-probabilities.
-    `descend_in_reverse` takes both, and also gives which lanes met a gradient that was NaN.
+    `in_reverse` descends with both, and also gives which lanes met a gradient that was NaN.
     Only the `varying` parameters differ between lanes, so whatever an agent computes from the
     others alone is computed once a bundle.
     """
@@ -40,7 +40,7 @@ class Kernels:
         self._likelihood, self._varying, self._on_cpu = likelihood, varying, device is cpu()
         self.evaluate = compiled(partial(self._over_bundles, self._evaluate), device)
         self.descend = compiled(partial(self._over_bundles, self._descend), device)
-        self.descend_in_reverse = compiled(partial(self._over_bundles, self._in_reverse), device)
+        self.in_reverse = compiled(partial(self._over_bundles, self._in_reverse), device)
         self.by_step = compiled(partial(self._over_bundles, self._by_step), device)
 
     def _evaluate(self, run: Run, coordinates: Coordinates, points: Array) -> Array:

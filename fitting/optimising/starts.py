@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aifgym.fitting.optimising.bundling import round_up
 from aifgym.fitting.optimising.coordinates import Coordinates
 from aifgym.fitting.optimising.objective import Objective
 
@@ -83,7 +84,7 @@ def _start_counts(sizes: np.ndarray, effort: int, width: int) -> np.ndarray:
     """For models of these sizes. A bundle's spare lanes are free, so they are filled."""
     counts = effort * _STARTS_PER_AXIS * np.maximum(sizes, 1)
     wanted = max(counts.sum(), effort * _STARTS_PER_AXIS * min(sizes.max(), _MOST_SQUARED) ** 2)
-    return counts * (-(-wanted // width) * width) // counts.sum()
+    return counts * round_up(wanted, width) // counts.sum()
 
 
 def _candidates(model: Coordinates, starts: int) -> np.ndarray:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from aifgym.agents.agent import State
-from aifgym.agents.engine.compiling import in_threads, to_numpy
+from aifgym.agents.engine.compiling import cores, in_threads, to_numpy
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.envs.world import World
 from aifgym.episodes import PER_OBSERVATION, Episodes, Steps
@@ -86,8 +86,8 @@ class Batch:
         kept = {name: self._allocate(name, blank) for name, blank in runner.blank_row.items()}
         width, states = self._width(runner), []
         chunks = [range(first, min(first + width, runs)) for first in range(0, runs, width)]
-        run_chunk = partial(self._run_chunk, runner, width, rows, kept)
-        carries = in_threads(run_chunk, chunks, self.runtime.threads)
+        run_chunk = self.runtime.for_threads(partial(self._run_chunk, runner, width, rows, kept))
+        carries = in_threads(run_chunk, chunks, cores())
         for chunk, carry in zip(chunks, carries, strict=True):
             if not (sound := carry.sound[: len(chunk)]).all():
                 raise explain(chunk[sound.argmin()])

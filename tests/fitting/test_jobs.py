@@ -13,7 +13,7 @@ from aifgym.agents import OneRateLearner
 from aifgym.agents.engine.compiling import devices
 from aifgym.fitting import trial_table
 from aifgym.fitting.methods.individual import IndividualChunk
-from aifgym.fitting.optimising import objective
+from aifgym.fitting.optimising import bundling
 
 
 def own_agent(factor):
@@ -102,8 +102,8 @@ def test_the_gpus_way_of_batching_gives_the_same_fits(subjects, monkeypatch):
     """JAX's default device stands in for the GPU, where there is none."""
     table = trial_table(subjects).query("trial <= 61 or subject != '3'")
     expected = aifgym.fit("m1,m2a", table).table
-    monkeypatch.setattr(objective, "gpu", lambda: devices.on_device(jax.devices()[0]))
-    monkeypatch.setattr(objective, "_GPU_BUNDLES", (16,))
-    monkeypatch.setattr(objective, "_GPU_FROM_LANES_A_CORE", 0)
+    monkeypatch.setattr(bundling, "gpu", lambda: devices.on_device(jax.devices()[0]))
+    monkeypatch.setattr(bundling, "_GPU_BUNDLES", (16,))
+    monkeypatch.setattr(bundling, "_GPU_FROM_LANES_A_CORE", 0)
     found = aifgym.fit("m1,m2a", table).table
     np.testing.assert_allclose(found["log_likelihood"], expected["log_likelihood"], atol=1e-6)

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
@@ -9,7 +11,6 @@ from scipy import optimize, special, stats
 import aifgym
 from aifgym import AifgymError
 from aifgym.agents import BanditAgent, OneRateLearner, Parameter, Probabilities, Softmax
-from aifgym.agents.engine.compiling import cores
 from aifgym.fitting import select_models, trial_table
 from aifgym.fitting.optimising.family import Family
 from aifgym.fitting.optimising.probing import find_jumps
@@ -188,15 +189,19 @@ def test_many_parameters_reach_the_optimum_that_scipy_finds(subjects):
     assert -fit.table["log_likelihood"][0] <= found.fun + 1e-6
 
 
-def test_an_agent_that_solves_equations_is_kept_to_one_thread(subjects):
-    """Two batches of factorisations at once can each wait for the other for ever."""
+def test_an_agent_that_solves_large_equations_can_be_fitted_from_several_threads():
+    """Without a lock this never ends, as each batch of factorisations waits for the other."""
 
     class Smoothing(OneRateLearner):
         def policy(self, p, state):
-            return Softmax(p.tau * jnp.linalg.solve(np.eye(4) + p.alpha, state["q"]))
+            smoothed = jnp.linalg.solve(np.eye(40) + p.alpha, jnp.tile(state["q"], 10))
+            return Softmax(p.tau * smoothed[:4])
 
-    assert aifgym.model(Smoothing).runtime(subjects.task).threads == 1
-    assert aifgym.model("m1").runtime(subjects.task).threads == cores()
+    data = aifgym.rollout(gym.make("aifgym/CounterfactualBandit-v0", blocks=[10]), "m1", runs=4)
+    with ThreadPoolExecutor(2) as executor:
+        fit = aifgym.fit(Smoothing, data, executor=executor, chunk_size=2)
+    replayed = aifgym.replay(Smoothing, data, fits=fit)
+    np.testing.assert_allclose(fit.table["log_likelihood"], replayed.log_likelihood)
 
 
 def test_thompson_sampling_is_smooth_where_choices_are_nearly_impossible():

@@ -10,7 +10,7 @@ from typing import TypeVar
 import jax
 
 from aifgym.agents.engine.compiling.devices import PLAIN_JAX, compiled, cpu, gpu, put, to_numpy
-from aifgym.agents.engine.compiling.threads import cores, in_threads
+from aifgym.agents.engine.compiling.threads import cores, in_threads, one_at_a_time
 from aifgym.agents.engine.compiling.traces import digest_of, factorises, numbers_computed, zeros_of
 
 Result = TypeVar("Result")
@@ -46,6 +46,7 @@ __all__ = [
     "in_threads",
     "loop_body",
     "numbers_computed",
+    "one_at_a_time",
     "one_kernel",
     "over_lanes",
     "put",

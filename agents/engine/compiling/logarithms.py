@@ -38,7 +38,7 @@ def _split(x: Array) -> tuple[Array, Array]:
 def _joined(x: Array, exponent: Array, excess: Array) -> Array:
     """k ln 2 + ln(1 + f), where ln(1 + f) = 2 (s + s^3 / 3 + ...) and s = f / (2 + f)."""
     squared = (excess / (2 + excess)) ** 2
-    series = 2 / (2 * _TERMS - 1)
+    series = jnp.full_like(squared, 2 / (2 * _TERMS - 1))
     for power in range(2 * _TERMS - 3, 0, -2):
         series = series * squared + 2 / power
     scaled = exponent * math.log(2) * (2 + excess) + excess * series

@@ -1,6 +1,7 @@
 """Spreading compiled calls over the cores."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -8,6 +9,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_FACTORISING = threading.Lock()
 
 
 def cores() -> int:
@@ -23,6 +25,20 @@ def in_threads(
     if min(len(items), threads) == 1:
         return map(function, items)
     return _pool(threads).map(function, items)
+
+
+def one_at_a_time(function: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """Return the function, made to wait while any other such function runs.
+
+    A batch of matrix factorisations waits for XLA's own threads. Two at once can take all of those,
+    and then wait for ever.
+    """
+
+    def call(item: Item) -> Result:
+        with _FACTORISING:
+            return function(item)
+
+    return call
 
 
 @cache
