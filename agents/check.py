@@ -113,7 +113,7 @@ def _trial_values(model: Model, task: Task) -> np.ndarray:
 def _check_numbers(model: Model, runtime: Runtime, values: np.ndarray, decisions: Decision) -> None:
     count = len(decisions.scored)
     found = to_numpy(_trial_run(runtime)(values, padded(decisions, TRIAL_STEPS)))
-    gradients, (sound, log_probs, given) = jax.tree.map(itemgetter(slice(count)), found)
+    sound, given = jax.tree.map(itemgetter(slice(count)), found)
     if not sound.all():
         step = sound.argmin()
         where = f"at step {step + 1} with {model.describe(runtime.task, values)['parameters']}"
@@ -121,14 +121,6 @@ def _check_numbers(model: Model, runtime: Runtime, values: np.ndarray, decisions
             first = jax.tree.map(itemgetter(0), decisions.before)
             raise runtime.divergence(where, values, None, first, None)
         raise _unsound(runtime.name, where, None if given is None else given[step])
-    free = [runtime.names.index(name) for name in model.free]
-    broken = ~np.isfinite(gradients[:, free]).all(1) & decisions.scored & np.isfinite(log_probs)
-    if broken.any():
-        raise AifgymError(
-            f"{runtime.name} has a NaN gradient at step {broken.argmax() + 1}. The usual cause is "
-            "jnp.sqrt, jnp.log or a power at 0. Keep its argument away from 0, as in "
-            "jnp.sqrt(x + 1e-12)."
-        )
 
 
 def _unsound(name: str, where: str, probabilities: np.ndarray | None) -> AifgymError:
@@ -146,16 +138,15 @@ def _unsound(name: str, where: str, probabilities: np.ndarray | None) -> AifgymE
 
 @lru_cache(maxsize=32)
 def _trial_run(runtime: Runtime) -> Callable[..., tuple]:
-    """Each decision's gradient, and whether it is sound, its log-probability and its policy."""
+    """Whether each decision is sound, and its policy's probabilities if they are given."""
 
-    def run(values: Array, decisions: Decision) -> tuple[Array, tuple]:
+    def run(values: Array, decisions: Decision) -> tuple:
         def one(state: State, decision: Decision) -> tuple[State, tuple]:
             passage = runtime.pass_through(values, state, decision)
             given = getattr(passage.policy, "probabilities", None)
             sound = runtime.is_sound(passage.state, passage.policy)
-            return passage.after, (sound, passage.log_prob, given)
+            return passage.after, (sound, given)
 
-        _, found = jax.lax.scan(one, runtime.blank_state, decisions)
-        return found[1], found
+        return jax.lax.scan(one, runtime.blank_state, decisions)[1]
 
-    return compiled(jax.jacfwd(run, has_aux=True))
+    return compiled(run)

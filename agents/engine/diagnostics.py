@@ -59,8 +59,6 @@ def explained(agent: Agent) -> Iterator[None]:
             problem = "it assigns into an array. Write x = x.at[i].set(value) instead"
         if "setting an array element" in str(error):
             problem = "it assigns into a NumPy array. Write x = jnp.asarray(x).at[i].set(value)"
-        if "custom_vjp" in str(error):
-            problem = "fits differentiate forward, which jax.custom_vjp forbids. Use jax.custom_jvp"
         name = type(agent).__name__
         raise AifgymError(f"{name} fails{_agents_own_line(error)}: {problem}.") from error
 

@@ -29,9 +29,10 @@ class Bundle(NamedTuple):
 class Kernels:
     """Each kernel takes the steps, the coordinates and some bundles.
 
-    `evaluate` gives log-likelihoods. `descend` also takes a number of steps, and gives descents.
-    `by_step` also takes an array as long as its rows should be, and gives log-probabilities.
-    `in_reverse` descends with both, and also gives which lanes met a gradient that was NaN.
+    `evaluate` gives log-likelihoods. `by_step` also takes an array as long as its rows should be,
+    and gives log-probabilities. `descend` also takes a number of steps, and gives descents and
+    which lanes met an undefined gradient. `in_reverse` does the same, and takes that array too.
+    `advance` takes one step, for lanes that are descents with their derivatives already found.
     Only the `varying` parameters differ between lanes, so whatever an agent computes from the
     others alone is computed once a bundle.
     """
@@ -41,6 +42,7 @@ class Kernels:
         self.evaluate = compiled(partial(self._over_bundles, self._evaluate), device)
         self.descend = compiled(partial(self._over_bundles, self._descend), device)
         self.in_reverse = compiled(partial(self._over_bundles, self._in_reverse), device)
+        self.advance = compiled(partial(self._over_bundles, self._advance), device)
         self.by_step = compiled(partial(self._over_bundles, self._by_step), device)
 
     def _evaluate(self, run: Run, coordinates: Coordinates, points: Array) -> Array:
@@ -58,14 +60,14 @@ class Kernels:
 
     def _descend(
         self, run: Run, coordinates: Coordinates, descent: Descent, steps: Array
-    ) -> Descent:
+    ) -> tuple[Descent, Array]:
         def derivatives(own: Array, jacobian: Array) -> Derivatives:
             tangents = {index: jacobian[index] for index in self._varying}
             values = self._values(coordinates, own)
             return self._likelihood.derivatives(run, values, tangents, jacobian.shape[1])
 
         at_lanes = partial(self._each_lane, derivatives)
-        return self._steps_down(at_lanes, run, coordinates, descent, steps)[0]
+        return self._steps_down(at_lanes, run, coordinates, descent, steps)
 
     def _in_reverse(
         self, run: Run, coordinates: Coordinates, descent: Descent, steps: Array, like: Array
@@ -92,21 +94,26 @@ class Kernels:
         """`derivatives` takes the lanes' values, and those values' derivatives along the axes."""
 
         def step(carried: tuple[Array, Descent, Array]) -> tuple[Array, Descent, Array]:
-            taken, old, met_nan = carried
+            taken, old, undefined = carried
             # One axis sets each parameter, so one derivative along all gives the whole Jacobian.
             # It stays outside the lanes' kernel, which XLA would not fuse with a sum this large.
             of_points, ones = partial(coordinates.values, xp=jnp), jnp.ones_like(old.trial)
             values, rates = jax.jvp(of_points, (old.trial,), (ones,))
             found = derivatives(values, coordinates.sets * rates[..., None])
-            met_nan |= jnp.isfinite(found.value) & jnp.isnan(found.gradient).any(1)
-            new = self._each_lane(partial(_advance, run.length), coordinates, old, found)
-            return taken + 1, new, met_nan
+            is_possible = jnp.isfinite(found.value) & ~old.done
+            undefined |= is_possible & ~jnp.isfinite(found.gradient).all(1)
+            return taken + 1, self._advance(run, coordinates, (old, found)), undefined
 
         def unfinished(carried: tuple[Array, Descent, Array]) -> Array:
             return (carried[0] < steps) & ~carried[1].done.all() & (run.length > 0)
 
         first = jnp.array(0), descent, jnp.zeros_like(descent.done)
         return jax.lax.while_loop(unfinished, step, first)[1:]
+
+    def _advance(
+        self, run: Run, coordinates: Coordinates, lanes: tuple[Descent, Derivatives]
+    ) -> Descent:
+        return self._each_lane(partial(_advance_lane, run.length), coordinates, *lanes)
 
     def _values(self, coordinates: Coordinates, own: Array) -> list[Array]:
         shared = coordinates.constant[0]
@@ -135,7 +142,7 @@ class Kernels:
 kernels_for = lru_cache(maxsize=64)(Kernels)
 
 
-def _advance(rows: Array, lane: Coordinates, old: Descent, found: Derivatives) -> Descent:
+def _advance_lane(rows: Array, lane: Coordinates, old: Descent, found: Derivatives) -> Descent:
     """Add the prior, and take the optimiser's step on minus their sum."""
     # Each axis has a prior of its own, so one derivative of the gradient is the Hessian's diagonal.
     prior = jax.value_and_grad(partial(lane.log_prior, xp=jnp))

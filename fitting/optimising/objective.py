@@ -11,14 +11,14 @@ import numpy as np
 
 from aifgym.fitting.optimising.bundling import Bundler
 from aifgym.fitting.optimising.coordinates import Coordinates
-from aifgym.fitting.optimising.likelihood import Likelihood, StepTable
+from aifgym.fitting.optimising.likelihood import Derivatives, Likelihood, StepTable
 from aifgym.fitting.optimising.optimiser import Descent
 
 # Wide bundles spread the cost of a row. Where the agent's own work is more, idle lanes cost more.
 _WIDE, _NARROW, _MOST_WORK_IN_WIDE = 32, 8, 400
 _MOST_FORWARD_AXES = 8  # with more, gradients are quicker in reverse mode
 _MOST_KEPT_NUMBERS = 2**21  # of the states that reverse mode keeps for one lane
-_NUDGE = 1e-5  # of the unit box
+_NUDGE = 1e-6  # of the unit box
 
 
 class Objective:
@@ -39,6 +39,7 @@ class Objective:
         state_size = sum(array.size for array in likelihood.runtime.blank_state.values())
         fits = state_size * len(self._like_longest) <= _MOST_KEPT_NUMBERS
         self._in_reverse = fits and coordinates.used.shape[1] > _MOST_FORWARD_AXES
+        self._is_differentiable = True
 
     def without_priors(self) -> "Objective":
         """Return the objective of the likelihood alone, on the same axes."""
@@ -63,16 +64,12 @@ class Objective:
         self, runs: np.ndarray, models: np.ndarray, descent: Descent, steps: int
     ) -> Descent:
         """Take up to `steps` steps down minus the log-likelihood and log-prior."""
-        lanes = self.descent_width, runs, models, descent
-        if self._in_reverse:
-            # An agent need only work in forward mode. In reverse, JAX refuses a while_loop, and a
-            # NaN in the unused branch of a jnp.where gets through.
-            with suppress(ValueError, NotImplementedError):
-                new, met_nan = self._bundler.run("in_reverse", *lanes, steps, self._like_longest)
-                if not met_nan.any():
-                    return new
-            self._in_reverse = False
-        return self._bundler.run("descend", *lanes, steps)
+        new, undefined = self._descend_exactly(runs, models, descent, steps)
+        if undefined.any():
+            lanes = runs[undefined], models[undefined], descent.of_lanes(undefined)
+            for whole, part in zip(new, self._descend_by_differences(*lanes, steps), strict=True):
+                whole[undefined] = part
+        return new
 
     def gradients(
         self, runs: np.ndarray, models: np.ndarray, points: np.ndarray
@@ -83,18 +80,18 @@ class Objective:
 
     def fisher(self, runs: np.ndarray, models: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Return each lane's Fisher information, from the gradients of its single steps."""
+        first, undefined = Descent.starting_at(points), np.ones(len(runs), bool)
+        # With many axes, differences spare the long compilation of forward mode.
         if not self._in_reverse:
-            bare = self.without_priors()
-            return bare.descend(runs, models, Descent.starting_at(points), 1).curvature
-        # Differences spare the compilation of forward mode, which is long for many axes.
+            first, undefined = self.without_priors()._descend_exactly(runs, models, first, 1)
         nudges = _NUDGE * np.eye(points.shape[1])
-        found = []
-        for run, model, point in zip(runs, models, points, strict=True):
-            above, below = np.split(self.by_step(run, point + np.r_[nudges, -nudges], model), 2)
+        for lane in np.flatnonzero(undefined):
+            nudged = points[lane] + np.r_[nudges, -nudges]
+            above, below = np.split(self.by_step(runs[lane], nudged, models[lane]), 2)
             with np.errstate(invalid="ignore"):  # where a choice is impossible
                 scores = (above - below) / (2 * _NUDGE)
-            found.append(scores @ scores.T)
-        return np.array(found)
+                first.curvature[lane] = scores @ scores.T
+        return first.curvature
 
     def on_every_run(self, points: np.ndarray) -> np.ndarray:
         """Return the first model's log-likelihoods at (runs, lanes, axes) points."""
@@ -105,6 +102,47 @@ class Objective:
         lanes = np.full(len(points), run), np.full(len(points), model), points
         found = self._bundler.run("by_step", self.width, *lanes, self._like_longest)
         return found[:, : self._lengths[run]]
+
+    def _descend_exactly(
+        self, runs: np.ndarray, models: np.ndarray, descent: Descent, steps: int
+    ) -> tuple[Descent, np.ndarray]:
+        """The descents by automatic differentiation, and the lanes for which that failed.
+
+        A finite likelihood can have a NaN gradient, as from a root of 0 or an overflow of exp.
+        """
+        lanes = self.descent_width, runs, models, descent, steps
+        if self._is_differentiable:
+            # JAX has no derivative for some functions. Any other error recurs without one.
+            with suppress(ValueError, TypeError, NotImplementedError):
+                if self._in_reverse:
+                    return self._bundler.run("in_reverse", *lanes, self._like_longest)
+                return self._bundler.run("descend", *lanes)
+            self._is_differentiable = False
+        return Descent(*map(np.copy, descent)), np.ones(len(runs), bool)
+
+    def _descend_by_differences(
+        self, runs: np.ndarray, models: np.ndarray, descent: Descent, steps: int
+    ) -> Descent:
+        for _ in range(steps):
+            lanes = descent, self._differences(runs, models, descent.trial)
+            descent = self._bundler.run("advance", _NARROW, runs, models, lanes)
+            if descent.done.all():
+                break
+        return descent
+
+    def _differences(self, runs: np.ndarray, models: np.ndarray, points: np.ndarray) -> Derivatives:
+        """Central differences, which are one-sided at a bound or beside an impossible point."""
+        count, axes = points.shape
+        nudges = _NUDGE * np.r_[np.zeros((1, axes)), np.eye(axes), -np.eye(axes)]
+        nudged = np.clip(points[:, None] + nudges, 0, 1)
+        lanes = runs.repeat(len(nudges)), models.repeat(len(nudges)), nudged.reshape(-1, axes)
+        value, beside = np.split(self.log_likelihood(*lanes).reshape(count, -1), [1], axis=1)
+        is_possible = np.isfinite(beside) & np.isfinite(value)
+        changes = np.subtract(beside, value, out=np.zeros_like(beside), where=is_possible)
+        distances = np.abs(nudged[:, 1:] - points[:, None]).sum(2) * is_possible
+        width = distances[:, :axes] + distances[:, axes:]
+        gradient = (changes[:, :axes] - changes[:, axes:]) / np.maximum(width, _NUDGE / 2)
+        return Derivatives(value[:, 0], gradient, None)
 
 
 def grid(runs: int, models: int, repeats: int = 1) -> tuple[np.ndarray, np.ndarray]:

@@ -76,7 +76,6 @@ def remembers(self, p, state, step):
         ("policy", lambda s, p, state: Softmax(state["q"][:2]), r"choices of shape \(2,\)"),
         ("policy", lambda s, p, state: Probabilities(jnp.exp(state["q"])), "sum to 4"),
         ("policy", lambda s, p, state: Softmax(state["q"] / state["q"].sum()), "NaN or infinite"),
-        ("policy", lambda s, p, state: Softmax(jnp.sqrt(p.tau * state["q"])), "NaN gradient"),
         ("policy", lambda s, p, state: Softmax(np.random.default_rng().random(4)), "np.random"),
     ],
 )

@@ -71,14 +71,16 @@ def test_a_random_key_and_an_empty_array_can_be_kept():
     assert replayed.beliefs["none"].shape == (6, 0, 2)
 
 
-def test_a_custom_backward_rule_is_named():
+def test_an_agent_with_a_custom_backward_rule_can_be_fitted():
     doubled = jax.custom_vjp(lambda x: 2 * x)
     doubled.defvjp(lambda x: (2 * x, None), lambda _, g: (2 * g,))
     agent = keeping(lambda: {"x": 0.0}, lambda p, state, step: {"x": doubled(p.tau)})
     agent.policy = lambda self, p, state: Softmax(state["x"] * jnp.arange(4))
     assert after_an_episode(agent).beliefs["x"] == 2
-    with pytest.raises(AifgymError, match=r"Use jax\.custom_jvp"):
-        aifgym.fit(agent, aifgym.rollout(MAZE, "random"))
+    data = aifgym.rollout(MAZE, agent, episodes=30, tau=0.3)
+    best = aifgym.fit(agent, data).table["log_likelihood"][0]
+    on_grid = aifgym.replay(agent, data.select([0] * 200), tau=np.linspace(0, 1, 200))
+    assert best == pytest.approx(on_grid.log_likelihood.max(), abs=0.01)
 
 
 COUNTING = keeping(

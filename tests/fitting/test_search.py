@@ -13,6 +13,7 @@ from aifgym import AifgymError
 from aifgym.agents import BanditAgent, OneRateLearner, Parameter, Probabilities, Softmax
 from aifgym.fitting import select_models, trial_table
 from aifgym.fitting.optimising.family import Family
+from aifgym.fitting.optimising.optimiser import Descent
 from aifgym.fitting.optimising.probing import find_jumps
 
 
@@ -154,6 +155,8 @@ def test_the_derivatives_of_many_parameters_equal_differences_of_replays(agent):
     point = np.linspace(0.3, 0.6, LAGS + 2)[None]
     objective, lane = family.objective(), (np.array([1]), np.array([0]), point)
     (value,), (gradient,) = objective.gradients(*lane)
+    _, undefined = objective._descend_exactly(*lane[:2], Descent.starting_at(point), 1)
+    assert undefined[0] == (agent is not Lagged)
 
     nudges = 1e-6 * np.r_[np.eye(LAGS + 2), -np.eye(LAGS + 2), 0 * point]
     values = dict(
@@ -187,6 +190,52 @@ def test_many_parameters_reach_the_optimum_that_scipy_finds(subjects):
     assert fit.table["converged"].all()
     assert -fit.table["log_likelihood"][0] == pytest.approx(loss(fit.table[names].to_numpy()[0]))
     assert -fit.table["log_likelihood"][0] <= found.fun + 1e-6
+
+
+def overflowing(xp, k, tau, offer):
+    return 0.02 + 0.96 / (1 + xp.exp(-tau * (offer - k)))
+
+
+def root_of_zero(xp, k, tau, offer):
+    return 1 / (1 + xp.exp(2 - tau * xp.sqrt(xp.maximum(offer - k, 0))))
+
+
+def without_a_derivative(xp, k, tau, offer):
+    betainc = special.betainc if xp is np else jax.scipy.special.betainc
+    return 0.01 + 0.98 * betainc(k / 5 + 0.1, tau + 0.1, xp.clip(offer / 41, 0.01, 1))
+
+
+@pytest.mark.parametrize("chance", [overflowing, root_of_zero, without_a_derivative])
+def test_the_optimum_is_found_where_the_likelihood_is_finite_and_its_gradient_is_not(chance):
+    class Accepting(BanditAgent):
+        inputs = ("offer",)
+        parameters = {"k": Parameter(5, 0, 30), "tau": Parameter(1, 0, 10)}
+
+        def start(self, p, observation):
+            return {}
+
+        def policy(self, p, state):
+            accept = chance(jnp, p.k, p.tau, state["offer"])
+            return Probabilities(jnp.stack([1 - accept, accept]))
+
+        def update(self, p, state, step):
+            return {}
+
+    def loss(x):
+        with np.errstate(over="ignore", divide="ignore"):
+            accept = chance(np, *x, offers)
+            return -np.log(np.where(accepted, accept, 1 - accept)).sum()
+
+    random = np.random.default_rng(0)
+    offers = np.append(random.integers(10, 40, 300), -900.0)
+    with np.errstate(over="ignore"):
+        accepted = random.random(301) < chance(np, 20.5, 2.0, offers)
+    table = pd.DataFrame({"subject": 1, "offer": offers, "choice": 1 * accepted, "reward": 0})
+    row = aifgym.fit(Accepting, table).table.iloc[0]
+    theirs = optimize.minimize(loss, [20.5, 2], method="Nelder-Mead", bounds=[(0, 30), (0, 10)])
+    assert -row["log_likelihood"] == pytest.approx(loss(row[["k", "tau"]].tolist()))
+    assert -row["log_likelihood"] <= theirs.fun + 1e-4
+    assert aifgym.fit(Accepting, table, "map").table["positive_definite"].all()
 
 
 def test_an_agent_that_solves_large_equations_can_be_fitted_from_several_threads():
