@@ -12,7 +12,7 @@ from aifgym.agents.engine.diagnostics import check_declaration
 from aifgym.agents.engine.runtime import Runtime, runtime_for
 from aifgym.agents.parameter import Parameter, checked_bounds
 from aifgym.agents.priors import PriorLike, as_prior
-from aifgym.errors import AifgymError, number, refuse_unknown
+from aifgym.errors import AifgymError, number, option, refuse_unknown
 from aifgym.task import Task
 
 
@@ -36,6 +36,7 @@ class Model:
         declared = self.agent.declared_parameters()
         named = (*self.fixed, *self.tied, *self.tied.values(), *self.bounds, *self.priors)
         refuse_unknown(f"parameter of {self.name}", (*named, *self.freed), declared)
+        self.refuse_parameters_among(self.options)
         refuse_unknown(f"setting of {self.name}", self.options, [*declared, *self.option_names])
         for key, leader in self.tied.items():
             if key in (*self.tied.values(), *self.fixed, *self.bounds, *self.priors):
@@ -57,6 +58,13 @@ class Model:
             for name, parameter in self.agent.declared_parameters().items()
             if (parameter.free or name in self.freed) and name not in self.fixed | self.tied
         ]
+
+    def refuse_parameters_among(self, options: Mapping[str, object]) -> None:
+        """Raise if one of the agent's parameters is given as an option."""
+        for name in options:
+            if name in self.agent.declared_parameters() and name not in self.option_names:
+                remedy = option("fix", {name: options[name]})
+                raise AifgymError(f"{name} is a parameter. To hold it at a value, use {remedy}.")
 
     def changed(
         self,

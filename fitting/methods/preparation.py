@@ -74,9 +74,8 @@ def _check(model: Model, data: Episodes) -> None:
 
 
 def _with_options(models: Sequence[Model], options: Mapping[str, Any]) -> list[Model]:
-    for name in options:
-        if any(name in model.agent.declared_parameters() for model in models):
-            raise AifgymError(f"{name} is a parameter. To hold it at a value, use {option('fix')}.")
+    for model in models:
+        model.refuse_parameters_among(options)
     known = dict.fromkeys(name for model in models for name in model.option_names)
     refuse_unknown("option of these models", options, known)
     return [

@@ -94,6 +94,7 @@ def test_a_mistake_is_explained_and_never_fitted(subjects, method, body, message
         ({"bounds": {"tau": (3, 1)}}, "increasing order"),
         ({"tie": {"beta": "gamma", "gamma": "delta"}}, "lead a tie"),
         ({"fix": {"alpha": 2}}, "outside its bounds"),
+        ({"tau": 4}, "tau is a parameter.*fix={'tau': 4}"),
     ],
 )
 def test_a_bad_model_is_refused(subjects, changes, message):
