@@ -46,14 +46,15 @@ def plot_parameters(fit: Fit, model: str | None = None) -> Figure:
     """Return every subject's estimates and intervals under one model, by default the best.
 
     Each parameter has a panel on its own scale, in which subjects are ranked within their groups.
-    Black marks are the groups' medians, with their intervals if the fit was pooled.
+    Black diamonds are the groups' medians, with their intervals if the fit was pooled.
     """
     chosen = _chosen(fit, model)
     names = fit.axes[chosen.name]
     has_intervals = bool(names) and _ends(fit, names[0]) != []
     what = f", with {fit.settings['level']:.0%} intervals" if has_intervals else ""
-    title = f"Each subject's estimates under {chosen.name}{what}"
-    figure, all_axes = panels(max(1, len(names)), 2 if len(names) == 4 else 3, (3.4, 2.8), title)
+    title = f"Each subject's estimates under {chosen.name}\nand the median (◆){what}"
+    size = (3.4 if len(names) > 1 else 4.8, 2.8)  # a lone panel must be as wide as the title
+    figure, all_axes = panels(max(1, len(names)), 2 if len(names) == 4 else 3, size, title)
     for axes, name in zip(all_axes, names, strict=False):
         _plot_parameter(axes, fit, chosen, name)
     if not names:
