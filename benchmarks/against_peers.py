@@ -75,13 +75,15 @@ def point_mass(_: argparse.Namespace) -> Iterator[Row]:
 
 def tmaze(_: argparse.Namespace) -> Iterator[Row]:
     roll_out = partial(aifgym.rollout, gym.make("aifgym/TMaze-v0"), "discrete", 1000, details=False)
-    for steps in (200, 2):
-        theirs = script("peer_pymdp.py", 1000, steps)[1]
+    pymdp = {steps: script("peer_pymdp.py", 1000, steps)[1] for steps in (200, 2)}
+    for steps, theirs in pymdp.items():
         ours = best_of(partial(roll_out, episodes=steps // 2)) / steps * 1e3
         job = f"discrete, 1000 runs of {steps} steps"
         yield Row(job, ours, "pymdp rollout", theirs["rollout"], "us a step")
     ours = agent_step("TMaze", "discrete")
-    yield Row("discrete act + observe", ours, "pymdp, compiled", theirs["loop"])
+    # pymdp's loop is much slower in some processes than in others, so it gets its better one.
+    loop = min(theirs["loop"] for theirs in pymdp.values())
+    yield Row("discrete act + observe", ours, "pymdp, compiled", loop)
     yield Row("discrete act + observe", ours, "a compiled call that adds 1", _bare_call())
 
 
