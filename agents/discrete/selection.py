@@ -80,10 +80,8 @@ class Schedule:
         if not self.clock:
             return episodes.steps.scored & ~np.isin(actions, planned)
         unexplained = np.ones(len(actions), bool)
-        time, episode = (
-            episodes.step_in_episode,
-            episodes.episode_of_step,
-        )
+        time = episodes.step_in_episode
+        episode = episodes.episode_of_step
         # Number each distinct beginning, of the policies and of the episodes alike.
         of_policy, of_episode = np.zeros(planned.shape[1], int), np.zeros(len(episodes), int)
         for step, taken in enumerate(planned):

@@ -103,10 +103,8 @@ def test_a_bad_request_names_its_cause(world, name, settings, message):
 
 def test_spaces_that_do_not_count_from_zero():
     class Offset(gym.Env):
-        observation_space, action_space = (
-            gym.spaces.Discrete(2, start=5),
-            gym.spaces.Discrete(3, start=-1),
-        )
+        observation_space = gym.spaces.Discrete(2, start=5)
+        action_space = gym.spaces.Discrete(3, start=-1)
 
         def reset(self, seed=None, options=None):
             return 6, {}

@@ -21,9 +21,8 @@ def spaces_only(observations, actions):
 def test_it_visits_the_cue_and_follows_it_only_for_the_state_gain():
     curious, blind = (aifgym.rollout(MAZE, "discrete", 1000, state_gain_weight=w) for w in (1, 0))
     first, second = curious.steps.actions.reshape(-1, 2).T
-    assert (first == CUE).mean() > 0.99 and (
-        second == curious.steps.observations[1::3, 2]
-    ).mean() > 0.99
+    assert (first == CUE).mean() > 0.99
+    assert (second == curious.steps.observations[1::3, 2]).mean() > 0.99
     assert (blind.steps.actions[::2] == CUE).mean() == pytest.approx(0.25, abs=0.05)  # chance
 
 
@@ -116,10 +115,8 @@ def test_its_scalar_parameters_are_fitted():
 
 
 def test_an_impossible_observation_is_named_in_acting_and_in_replay():
-    model, message = (
-        tmaze_model(cue_validity=1, reward_probability=1),
-        r"impossible: A\[1\] \(reward\)",
-    )
+    model = tmaze_model(cue_validity=1, reward_probability=1)
+    message = r"impossible: A\[1\] \(reward\)"
     with pytest.raises(AifgymError, match=message):
         aifgym.rollout(MAZE, "discrete", episodes=50, model=model)
     with pytest.raises(AifgymError, match=message):

@@ -158,10 +158,8 @@ def with_counts(arrays, a, b):
 
 def after_a_move(model, **options):
     """An agent, and the flat belief, after a move from which the episode goes on."""
-    flat, agent = (
-        Flat(model),
-        aifgym.make_agent("discrete", spaces_only(model), model=model, **options),
-    )
+    flat = Flat(model)
+    agent = aifgym.make_agent("discrete", spaces_only(model), model=model, **options)
     first = flat.outcomes[(flat.A @ flat.D).argmax()]
     moved = flat.B[1] @ flat.condition(flat.D, first) * ~flat.ends
     second = flat.outcomes[(flat.A @ moved).argmax()]
@@ -384,10 +382,8 @@ def coupled(controls, **others):
 
 def test_a_models_world_has_outcomes_and_rewards_that_follow_the_model():
     model = coupled((2, 1))
-    steps, flat = (
-        aifgym.rollout(model.as_env(steps=1), "random", episodes=20_000).steps,
-        Flat(model),
-    )
+    steps = aifgym.rollout(model.as_env(steps=1), "random", episodes=20_000).steps
+    flat = Flat(model)
     seen = np.ravel_multi_index(steps.observations[1::2].T, (2, 3))
     for action in range(2):
         shares = (

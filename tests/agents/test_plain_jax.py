@@ -38,10 +38,8 @@ print(json.dumps([found, insides]))
 
 
 def run_jobs(plain, folder):
-    command, variables = (
-        [sys.executable, "-c", JOBS, plain],
-        os.environ | {"AIFGYM_PLAIN_JAX": plain},
-    )
+    command = [sys.executable, "-c", JOBS, plain]
+    variables = os.environ | {"AIFGYM_PLAIN_JAX": plain}
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

@@ -42,11 +42,9 @@ def test_fixing_tying_and_bounding(subjects):
     )
     fit = aifgym.fit(model, subjects)
     table = fit.table
-    assert (
-        (table["beta"] == 0.5).all()
-        and (table["delta"] == table["gamma"]).all()
-        and (table["tau"] == 0.5).all()
-    )
+    assert (table["beta"] == 0.5).all()
+    assert (table["delta"] == table["gamma"]).all()
+    assert (table["tau"] == 0.5).all()
     assert table["on_bound"].str.contains("tau").all()
     np.testing.assert_allclose(table["aic"], 6 - 2 * table["log_likelihood"])
     np.testing.assert_allclose(
@@ -57,7 +55,8 @@ def test_fixing_tying_and_bounding(subjects):
 def test_flags_for_no_effect_and_chance():
     env = gym.make("aifgym/CounterfactualBandit-v0", feedback="partial")
     table = aifgym.fit("m2a,random", aifgym.rollout(env, "m1", runs=2, tau=[6, 0])).table
-    assert table["no_effect"][0] == "gamma" and table["at_chance"].tolist() == [
+    assert table["no_effect"][0] == "gamma"
+    assert table["at_chance"].tolist() == [
         False,
         True,
         True,
@@ -111,9 +110,8 @@ def test_no_interval_comes_from_a_hessian_that_is_not_positive_definite(subjects
         lambda _, p: np.diag([1.0, -1.0]) + 0 * p[..., None],
     )
     table = aifgym.fit("m1", subjects, "map").table
-    assert not table["positive_definite"].any() and table[
-        ["alpha_low", "tau_high", "log_evidence"]
-    ].isna().all(axis=None)
+    assert not table["positive_definite"].any()
+    assert table[["alpha_low", "tau_high", "log_evidence"]].isna().all(axis=None)
 
 
 def test_hierarchical_evidence_equals_the_exact_integral(subjects):
@@ -178,11 +176,9 @@ def test_mcmc_equals_the_exact_posterior():
     )
     fit = aifgym.fit(Biased, table, "mcmc", chains=8, warmup=50, draws=500)
 
-    logit, mean, spread = (
-        np.linspace(-8, 8, 801),
-        np.linspace(-4, 4, 81)[:, None],
-        np.linspace(0.03, 6, 200),
-    )
+    logit = np.linspace(-8, 8, 801)
+    mean = np.linspace(-4, 4, 81)[:, None]
+    spread = np.linspace(0.03, 6, 200)
     bias = 6 * special.expit(logit) - 3
     joint = stats.norm(mean[..., None], spread[:, None]).pdf(logit)[..., None] * stats.binom(
         20, special.expit(bias)[:, None]
@@ -192,9 +188,8 @@ def test_mcmc_equals_the_exact_posterior():
     by_group = np.einsum("msz,z->ms", joint[..., 0], bias) / joint[..., 0].sum(2)
     assert fit.table["bias"][0] == pytest.approx((weights * by_group).sum(), abs=0.06)
     assert fit.group["spread_logit"][0] == pytest.approx((weights * spread).sum(), abs=0.08)
-    assert (
-        fit.table["converged"].all() and (fit.table["elpd_loo"] < fit.table["log_likelihood"]).all()
-    )
+    assert fit.table["converged"].all()
+    assert (fit.table["elpd_loo"] < fit.table["log_likelihood"]).all()
     assert fit.posteriors["Biased"].log_likelihood["choice"].shape == (8, 500, 100)
 
 

@@ -195,10 +195,8 @@ def test_intervals_cover_in_a_few_simulated_studies():
 @pytest.mark.filterwarnings("ignore:The inplace keyword")  # of pandas, within ArviZ 0.23
 def test_mcmc_goes_on_until_arviz_too_calls_it_converged(table):
     pytest.importorskip("h5netcdf")
-    arviz, models = (
-        mcmc._arviz(),
-        [Leaning, aifgym.model(Leaning, "narrow", bounds={"bias": (-0.5, 0.5)})],
-    )
+    arviz = mcmc._arviz()
+    models = [Leaning, aifgym.model(Leaning, "narrow", bounds={"bias": (-0.5, 0.5)})]
     fit = aifgym.fit(models, table.query("subject < 9"), "mcmc", effects="~ group")
     posterior = fit.posteriors["Leaning"]
     assert fit.table["converged"].all()

@@ -253,9 +253,8 @@ def test_a_sheet_for_each_subject(tmp_path):
 
     ages = pd.DataFrame({"subject": ["b", "a"], "age": [30, 20]})
     data = read_data(book(a=PERSON, b=PERSON, participants=ages, README=ages))
-    assert (
-        data.subjects == ("a", "b") and column_values(data, "age").tolist() == [20] * 12 + [30] * 12
-    )
+    assert data.subjects == ("a", "b")
+    assert column_values(data, "age").tolist() == [20] * 12 + [30] * 12
     assert "sheet=['a', 'b']" in error_of(read_data, book(a=PERSON, b=PERSON, totals=ages))
     assert len(read_data(tmp_path / "a.xlsx", sheet=["a", "b"])) == 2
     path = book(**{"Session 1": PERSON, "Session 2": PERSON})
@@ -373,9 +372,8 @@ def test_a_table_of_subjects():
     trials = pd.concat([PERSON.assign(subject=1), PERSON.assign(subject=2)])
     people = pd.DataFrame({"participant_id": ["sub-02", "sub-01"], "age": [30, 20], "reward": 9})
     data = read_data(trials, subjects=people)
-    assert (
-        column_values(data, "age")[[0, -1]].tolist() == [20, 30] and data.steps.rewards.max() == 1
-    )
+    assert column_values(data, "age")[[0, -1]].tolist() == [20, 30]
+    assert data.steps.rewards.max() == 1
     assert "no row for the subjects 1" in error_of(read_data, trials, subjects=people[:1])
     assert "listed twice" in error_of(read_data, trials, subjects=people.iloc[[0, 1, 1]])
     assert "not as in" in error_of(read_data, trials.assign(age=20), subjects=people)
@@ -397,7 +395,8 @@ def test_sums_and_recoding():
     options = {"recode": {"choice": {"a": "B", "b": "a", "x": None}}}
     for text, rewards in {"win-amount - cost": [3, 1.125], "-cost": [-2, 0]}.items():
         data = read_data(table, columns={"reward": text}, **options)
-        assert data.steps.rewards[:2].tolist() == rewards and data.steps.actions.tolist() == [
+        assert data.steps.rewards[:2].tolist() == rewards
+        assert data.steps.actions.tolist() == [
             1,
             0,
             -1,

@@ -38,10 +38,8 @@ def test_a_table_is_read_as_the_fit_read_it(subjects, tmp_path):
     assert aifgym.simulate(file, table).lengths.tolist() == [80, 80]
 
     # A table that does not record its reading is checked by its likelihoods.
-    unrecorded, by_block = (
-        fit.table.drop(columns="reading"),
-        aifgym.read_data(table, columns=columns),
-    )
+    unrecorded = fit.table.drop(columns="reading")
+    by_block = aifgym.read_data(table, columns=columns)
     for fits in (file, unrecorded):
         with pytest.raises(AifgymError, match="carry_over"):
             aifgym.replay("m1", by_block, fits=fits)

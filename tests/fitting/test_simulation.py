@@ -21,11 +21,9 @@ def test_simulated_choices_follow_the_policy_on_the_real_outcomes():
     fits = pd.DataFrame({"subject": ["s"], "model": "m1", "alpha": 0.5, "tau": 4 * np.log(3)})
     simulated = aifgym.simulate(fits, table, repeats=4000)
     forced, missed, free = simulated.steps.actions.reshape(-1, 3).T
-    assert (
-        (forced == 0).all()
-        and (missed == -1).all()
-        and (free == 0).mean() == pytest.approx(0.75, abs=0.02)
-    )
+    assert (forced == 0).all()
+    assert (missed == -1).all()
+    assert (free == 0).mean() == pytest.approx(0.75, abs=0.02)
     assert (simulated.returns == 1 + np.where(free, 7, 5)).all() and simulated.subjects[1] == "s#2"
 
 
@@ -35,10 +33,8 @@ def test_partial_feedback_needs_a_world():
     with pytest.raises(AifgymError, match=r"probability_1.*Give a world"):
         aifgym.simulate(fit)
     simulated = aifgym.simulate(fit, repeats=2, world=env)
-    assert (
-        simulated.lengths.tolist() == [30] * 6
-        and simulated.steps.observations["shown"].sum() == 180
-    )
+    assert simulated.lengths.tolist() == [30] * 6
+    assert simulated.steps.observations["shown"].sum() == 180
 
 
 def test_a_fits_file_never_names_code_to_run(subjects, tmp_path):
@@ -86,9 +82,8 @@ def test_recovery_tables(subjects):
 def test_recovery_from_the_prior(subjects):
     model = aifgym.model("m1", priors={"alpha": (0.6, 0.3)})
     table = aifgym.recover(subjects, models=model, repeats=10, from_prior=True).table
-    assert table["true_alpha"].nunique() == 120 and table["true_alpha"].median() == pytest.approx(
-        0.6, abs=0.03
-    )
+    assert table["true_alpha"].nunique() == 120
+    assert table["true_alpha"].median() == pytest.approx(0.6, abs=0.03)
     assert table["tau"].corr(table["true_tau"]) > 0.7
 
 

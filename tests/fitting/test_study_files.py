@@ -109,11 +109,9 @@ def test_the_authors_start_values_and_parameters_are_read(shared, study, study_f
         fit.table["log_likelihood"], study_fit.table["log_likelihood"][:16], atol=1e-6
     )
     simulated = aifgym.simulate(folder / "M4.csv", study)
-    assert (
-        len(simulated) == 80
-        and simulated.parameters["tau"][1] == 5.0317
-        and "81, 82, 83" in caplog.text
-    )
+    assert len(simulated) == 80
+    assert simulated.parameters["tau"][1] == 5.0317
+    assert "81, 82, 83" in caplog.text
 
 
 def test_other_labs_files_fit_as_they_are(shared):

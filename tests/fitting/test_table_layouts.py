@@ -30,7 +30,8 @@ def test_learning_restarts_in_each_session_and_so_may_trials_and_blocks():
     table = frame(session=[2] * 4 + [1] * 4, block=[1, 1, 2, 2] * 2, trial=[1, 2] * 4)
     table = table.assign(choice=[1, 2] * 4, reward=range(8))
     data = read_data(table, carry_over=True)
-    assert data.lengths.tolist() == [4, 4] and data.steps.rewards.tolist() == [
+    assert data.lengths.tolist() == [4, 4]
+    assert data.steps.rewards.tolist() == [
         4,
         5,
         6,
@@ -308,10 +309,8 @@ def test_a_table_that_is_not_the_worlds_is_refused():
 
 
 def test_a_world_to_simulate_in_leaves_a_labs_table_as_it_is():
-    table, world = (
-        frame(choice=[0, 1], reward=[1, 0]),
-        gym.make("aifgym/CounterfactualBandit-v0", arms=2),
-    )
+    table = frame(choice=[0, 1], reward=[1, 0])
+    world = gym.make("aifgym/CounterfactualBandit-v0", arms=2)
     assert as_episodes(table, world=world).task == read_data(table).task
 
 

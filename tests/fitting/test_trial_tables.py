@@ -90,9 +90,8 @@ def test_each_step_knows_its_row_in_the_file(tmp_path):
 def test_mapped_and_carried_columns(tmp_path):
     data = read(tmp_path, CLEAN.replace("choice", "Key Pressed"), columns={"choice": "key pressed"})
     replayed = aifgym.replay("m1", data).to_frame()
-    assert (
-        replayed["rt"].dropna().tolist() == [300, 410, 520, 380] and replayed["subject"][0] == "007"
-    )
+    assert replayed["rt"].dropna().tolist() == [300, 410, 520, 380]
+    assert replayed["subject"][0] == "007"
     assert summarise(data)["misses"] == "1" and summarise(data)["rewards"] == "-1 to 1250.25"
 
 
@@ -138,7 +137,8 @@ THREE_ARMS = {"outcome_1": 10, "outcome_2": 20, "outcome_3": 30}
 )
 def test_ways_to_code_a_choice(choices, options):
     data = read_data(frame(choice=choices, **THREE_ARMS), **options)
-    assert data.steps.rewards.tolist() == [10, 30, 0] and data.steps.scored.tolist() == [
+    assert data.steps.rewards.tolist() == [10, 30, 0]
+    assert data.steps.scored.tolist() == [
         True,
         True,
         False,

@@ -8,18 +8,10 @@ import aifgym
 from aifgym.rollouts import SB3Agent, from_minari, to_minari
 
 
-@pytest.fixture
-def minari(tmp_path, monkeypatch):
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    return pytest.importorskip("minari")
-
-
 @pytest.mark.parametrize("world", ["CounterfactualBandit", "PointMass2D"])
 def test_an_sb3_policy_acts_as_it_predicts(world):
-    sb3, env = (
-        pytest.importorskip("stable_baselines3"),
-        gym.make(f"aifgym/{world}-v0", max_episode_steps=20),
-    )
+    sb3 = pytest.importorskip("stable_baselines3")
+    env = gym.make(f"aifgym/{world}-v0", max_episode_steps=20)
     model = sb3.PPO("MlpPolicy" if env.action_space.shape else "MultiInputPolicy", env, seed=0)
     steps = aifgym.rollout(env, SB3Agent(model)).steps
     np.testing.assert_allclose(
@@ -35,9 +27,8 @@ def test_ppo_trains_on_its_budget_and_leaves_global_generators_alone():
         env, ["ppo", "random"], 3, deep_seeds=1, train_steps=2400, settings={"ppo": {"history": 2}}
     )
     best = standings.summary().iloc[0]
-    assert (best["agent"], best["seeds"], best["train_steps_a_seed"]) == ("ppo", 1, 2400) and best[
-        "mean"
-    ] >= 14
+    assert (best["agent"], best["seeds"], best["train_steps_a_seed"]) == ("ppo", 1, 2400)
+    assert best["mean"] >= 14
     np.testing.assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
 
 

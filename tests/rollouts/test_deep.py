@@ -11,10 +11,8 @@ sb3 = pytest.importorskip("stable_baselines3")
 class Offset(gym.Env):
     """Observations 5 and 6, and actions -1 and 0. An episode is three steps of matching them."""
 
-    observation_space, action_space = (
-        gym.spaces.Discrete(2, start=5),
-        gym.spaces.Discrete(2, start=-1),
-    )
+    observation_space = gym.spaces.Discrete(2, start=5)
+    action_space = gym.spaces.Discrete(2, start=-1)
     steps_taken = 0
 
     def reset(self, seed=None, options=None):

@@ -15,12 +15,6 @@ from aifgym.task import Task
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.fixture
-def minari(tmp_path, monkeypatch):
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    return pytest.importorskip("minari")
-
-
 def played(seed=0):
     env = gym.make("aifgym/CounterfactualBandit-v0", blocks=[12])
     return aifgym.rollout(env, "m1", runs=2, episodes=3, seed=seed, alpha=[0.1, 0.2 + seed / 10])

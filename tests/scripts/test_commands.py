@@ -49,9 +49,8 @@ def test_fit_replay_and_simulate_in_turn():
         aifgym.read_data(*files)
         for files in (["sim.csv"], ["sim.npz"], ["wide.csv", "wide_outcomes.csv"])
     ]
-    assert len(copies[0]) == 24 and all(
-        (c.steps.actions == copies[0].steps.actions).all() for c in copies
-    )
+    assert len(copies[0]) == 24
+    assert all((c.steps.actions == copies[0].steps.actions).all() for c in copies)
 
 
 def test_recover():
@@ -79,11 +78,9 @@ def test_benchmark_keeps_the_others_when_a_users_agent_fails():
     )
     assert "broken failed" in printed and "tau=9" in printed
     scores = pd.read_csv("out/scores.csv")
-    assert (
-        list(scores) == ["agent", "seed", "return"]
-        and len(scores) == 3
-        and Path("out/learning.png").exists()
-    )
+    assert list(scores) == ["agent", "seed", "return"]
+    assert len(scores) == 3
+    assert Path("out/learning.png").exists()
 
 
 def test_list():
