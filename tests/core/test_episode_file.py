@@ -57,6 +57,13 @@ def test_a_file_of_format_1_still_opens():
     np.testing.assert_allclose(replayed.log_probs, episodes.steps.log_probs, atol=1e-10)
 
 
+@pytest.mark.parametrize("model", ["m4", "novelty"])
+def test_the_fits_that_version_0_2_0_wrote_for_it_still_replay(model):
+    fits, data = (Path(__file__).with_name(name) for name in ("fits_0.2.0.csv", "format_1.npz"))
+    written = pd.read_csv(fits).query("model == @model")["log_likelihood"]
+    np.testing.assert_allclose(aifgym.replay(model, data, fits=fits).log_likelihood, written)
+
+
 def test_a_later_format_asks_for_an_upgrade(saved, tmp_path):
     with pytest.raises(AifgymError, match=r"format version 2.*Upgrade"):
         aifgym.load_episodes(rewritten(saved, tmp_path / "x.npz", {"format_version": 2}))
