@@ -65,7 +65,7 @@ def fit(
             that parameter open. If none does, it goes to all that have the parameter.
         options: structural settings, such as a depth, for the models that have them.
         starts: files or arrays of further start values, with a column a free parameter.
-        effort: multiplies the number of starts, or for "hierarchical" the effective draws.
+        effort: multiplies the number of starts, and of effective draws where there are any.
         level: the coverage of intervals.
         chains, warmup: for "mcmc", the number of chains, and the draws that each discards.
         draws: for "mcmc", the draws that each chain makes. None goes on until they converge.

@@ -17,7 +17,9 @@ from aifgym.fitting.methods.jobs import NamedArrays
 from aifgym.fitting.methods.method import Estimates, Job, Method
 from aifgym.fitting.optimising.coordinates import Priors
 from aifgym.fitting.optimising.family import Family
+from aifgym.fitting.optimising.objective import Objective
 from aifgym.fitting.optimising.probing import find_jumps, has_no_effect, trades_off
+from aifgym.fitting.optimising.race import Optima
 from aifgym.fitting.optimising.search import search
 from aifgym.fitting.optimising.starts import Starts
 
@@ -62,18 +64,22 @@ class IndividualChunk:
         }
         if self.family.priors == "none":
             return found
-        around = laplace(objective, best, self.level)
+        return found | self._around_modes(objective, best, found["values"])
+
+    def _around_modes(self, objective: Objective, best: Optima, modes: np.ndarray) -> NamedArrays:
+        """Laplace's approximation where that holds, and otherwise samples."""
+        around, coordinates = laplace(objective, best, self.level), objective.coordinates
         # With jumps, or a mode that may lie on a bound, the curvature there says too little.
         has_stated = (coordinates.used & (coordinates.prior_precision == 0)).any(1)
-        for model in np.flatnonzero(
-            (self.jumps.any(1) | has_stated) & np.isfinite(best.loss).all(0)
-        ):
-            sampled = sampled_posterior(
-                self.family, int(model), found["values"][:, model], self.level
-            )
+        unfit = self.jumps.any(1) | has_stated | ~around["positive_definite"]
+        unfit &= np.isfinite(best.loss)
+        for model in np.flatnonzero(unfit.any(0)).tolist():
+            runs = np.flatnonzero(unfit[:, model])
+            part = replace(self.family, runs=np.array(self.family.own_runs)[runs].tolist())
+            sampled = sampled_posterior(part, model, modes[runs, model], self.level, self.effort)
             for name, array in sampled.items():
-                around[name][:, model] = array
-        return found | around
+                around[name][runs, model] = array
+        return around
 
     def _given_starts(self) -> Starts | None:
         models, points = [], []

@@ -32,9 +32,14 @@ class Family:
         return self.models[0].runtime(self.data.task)
 
     @property
+    def own_runs(self) -> Sequence[int]:
+        """The runs in the family's part of the data."""
+        return range(len(self.data.subjects)) if self.runs is None else self.runs
+
+    @property
     def run_count(self) -> int:
-        """The number of runs in the family's part of the data."""
-        return len(self.data.subjects if self.runs is None else self.runs)
+        """The number of those."""
+        return len(self.own_runs)
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -52,6 +57,10 @@ class Family:
         """Return the first model's (..., parameters) for (..., axes) on the unbounded scale."""
         free = np.stack([axis.bounded(unbounded[..., i]) for i, axis in enumerate(self.axes)], -1)
         return self.coordinates.constant[0] + free @ self.coordinates.sets[0, :, : len(self.axes)].T
+
+    def log_prior(self, unbounded: np.ndarray) -> np.ndarray:
+        """Return the first model's declared prior at (..., axes) on the unbounded scale."""
+        return np.sum([x.log_prior(unbounded[..., i]) for i, x in enumerate(self.axes)], axis=0)
 
     def objective(self) -> Objective:
         """Return the likelihood of the family's runs."""

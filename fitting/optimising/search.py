@@ -35,14 +35,16 @@ def search(
     """
     coordinates = objective.coordinates
     best = Optima.none_yet(objective.run_count, *coordinates.used.shape)
-    starts = screened_starts(objective, effort)
-    _descend_until_settled(objective, starts if given is None else starts.joined(given), best)
-    # Smaller models come first, so that a larger one is scanned from their optima.
-    for model in np.argsort(coordinates.used.sum(1), kind="stable"):
-        if jumps[model].any():
-            scan(objective, best, model, jumps[model], effort)
-            _adopt_nested_optima(coordinates, best)
-    _adopt_nested_optima(coordinates, best)
+    # A greater effort goes on from the usual search, and so can never end below it.
+    for stage in sorted({1, effort}):
+        starts = screened_starts(objective, stage)
+        _descend_until_settled(objective, starts if given is None else starts.joined(given), best)
+        # Smaller models come first, so that a larger one is scanned from their optima.
+        for model in np.argsort(coordinates.used.sum(1), kind="stable"):
+            if jumps[model].any():
+                scan(objective, best, model, jumps[model], stage)
+                _adopt_nested_optima(coordinates, best)
+        _adopt_nested_optima(coordinates, best)
     return best
 
 

@@ -9,6 +9,7 @@ import aifgym
 from aifgym import AifgymError
 from aifgym.agents import BanditAgent, Parameter, Softmax
 from aifgym.fitting import held_out, select_models, trial_table
+from aifgym.fitting.methods.around_modes import hessians
 
 TAU = 21.4876
 
@@ -104,14 +105,18 @@ def test_map_and_its_evidence_are_near_the_exact_integral(subjects):
     assert special.softmax(log_joint)[inside].sum() == pytest.approx(0.9, abs=0.05)
 
 
-def test_no_interval_comes_from_a_hessian_that_is_not_positive_definite(subjects, monkeypatch):
-    monkeypatch.setattr(
-        "aifgym.fitting.methods.around_modes.hessians",
-        lambda _, p: np.diag([1.0, -1.0]) + 0 * p[..., None],
-    )
-    table = aifgym.fit("m1", subjects, "map").table
-    assert not table["positive_definite"].any()
-    assert table[["alpha_low", "tau_high", "log_evidence"]].isna().all(axis=None)
+def test_where_the_hessian_is_not_positive_definite_the_posterior_is_sampled(subjects, monkeypatch):
+    def saddles_of_odd_runs(objective, points):
+        found = hessians(objective, points)
+        found[1::2] = np.diag([1.0, -1.0])
+        return found
+
+    usual = aifgym.fit("m1", subjects, "map").table["log_evidence"]
+    monkeypatch.setattr("aifgym.fitting.methods.around_modes.hessians", saddles_of_odd_runs)
+    found = aifgym.fit("m1", subjects, "map", chunk_size=6).table["log_evidence"]
+    _, log_joint = grid_posterior(subjects.episode(9), special.logit([0.3, 5 / TAU]), 1.5)
+    assert found[9] == pytest.approx(special.logsumexp(log_joint), abs=0.02)
+    assert (found == usual).tolist() == [True, False] * 6
 
 
 def test_hierarchical_evidence_equals_the_exact_integral(subjects):

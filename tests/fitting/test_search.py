@@ -89,6 +89,11 @@ def test_parameters_that_trade_off_exactly_are_named(subjects):
     assert "trade off exactly" in fit.cautions()[0] and "(tau, scale)" in fit.cautions()[0]
 
 
+def test_more_effort_never_finds_less(subjects):
+    usual, more = (aifgym.fit(Odd, subjects.select([0, 1, 2]), effort=n).table for n in (1, 2))
+    assert (more["log_likelihood"] >= usual["log_likelihood"]).all()
+
+
 def test_the_likelihoods_derivatives_equal_those_by_hand(subjects):
     family = Family([aifgym.model("m1")], subjects, "none")
     point, episode = np.array([[0.7, 0.6]]), subjects.episode(4)
@@ -280,14 +285,34 @@ def test_parameters_with_no_bound_or_one():
     assert row["odds"] == pytest.approx(4, rel=1e-3) and row["on_bound"] == ""
 
 
-def test_under_a_stated_prior_the_mode_interval_and_evidence_are_exact():
+@pytest.mark.parametrize(
+    ("enough", "slack"), [(1000, 1), (np.inf, 3)], ids=["weighted", "tempered"]
+)
+def test_under_a_stated_prior_the_mode_interval_and_evidence_are_exact(enough, slack, monkeypatch):
+    monkeypatch.setattr("aifgym.fitting.methods.around_modes._ENOUGH_EFFECTIVE", enough)
     keywords = {"fix": {"x": 0}, "free": "odds", "priors": {"odds": "gamma(3, scale=2)"}}
     row, odds = aifgym.fit(Coin, COINS, "map", **keywords).table.iloc[0], np.arange(1, 60000) / 1e3
     joint = odds**16 / (1 + odds) ** 20 * stats.gamma(3, scale=2).pdf(odds)
     assert row["odds"] == pytest.approx(odds[joint.argmax()], abs=2e-3)
-    assert row["log_evidence"] == pytest.approx(np.log(joint.sum() / 1e3), abs=0.02)
+    assert row["log_evidence"] == pytest.approx(np.log(joint.sum() / 1e3), abs=0.02 * slack)
     ends = odds[np.searchsorted(joint.cumsum() / joint.sum(), [0.05, 0.95])]
-    np.testing.assert_allclose([row["odds_low"], row["odds_high"]], ends, rtol=0.04)
+    np.testing.assert_allclose([row["odds_low"], row["odds_high"]], ends, rtol=0.04 * slack)
+
+
+def test_a_mode_on_a_kink_has_its_exact_evidence_and_interval():
+    class Peaked(Coin):
+        parameters = {"x": Parameter(0.0, prior=(0.3, 1))}
+
+        def policy(self, p, state):
+            return Softmax((0.5 - jnp.abs(p.x)) * np.array([0.0, 1.0]))
+
+    row, x = aifgym.fit(Peaked, COINS, "map").table.iloc[0], np.arange(-5000, 5000) / 1e3
+    second = special.expit(0.5 - np.abs(x))
+    joint = second**16 * (1 - second) ** 4 * stats.norm(0.3, 1).pdf(x)
+    assert row["x"] == pytest.approx(0, abs=1e-4)
+    assert row["log_evidence"] == pytest.approx(np.log(joint.sum() / 1e3), abs=0.03)
+    ends = x[np.searchsorted(joint.cumsum() / joint.sum(), [0.05, 0.95])]
+    np.testing.assert_allclose([row["x_low"], row["x_high"]], ends, atol=0.03)
 
 
 def test_under_kools_priors_no_mode_is_below_theirs(shared):
