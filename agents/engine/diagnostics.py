@@ -59,6 +59,8 @@ def explained(agent: Agent) -> Iterator[None]:
             problem = "it assigns into an array. Write x = x.at[i].set(value) instead"
         if "setting an array element" in str(error):
             problem = "it assigns into a NumPy array. Write x = jnp.asarray(x).at[i].set(value)"
+        if "Integers cannot be raised" in str(error):
+            problem = "it raises a whole number to a negative power. Write x.astype(float) for x"
         name = type(agent).__name__
         raise AifgymError(f"{name} fails{_agents_own_line(error)}: {problem}.") from error
 
@@ -73,6 +75,22 @@ def _agents_own_line(error: Exception) -> str:
         if not frame.filename.startswith(libraries)
     ]
     return f" in {own[-1].name}, line {own[-1].lineno} (`{own[-1].line}`)" if own else ""
+
+
+def check_integer_power(agent: Agent, power: int) -> None:
+    """Refuse a column of whole numbers that would overflow at this power, which JAX lets pass."""
+    for name in agent.declared_columns() if power > 1 else ():
+        space = agent.task.observation_space[name]
+        if np.dtype(space.dtype).kind == "f":
+            continue
+        integers = integer_range(space)
+        ends = (space.low, space.high) if integers is None else (integers[0], sum(integers) - 1)
+        if (largest := int(np.abs(ends).max())) ** power >= 2**63:
+            raise AifgymError(
+                f"{type(agent).__name__} raises a whole number to the power {power}, and {name} "
+                f"reaches {largest:,}, so the result would not fit an integer. Write "
+                "x.astype(float) for x there."
+            )
 
 
 def check_declaration(agent: type[Agent]) -> None:

@@ -17,13 +17,19 @@ from aifgym.agents.distributions import Distribution, Gaussian
 from aifgym.agents.engine.compiling import (
     digest_of,
     factorises,
+    highest_integer_power,
     numbers_computed,
     one_at_a_time,
     zeros_of,
 )
 from aifgym.agents.engine.conventions import Conventions
 from aifgym.agents.engine.decisions import Decision
-from aifgym.agents.engine.diagnostics import check_distribution, check_states, explained
+from aifgym.agents.engine.diagnostics import (
+    check_distribution,
+    check_integer_power,
+    check_states,
+    explained,
+)
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
@@ -64,6 +70,7 @@ class Runtime:
         self.blank_state = zeros_of(shapes)
         self.work = numbers_computed(printed := str(traced))
         self._factorises = factorises(printed)
+        check_integer_power(self.agent, highest_integer_power(printed))
 
     def __reduce__(self) -> tuple[object, ...]:
         return runtime_for, (type(self.agent), self.task, cloudpickle.loads(self._options))

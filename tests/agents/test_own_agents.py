@@ -121,6 +121,25 @@ def test_indexing_by_a_missed_action_changes_no_arm_and_beliefs_never_hide_data(
     assert last[["q_1", "q_2", "choice", "belief_choice", "earlier"]].tolist() == [1, 0, 2, 2, 0.25]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("power", "message"), [(5, "reaches 10,000"), (-1, "negative power")])
+def test_a_power_that_integers_cannot_hold_is_refused(power, message, sign):
+    def valuing(convert):
+        class Valuing(Sound):
+            inputs = ("amount",)
+
+            def policy(self, p, state):
+                return Softmax(jnp.array([0, convert(state["amount"]) ** power / 1e4**power]))
+
+        return Valuing
+
+    table = pd.DataFrame({"choice": [1, 2, 2], "reward": 0, "amount": sign * 10_000})
+    with pytest.raises(AifgymError, match=f"{message}.*astype"):
+        aifgym.replay(valuing(lambda x: x), table)
+    found = aifgym.replay(valuing(lambda x: x.astype(float)), table).log_likelihood
+    assert found == pytest.approx(2 * sign - 3 * np.logaddexp(0, sign))
+
+
 def test_a_gaussian_policy_is_clipped_to_the_action_space():
     class Pushing(Agent):
         def start(self, p, observation):

@@ -11,7 +11,13 @@ import jax
 
 from aifgym.agents.engine.compiling.devices import PLAIN_JAX, compiled, cpu, gpu, put, to_numpy
 from aifgym.agents.engine.compiling.threads import cores, in_threads, one_at_a_time
-from aifgym.agents.engine.compiling.traces import digest_of, factorises, numbers_computed, zeros_of
+from aifgym.agents.engine.compiling.traces import (
+    digest_of,
+    factorises,
+    highest_integer_power,
+    numbers_computed,
+    zeros_of,
+)
 
 Result = TypeVar("Result")
 
@@ -43,6 +49,7 @@ __all__ = [
     "digest_of",
     "factorises",
     "gpu",
+    "highest_integer_power",
     "in_threads",
     "loop_body",
     "numbers_computed",
