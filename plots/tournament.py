@@ -37,11 +37,13 @@ def plot_learning(standings: Standings) -> Figure:
     figure, axes = panels(count, 3, (5.0 if count == 3 else 6.0, 3.8), standings.world)
     styles = {}
     for name, curve in within.groupby("agent", sort=False):
-        window = curve["reward"].rolling(max(1, len(curve) // 40), min_periods=1, center=True)
+        # A mean over only the few episodes that last long would be mostly noise.
+        of_all = curve["reward"] * curve["episodes"] / curve["episodes"].max()
+        window = of_all.rolling(max(1, len(curve) // 40), min_periods=1, center=True)
         marker = "." if len(curve) < 20 else None
         (line,) = axes[0].plot(curve["step"], window.mean(), lw=1, marker=marker, label=plain(name))
         styles[name] = {"color": line.get_color(), "linestyle": line.get_linestyle()}
-    finish(axes[0], "Within an evaluation episode", "step", "mean reward, smoothed")
+    finish(axes[0], "Within an evaluation episode", "step", "mean reward (0 once ended), smoothed")
     legend_below(axes[0], columns=3)
     if not training.empty:
         _training(axes[1], training, styles)

@@ -131,14 +131,15 @@ class Standings:
         return pd.DataFrame(rows).sort_values("steps", kind="stable", ignore_index=True)
 
     def episode_curves(self) -> pd.DataFrame:
-        """The mean reward at each step of the evaluation episodes that last that long."""
+        """At each step, the mean reward and the number of the evaluation episodes still going."""
         frames = []
         for name, entry in self.entries.items():
             episodes = [rewards for run in entry.runs.values() for rewards in run.rewards]
             step = np.concatenate([np.arange(len(rewards)) for rewards in episodes])
-            mean = np.bincount(step, np.concatenate(episodes)) / np.bincount(step)
+            counts = np.bincount(step)
+            mean = np.bincount(step, np.concatenate(episodes)) / counts
             curve = {"agent": name, "step": np.arange(len(mean)) + 1, "reward": mean}
-            frames.append(pd.DataFrame(curve))
+            frames.append(pd.DataFrame(curve | {"episodes": counts}))
         return pd.concat(frames, ignore_index=True)
 
     def __repr__(self) -> str:

@@ -34,6 +34,12 @@ def test_the_point_mass_figure_shows_the_recording():
     )
 
 
+def test_the_curve_within_an_episode_adds_up_to_the_mean_return():
+    standings = aifgym.benchmark("CartPole-v1", ["random"], 5)
+    curve = line(plots.plot_learning(standings).axes[0], "random").get_ydata()
+    assert curve.sum() == pytest.approx(standings.scores["return"].mean())
+
+
 def test_the_animation_moves(tmp_path):
     plots.animate(
         aifgym.rollout(gym.make("aifgym/PointMass2D-v0", max_episode_steps=20), "gaussian"),
