@@ -9,6 +9,7 @@ import json
 import secrets
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -33,15 +34,18 @@ def seed() -> int:
     return secrets.randbits(24)
 
 
+def play(env: gym.Env, agent: Any, steps: int) -> None:
+    while steps:
+        steps -= len(aifgym.rollouts.loop.play_episode(env, agent, None, steps))
+
+
 def gym_loop(world: str, name: str, recorded: bool = False) -> Callable[[int, Path], Call]:
     def prepare(steps: int, _: Path) -> Call:
         def run() -> None:
             env = gym.make(world)
             agent = aifgym.make_agent(name, env, seed())
             env = aifgym.record(env, agent) if recorded else env
-            left = steps
-            while left:
-                left -= len(aifgym.rollouts.loop.play_episode(env, agent, None, left))
+            play(env, agent, steps)
             if recorded:
                 env.episodes()
 
@@ -111,6 +115,19 @@ def discrete_fit(episodes: int, _: Path) -> Call:
     return lambda: aifgym.fit("discrete", data)
 
 
+def own_fit(world: str, name: str) -> Callable[[int, Path], Call]:
+    """For fitting an agent to its own recording."""
+
+    def prepare(steps: int, _: Path) -> Call:
+        env = gym.make(world)
+        agent = aifgym.make_agent(name, env, seed())
+        env = aifgym.record(env)
+        play(env, agent, steps)
+        return lambda: aifgym.fit(name, env.episodes())
+
+    return prepare
+
+
 def two_step_fit(subjects: int, _: Path) -> Call:
     data = aifgym.rollout("aifgym/TwoStep-v0", "hybrid", subjects, seed=seed(), details=False)
     return lambda: aifgym.fit("hybrid", data)
@@ -127,7 +144,7 @@ def separate_fits(subjects: int, _: Path) -> Call:
     return lambda: [aifgym.fit("m1", table) for table in tables]
 
 
-def many_parameters(count: int, _: Path) -> Call:
+def many_parameters(count: int, _: Path, **keywords: Any) -> Call:
     import jax.numpy as jnp
 
     from aifgym.agents import OneRateLearner, Parameter, Softmax
@@ -152,7 +169,7 @@ def many_parameters(count: int, _: Path) -> Call:
             return super().update(p, state, step) | {"chosen": chosen}
 
     data = simulated_subjects(1, 100)
-    return lambda: aifgym.fit(Lagged, data)
+    return lambda: aifgym.fit(Lagged, data, **keywords)
 
 
 def tournament(seeds: int, _: Path) -> Call:
@@ -267,7 +284,21 @@ COMMANDS = {
     "aifgym benchmark": (*SEEDS, BANDIT + " --agents m1,ucb,random --seeds {n} --out {f}"),
     "aifgym demo": ("tours", (1,), "--out {f}"),
 }
-SLOW = {"fit, mcmc, m2a": ("subjects", (8, 80), fitting("m2a", "mcmc"))}
+STATED_PRIOR = {"method": "map", "priors": {"alpha": "uniform"}}
+SLOW = {
+    "fit, map with a stated prior, one subject": (
+        "free parameters",
+        (3, 12, 30),
+        partial(many_parameters, **STATED_PRIOR),
+    ),
+    "fit, mcmc, m2a": ("subjects", (8, 80), fitting("m2a", "mcmc")),
+    "fit, efe-tabular in FrozenLake": (
+        "steps",
+        (150, 1500),
+        own_fit("FrozenLake-v1", "efe-tabular"),
+    ),
+    "fit, efe-continuous in CartPole": ("steps", (50,), own_fit("CartPole-v1", "efe-continuous")),
+}
 
 
 def write_subjects(count: int, folder: Path) -> None:
@@ -306,16 +337,16 @@ def time_here(name: str, size: str, folder: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="features whose name holds this text")
-    parser.add_argument("--mcmc", action="store_true", help="include MCMC, which takes minutes")
+    parser.add_argument("--slow", action="store_true", help="include the fits that take minutes")
     parser.add_argument("--usual", action="store_true", help="only the usual size of each")
     parser.add_argument("--cell", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.cell:
         time_here(*options.cell)
         return
-    columns = ["Usual"] if options.usual else ["Small", "Usual", "Ten times"]
+    columns = ["Usual"] if options.usual else ["Small", "Usual", "Large"]
     print_header("Feature", "Sizes", *columns)
-    for name, (unit, sizes, _) in (FUNCTIONS | COMMANDS | (SLOW if options.mcmc else {})).items():
+    for name, (unit, sizes, _) in (FUNCTIONS | COMMANDS | (SLOW if options.slow else {})).items():
         if options.only in name:
             sizes = sizes[:2][-1:] if options.usual else sizes
             cells = [cell(name, unit, size) for size in sizes]
