@@ -85,7 +85,7 @@ def check_integer_power(agent: Agent, power: int) -> None:
             continue
         integers = integer_range(space)
         ends = (space.low, space.high) if integers is None else (integers[0], sum(integers) - 1)
-        if (largest := int(np.abs(ends).max())) ** power >= 2**63:
+        if (largest := int(np.abs(np.array(ends)).max())) ** power >= 2**63:
             raise AifgymError(
                 f"{type(agent).__name__} raises a whole number to the power {power}, and {name} "
                 f"reaches {largest:,}, so the result would not fit an integer. Write "
