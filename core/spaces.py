@@ -86,6 +86,16 @@ def integer_range(space: spaces.Space) -> tuple[np.ndarray, np.ndarray] | None:
     return None
 
 
+def whole_number_ends(space: Space) -> tuple[int, int] | None:
+    """Return the least and the greatest value of a leaf of whole numbers, and otherwise None."""
+    if (integers := integer_range(space)) is not None:
+        first, count = integers
+        return int(first.min()), int((first + count).max()) - 1
+    if isinstance(space, spaces.Box) and space.low.dtype.kind != "f":
+        return int(space.low.min()), int(space.high.max())
+    return None
+
+
 def space_to_json(space: Space) -> dict[str, Any]:
     """Return a space as plain values."""
     if isinstance(space, spaces.Dict):

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from aifgym.errors import AifgymError
-from aifgym.spaces import Space, integer_range, space_from_json, space_to_json
+from aifgym.spaces import Space, space_from_json, space_to_json, whole_number_ends
 
 MISSED = -1
 """The recorded action of a trial on which the subject chose nothing."""
@@ -71,12 +71,8 @@ class Task:
         """
         if name in self.facts.get("labels", {}):
             return tuple(self.facts["labels"][name])
-        space = self.observation_space[name]
-        if (integers := integer_range(space)) is not None:
-            least, most = integers[0].min(), (integers[0] + integers[1]).max() - 1
-        else:
-            least, most = space.low.min(), space.high.max()
-        return range(int(most) + 1) if space.dtype.kind in "iub" and least >= 0 else None
+        ends = whole_number_ends(self.observation_space[name])
+        return range(ends[1] + 1) if ends and ends[0] >= 0 else None
 
     # Equal tasks share compiled code.
     @cached_property

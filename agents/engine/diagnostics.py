@@ -13,7 +13,7 @@ from aifgym.agents.agent import Agent, State
 from aifgym.agents.distributions import Distribution, Gaussian, Softmax
 from aifgym.agents.parameter import Parameter
 from aifgym.errors import AifgymError
-from aifgym.spaces import integer_range
+from aifgym.spaces import integer_range, whole_number_ends
 
 # These are keywords of our functions or columns of our tables.
 RESERVED_NAMES = frozenset(
@@ -44,6 +44,18 @@ _REMEDIES = (
         "math.exp",
     ),
 )
+# These errors have no class of their own.
+_BY_MESSAGE = (
+    (
+        "setting an array element",
+        "it assigns into a NumPy array. Write x = jnp.asarray(x).at[i].set(value)",
+    ),
+    ("item assignment", "it assigns into an array. Write x = x.at[i].set(value) instead"),
+    (
+        "Integers cannot be raised",
+        "it raises a whole number to a negative power. Write x.astype(float) for x",
+    ),
+)
 
 
 @contextmanager
@@ -55,12 +67,7 @@ def explained(agent: Agent) -> Iterator[None]:
         raise
     except Exception as error:
         problem = next((text for kind, text in _REMEDIES if isinstance(error, kind)), repr(error))
-        if "item assignment" in str(error):
-            problem = "it assigns into an array. Write x = x.at[i].set(value) instead"
-        if "setting an array element" in str(error):
-            problem = "it assigns into a NumPy array. Write x = jnp.asarray(x).at[i].set(value)"
-        if "Integers cannot be raised" in str(error):
-            problem = "it raises a whole number to a negative power. Write x.astype(float) for x"
+        problem = next((text for words, text in _BY_MESSAGE if words in str(error)), problem)
         name = type(agent).__name__
         raise AifgymError(f"{name} fails{_agents_own_line(error)}: {problem}.") from error
 
@@ -79,13 +86,11 @@ def _agents_own_line(error: Exception) -> str:
 
 def check_integer_power(agent: Agent, power: int) -> None:
     """Refuse a column of whole numbers that would overflow at this power, which JAX lets pass."""
-    for name in agent.declared_columns() if power > 1 else ():
-        space = agent.task.observation_space[name]
-        if np.dtype(space.dtype).kind == "f":
-            continue
-        integers = integer_range(space)
-        ends = (space.low, space.high) if integers is None else (integers[0], sum(integers) - 1)
-        if (largest := int(np.abs(np.array(ends)).max())) ** power >= 2**63:
+    if power == 1:
+        return
+    for name in agent.declared_columns():
+        ends = whole_number_ends(agent.task.observation_space[name])
+        if ends and (largest := max(map(abs, ends))) ** power >= 2**63:
             raise AifgymError(
                 f"{type(agent).__name__} raises a whole number to the power {power}, and {name} "
                 f"reaches {largest:,}, so the result would not fit an integer. Write "
