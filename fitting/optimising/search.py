@@ -38,7 +38,9 @@ def search(
     # A greater effort goes on from the usual search, and so can never end below it.
     for stage in sorted({1, effort}):
         starts = screened_starts(objective, stage)
-        _descend_until_settled(objective, starts if given is None else starts.joined(given), best)
+        if given is not None and stage == 1:
+            starts = starts.joined(given)
+        _descend_until_settled(objective, starts, best)
         # Smaller models come first, so that a larger one is scanned from their optima.
         for model in np.argsort(coordinates.used.sum(1), kind="stable"):
             if jumps[model].any():
