@@ -73,13 +73,11 @@ def sampled_posterior(
     ends, evidence = np.zeros((2, *modes.shape)), np.empty(len(modes))
     for run, drawn in enumerate(_importance_samples(alone, objective, modes, effort)):
         if drawn.effective_samples[0] >= _ENOUGH_EFFECTIVE * effort:
-            samples, weights, evidence[run] = (
-                drawn.unbounded[0],
-                drawn.weights[0],
-                drawn.log_evidence[0],
-            )
+            samples, evidence[run] = drawn.unbounded[0], drawn.log_evidence[0]
+            weights = drawn.weights[0]
         else:
-            (samples, evidence[run]), weights = _tempered(alone, objective, run, effort), None
+            samples, evidence[run] = _tempered(alone, objective, run, effort)
+            weights = None
         values = alone.values_at(samples)
         quantiles = np.quantile(values, tails, axis=0, weights=weights, method="inverted_cdf")
         ends[:, run, : values.shape[1]] = quantiles if np.isfinite(evidence[run]) else np.nan

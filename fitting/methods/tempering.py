@@ -35,8 +35,10 @@ def temper(
 ) -> Tempered:
     """Return the posterior, starting from (particles, axes) draws from the prior."""
     particles, scores = from_prior, log_likelihood(from_prior)
+    if not np.isfinite(scores).any():
+        return Tempered(particles, np.nan)
     power, log_evidence, count = 0.0, 0.0, len(from_prior)
-    for _ in range(_MOST_STAGES if np.isfinite(scores).any() else 0):
+    for _ in range(_MOST_STAGES):
         rise = _largest_rise(scores, 1 - power)
         power = 1.0 if rise == 1 - power else power + rise
         log_evidence += special.logsumexp(rise * scores) - np.log(count)

@@ -57,12 +57,7 @@ def test_flags_for_no_effect_and_chance():
     env = gym.make("aifgym/CounterfactualBandit-v0", feedback="partial")
     table = aifgym.fit("m2a,random", aifgym.rollout(env, "m1", runs=2, tau=[6, 0])).table
     assert table["no_effect"][0] == "gamma"
-    assert table["at_chance"].tolist() == [
-        False,
-        True,
-        True,
-        True,
-    ]
+    assert table["at_chance"].tolist() == [False, True, True, True]
     assert table["log_likelihood"][1] == pytest.approx(220 * np.log(0.25))
 
 
@@ -117,6 +112,14 @@ def test_where_the_hessian_is_not_positive_definite_the_posterior_is_sampled(sub
     _, log_joint = grid_posterior(subjects.episode(9), special.logit([0.3, 5 / TAU]), 1.5)
     assert found[9] == pytest.approx(special.logsumexp(log_joint), abs=0.02)
     assert (found == usual).tolist() == [True, False] * 6
+
+
+def test_no_interval_comes_from_a_posterior_that_could_not_be_sampled(subjects, monkeypatch):
+    monkeypatch.setattr("aifgym.fitting.methods.around_modes._ENOUGH_EFFECTIVE", np.inf)
+    monkeypatch.setattr("aifgym.fitting.methods.tempering._MOST_MOVES", 0)
+    table = aifgym.fit("m1", subjects, "map", priors={"alpha": "uniform"}).table
+    assert not table["positive_definite"].any()
+    assert table[["alpha_low", "tau_high", "log_evidence"]].isna().all(axis=None)
 
 
 def test_hierarchical_evidence_equals_the_exact_integral(subjects):

@@ -396,11 +396,7 @@ def test_sums_and_recoding():
     for text, rewards in {"win-amount - cost": [3, 1.125], "-cost": [-2, 0]}.items():
         data = read_data(table, columns={"reward": text}, **options)
         assert data.steps.rewards[:2].tolist() == rewards
-        assert data.steps.actions.tolist() == [
-            1,
-            0,
-            -1,
-        ]
+        assert data.steps.actions.tolist() == [1, 0, -1]
     table = pd.DataFrame({"choice": [1, 2], "gain": [5, 5], "loss": [2, None]})
     assert "'reward': 'gain-loss'" in error_of(read_data, table)
     options = {"columns": {"reward": "gain-loss"}}

@@ -31,16 +31,7 @@ def test_learning_restarts_in_each_session_and_so_may_trials_and_blocks():
     table = table.assign(choice=[1, 2] * 4, reward=range(8))
     data = read_data(table, carry_over=True)
     assert data.lengths.tolist() == [4, 4]
-    assert data.steps.rewards.tolist() == [
-        4,
-        5,
-        6,
-        7,
-        0,
-        1,
-        2,
-        3,
-    ]
+    assert data.steps.rewards.tolist() == [4, 5, 6, 7, 0, 1, 2, 3]
     assert len(read_data(table)) == 4 and summarise(data)["sessions"] == "2, 2 a subject"
     assert len(read_data(table.drop(columns=["block", "trial"]), columns={"session": None})) == 1
 

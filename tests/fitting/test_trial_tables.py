@@ -138,11 +138,7 @@ THREE_ARMS = {"outcome_1": 10, "outcome_2": 20, "outcome_3": 30}
 def test_ways_to_code_a_choice(choices, options):
     data = read_data(frame(choice=choices, **THREE_ARMS), **options)
     assert data.steps.rewards.tolist() == [10, 30, 0]
-    assert data.steps.scored.tolist() == [
-        True,
-        True,
-        False,
-    ]
+    assert data.steps.scored.tolist() == [True, True, False]
 
 
 @pytest.mark.parametrize(
