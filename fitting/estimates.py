@@ -21,7 +21,7 @@ from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.data.headers import column_key
 from aifgym.fitting.data.sheets import MAX_TITLE_ROWS, Sheet, TableSource, read_matrix, read_sheet
 from aifgym.fitting.data.table import Table
-from aifgym.fitting.effects.covariates import Slope, values_by_step
+from aifgym.fitting.effects.slopes import Slope, values_by_step
 from aifgym.fitting.results import Fit
 
 Fits: TypeAlias = Fit | TableSource
@@ -198,10 +198,7 @@ def _from_table(table: Table, model: Model, data: Episodes) -> Fitted:
     repeated = pd.Series(subjects).duplicated().to_numpy()
     table.refuse("subject", repeated, f"this subject already has a fit of {model.name}. Keep one.")
     data = with_agent_columns(data, [model])
-    try:
-        slopes = list(map(Slope.from_json, _recorded(table, SLOPES_COLUMN, 0, list) or ()))
-    except (TypeError, ValueError, LookupError):
-        raise _damaged(table, SLOPES_COLUMN, 0) from None
+    slopes = _slopes(table, subjects)
     own = [_filled(table, slope.name, model) * slope.sd for slope in slopes]
     estimates = np.column_stack([_parameter_values(table, model, data), *own])
     runs, rows = _matched(table.name, subjects.tolist(), data)
@@ -221,6 +218,15 @@ def _from_table(table: Table, model: Model, data: Episodes) -> Fitted:
         slopes,
         digests,
     )
+
+
+def _slopes(table: Table, subjects: np.ndarray) -> list[Slope]:
+    records = [_recorded(table, SLOPES_COLUMN, row, list) or () for row in range(len(table))]
+    try:
+        by_slope = zip(*records, strict=True)
+        return [Slope.from_records(dict(zip(subjects, own, strict=True))) for own in by_slope]
+    except (TypeError, ValueError, LookupError):
+        raise _damaged(table, SLOPES_COLUMN, 0) from None
 
 
 def _parameter_values(table: Table, model: Model, data: Episodes) -> np.ndarray:

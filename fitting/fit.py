@@ -28,7 +28,7 @@ from aifgym.users_code import code_read_once
 def fit(
     models: Models,
     data: DataSource,
-    method: str = "mle",
+    method: str | None = None,
     *,
     effects: str | Sequence[str] | None = None,
     reliability: str | None = None,
@@ -56,7 +56,8 @@ def fit(
         models: one or a list of names, Agent classes or Models. None means the usual models of
             the task, or else the agent that was recorded.
         data: Episodes, or anything that `read_data` takes.
-        method: "mle", "map", "hierarchical" or "mcmc".
+        method: "mle", "map", "hierarchical" or "mcmc". The default is "mle", or "hierarchical"
+            if there are effects or a reliability.
         effects: a formula such as "alpha ~ group + age", or a list of them. "~ group" is for every
             free parameter.
         reliability: a column such as "session". Each subject then has its own parameters at each
@@ -75,6 +76,8 @@ def fit(
         chunk_size: for "mle" and "map", the subjects in a chunk.
         progress: whether to show a progress bar.
     """
+    if method is None:
+        method = "hierarchical" if effects or reliability else "mle"
     refuse_unknown("method", [method], METHODS)
     settings = Settings(
         level=number("level", level, 0.01, 0.999),

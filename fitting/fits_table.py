@@ -61,9 +61,9 @@ def fits_table(
     for name, column in subject_columns(data).items():
         table[_untaken(name, f"data_{name}", taken)] = column
     table[DIGEST_COLUMN] = pd.Series(data_digests(data))
-    for name, by_model in _records(designs, data).items():
-        if any(by_model.values()):
-            table[name] = table["model"].map(by_model)
+    for name, cells in _records(designs, data).items():
+        if any(cells):
+            table[name] = cells
     return table.reset_index(drop=True)
 
 
@@ -123,13 +123,14 @@ def _model_rows(
     return pd.DataFrame(columns)
 
 
-def _records(designs: Sequence[Design], data: Episodes) -> dict[str, dict[str, str]]:
-    """By column and model, the JSON from which a replay does as the fit did."""
+def _records(designs: Sequence[Design], data: Episodes) -> dict[str, list[str]]:
+    """By column, the JSON of each row from which a replay does as the fit did."""
     reading = json.dumps(data.metadata["reading"]) if "reading" in data.metadata else ""
+    slopes = ([x.record(name) for x in one.slopes] for name in data.subjects for one in designs)
     return {
-        OPTIONS_COLUMN: {x.model.name: _options_text(x.model) for x in designs},
-        SLOPES_COLUMN: {x.model.name: json.dumps(x.slopes) if x.slopes else "" for x in designs},
-        READING_COLUMN: {x.model.name: reading for x in designs},
+        OPTIONS_COLUMN: [_options_text(x.model) for x in designs] * len(data.subjects),
+        SLOPES_COLUMN: [json.dumps(records) if records else "" for records in slopes],
+        READING_COLUMN: [reading] * len(designs) * len(data.subjects),
     }
 
 

@@ -13,9 +13,14 @@ from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing, option, refuse_unknown
 from aifgym.fitting.compare import select_models
 from aifgym.fitting.methods import METHODS
+from aifgym.fitting.methods.hierarchical import LEAST_DRAWS
 
 HIGHER, LOWER = " (higher is better)", " (lower is better)"
 _GROUP_TABLES = ("group", "effects", "by_group", "contrasts", "reliability")
+_LONE_SLOPES = (
+    "These are each subject's own slopes, whose mean is no estimate of the group's effect. For "
+    "that, use {}."
+)
 _NAMING_COLUMNS = {
     "trades_off": "have parameters that trade off exactly, so that only a combination is known",
     "no_effect": "have a parameter with no effect",
@@ -98,7 +103,9 @@ class Fit:
         """Return what to know before reporting these numbers, for the best model first."""
         is_compared = self.by_subject().notna().all(axis=1).any()
         names = self._comparison["model"] if is_compared else [model.name for model in self.models]
+        has_lone_slopes = "effects" in self.settings and self.effects is None
         return [
+            *([_LONE_SLOPES.format(option("method", "hierarchical"))] if has_lone_slopes else []),
             *(text for name in names for text in self._cautions_of(name)),
             *(f"Subject {name} has no scored choice, and was not fitted." for name in self.skipped),
         ]
@@ -147,9 +154,21 @@ class Fit:
             "se_diff_subjects": np.sqrt(len(subjects)) * subjects.std().to_numpy(),
         }
 
+    def _disagreement(self, model: str) -> str:
+        """What an unconverged group model's chains differ on, and the remedies."""
+        if self.group is None:
+            return ""
+        rows = self.group[self.group["model"] == model]
+        slow = rows["parameter"][rows["ess_bulk"] < LEAST_DRAWS]
+        return (
+            f", as the chains disagree{f' about {listing(slow)}' if len(slow) else ''}. If quite "
+            "different values fit alike, as when a sign can flip or two parameters can swap, bound "
+            "or fix a parameter. Otherwise, let the chains run for longer"
+        )
+
     def _cautions_of(self, model: str) -> list[str]:
         rows, own = self.table[self.table["model"] == model], METHODS[self.method].columns
-        masks = {"did not converge": ~rows["converged"]}
+        masks = {f"did not converge{self._disagreement(model)}": ~rows["converged"]}
         for column in (name for name in _NAMING_COLUMNS if name in rows):
             listed = f" {' '.join(rows[column].unique())} "
             named = [name for name in self.axes[model] if f" {name} " in listed]

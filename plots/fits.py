@@ -66,7 +66,9 @@ def plot_parameters(fit: Fit, model: str | None = None) -> Figure:
 def plot_effects(fit: Fit, model: str | None = None) -> Figure:
     """Return each effect and its interval under one model, by default the best that has any."""
     if fit.effects is None:
-        raise AifgymError('This fit has no effects. Give it a formula, as in effects="~ group".')
+        raise AifgymError(
+            'This fit has no effects. Give a group model a formula, as in effects="~ group".'
+        )
     having = set(fit.effects["model"])
     name = model or next(name for name in fit.comparison()["model"] if name in having)
     refuse_unknown("model with effects", [name], having)

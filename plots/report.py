@@ -14,7 +14,7 @@ from aifgym.agents import Model
 from aifgym.episodes import Episodes
 from aifgym.files import PathLike, replacing
 from aifgym.fitting import Fit, PredictiveCheck, Recovery, summarise
-from aifgym.fitting.effects.covariates import SLOPE_PRIOR
+from aifgym.fitting.effects.slopes import SLOPE_PRIOR
 from aifgym.fitting.held_out import summed_by_model
 from aifgym.fitting.methods import METHODS
 from aifgym.fitting.methods.pooling.group import GROUP_PRIORS

@@ -28,7 +28,9 @@ fit_options = together(
     click.option(
         "--models", help="Names or file.py:name, with commas. By default, the task's usual."
     ),
-    click.option("--method", default="mle", help="mle (the default), map, hierarchical or mcmc."),
+    click.option(
+        "--method", help="mle (the default), map, hierarchical (the default with effects) or mcmc."
+    ),
     pairs("--fix", help="Hold a parameter, as in beta=1."),
     pairs("--bounds", help="A parameter's bounds, as in tau=0,50."),
     pairs("--prior", "--priors", "priors", convert=_prior, help="As in 'alpha=beta(2,2)'."),

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -100,6 +100,12 @@ def natural_order(text: str) -> list[int | str]:
     """Return a key that sorts arm2 before arm10."""
     parts = re.split(r"((?:^-)?[0-9]{1,18})", text.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def in_order_of(levels: Sequence[str], labels: Iterable[str]) -> list[str]:
+    """Return the labels in the order of `levels`, and then the others as they came."""
+    places = {folded(level): place for place, level in enumerate(levels)}
+    return sorted(labels, key=lambda label: places.get(folded(label), len(levels)))
 
 
 def refuse_large(what: str, rows: int, columns: int) -> None:

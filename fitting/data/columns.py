@@ -17,6 +17,7 @@ from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing, option
 from aifgym.fitting.data import cells
 from aifgym.fitting.data.headers import column_key
+from aifgym.fitting.data.reading import ANYTHING, Reading
 from aifgym.task import Task
 
 STRUCTURE = ("session", "block", "context", "trial", "step")
@@ -37,7 +38,7 @@ def column_values(data: Episodes, name: str) -> np.ndarray:
     column = _column(data, name)
     if column.dtype.kind in "biuf":
         return column.astype(float)
-    blame = partial(_error, data, name)
+    blame = partial(step_error, data, name)
     filled = [text for text in pd.unique(column)[:1000] if cells.code(text)]
     # A 0 says nothing, as it stands in for labels too at a step that has none.
     numeric = [cells.is_number(x) or x.lower() in ("true", "false") for x in filled if x != "0"]
@@ -45,6 +46,16 @@ def column_values(data: Episodes, name: str) -> np.ndarray:
         return cells.numbers(column, data.metadata.get("decimal", "."), blame)
     cells.refuse_spreadsheet_errors(column, blame)
     return cells.labels_of(column)
+
+
+def declared_levels(data: Episodes, name: str) -> list[str]:
+    """Return the categories of a column that was a pandas Categorical with an order."""
+    return data.metadata.get("levels", {}).get(_carried_name(data, name), [])
+
+
+def in_level_order(data: Episodes, name: str, labels: Iterable[str]) -> list[str]:
+    """Return a column's labels in the order that was declared for them, or else as they are."""
+    return cells.in_order_of(declared_levels(data, name), labels)
 
 
 def trial_starts(data: Episodes) -> np.ndarray:
@@ -152,7 +163,8 @@ def _observable(
     else:
         values = _column(data, name) if need.labels else column_values(data, name)
     if need.labels or values.dtype == object:
-        labels = list(need.labels or sorted(set(values) - {""}, key=cells.natural_order))
+        seen = sorted(set(values) - {""}, key=cells.natural_order) if not need.labels else ()
+        labels = list(need.labels or in_level_order(data, name, seen))
         indices = _label_indices(data, name, need, values, labels)
         return _filled(data, name, need, indices).astype(int), spaces.Discrete(len(labels)), labels
     values = _filled(data, name, need, values)
@@ -172,7 +184,7 @@ def _label_indices(
     if (indices < 0).any():
         step = int((indices < 0).argmax())
         problem = f"{texts[step]} is not among the labels of {need.agent} ({listing(labels)})."
-        raise _error(data, name, step, f"{problem} Declare it, or change it.")
+        raise step_error(data, name, step, f"{problem} Declare it, or change it.")
     return indices
 
 
@@ -188,13 +200,7 @@ def _filled(data: Episodes, name: str, need: _Need, values: np.ndarray) -> np.nd
         steps = cells.each(cells.code, data.steps.columns["step"])
         excused |= pd.Series(blank).groupby(steps).transform("all").to_numpy()
     if (blank & ~excused).any():
-        raise _error(
-            data,
-            name,
-            int((blank & ~excused).argmax()),
-            f"it is blank, and {need.agent} needs it. Fill it in, or say what a blank means, as "
-            f"with {option('recode', {name: {'': 0}})}.",
-        )
+        raise blank_error(data, name, blank & ~excused, need.agent)
     return np.where(blank, 0.0, values)
 
 
@@ -246,7 +252,22 @@ def _column(data: Episodes, name: str) -> np.ndarray:
     return column if column.dtype.kind in "biufO" else column.astype(str).astype(object)
 
 
-def _error(data: Episodes, name: str, step: int, problem: str) -> AifgymError:
+def blank_error(data: Episodes, name: str, blank: np.ndarray, user: str) -> AifgymError:
+    """Return the error for the masked blanks of a column that `user` needs."""
+    reading, counts = Reading(**data.metadata.get("reading", {})), data.sum_by_run(blank)
+    if (counts == data.run_lengths * (counts > 0)).all() and not blank.all():
+        subjects = listing(data.subjects[run] for run in np.flatnonzero(counts))
+        return AifgymError(
+            f"The column {name} is blank for subjects {subjects}, and {user} needs it. Fill it in, "
+            f"or leave those subjects out with {reading.advise('keep', {name: ANYTHING})}."
+        )
+    problem = f"it is blank, and {user} needs it. Fill it in, or say what a blank stands for"
+    recode = reading.advise("recode", {name: {"": "VALUE"}})
+    return step_error(data, name, int(blank.argmax()), f"{problem}, as in {recode}.")
+
+
+def step_error(data: Episodes, name: str, step: int, problem: str) -> AifgymError:
+    """Return the error for a carried column's value at one step."""
     columns = data.steps.columns
     place = {key: columns[key][step] for key in STRUCTURE if key in columns}
     place.setdefault("trial", data.step_in_run[step] + 1)

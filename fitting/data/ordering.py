@@ -115,13 +115,15 @@ def _as_role(table: Table, key: str, role: str) -> str:
 
 
 def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:
-    """Numbers rank by value, and labels by their first appearance in each subject's rows."""
+    """Numbers rank by value, and labels as declared, or else as they first come in each subject."""
     if key not in table:
         return np.zeros(len(table), int)
     advice = table.advise_role(key, "")
     problem = f"it is blank. Fill it in, or if this column is no {key}, pass {advice}."
     table.refuse(key, table.text(key) == "", problem)
     labels, distinct = pd.factorize(cells.each(cells.code, table.names(key)))
+    if levels := table.levels_of(key):
+        return pd.Index(cells.in_order_of(levels, distinct)).get_indexer(distinct)[labels]
     if all(map(cells.is_number, distinct)):
         return np.unique(table.numbers([key])[:, 0], return_inverse=True)[1]
     return pd.factorize(run * len(distinct) + labels)[0]

@@ -1,6 +1,7 @@
 """Joining a table with a row a subject, such as BIDS's participants.tsv, to the trials."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ def with_participants(table: Table, sheet: Sheet) -> Table:
             table = table.with_column(key, np.where(own == "", column, table.text(key)))
         else:
             table = table.with_column(key, column, people.headers[key])
-    return table
+    return replace(table, levels={**people.levels, **table.levels})
 
 
 def _row_of_each_trial(table: Table, people: Table, id_key: str) -> np.ndarray:

@@ -4,8 +4,8 @@ import io
 import json
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -58,6 +58,7 @@ class Sheet:
     widths: np.ndarray  # how many cells each row had, before it was padded with blanks
     decimal: str | None  # the decimal mark, where the format or the user settles it
     title: str = ""  # its tab, if it is one of several that are read from a workbook
+    levels: Mapping[str, list[str]] = field(default_factory=dict)  # of Categoricals, by header
 
     def rows(self, which: np.ndarray | slice) -> "Sheet":
         """Return the given rows, by mask or slice."""
@@ -267,7 +268,15 @@ def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Sheet:
             indices, distinct = pd.factorize(column.map(str, na_action="ignore"))
         grid[1:, index] = np.array([*map(cells.as_text, distinct.tolist()), ""], object)[indices]
     row_numbers = np.arange(len(grid)) + first_row - 1
-    return _filled(Sheet(name, grid, row_numbers, np.full(len(grid), grid.shape[1]), "."))
+    levels = {
+        cells.as_text(header): list(map(cells.as_text, kind.categories))
+        for header, kind in frame.dtypes.items()
+        # Sorted categories are what astype("category") makes, and say nothing.
+        if isinstance(kind, pd.CategoricalDtype)
+        and (kind.ordered or not kind.categories.is_monotonic_increasing)
+    }
+    widths = np.full(len(grid), grid.shape[1])
+    return _filled(Sheet(name, grid, row_numbers, widths, ".", levels=levels))
 
 
 def _filled(sheet: Sheet) -> Sheet:

@@ -125,6 +125,8 @@ def _from_tables(
     unused = [key for key in ("session", "step") if key in table and table.blank(key).all()]
     data = layout_of_table(table).read(table.without(unused), world)
     notes: dict[str, object] = {"rows_not_kept": rows - len(table)} if reading.keep else {}
+    if levels := {table.carried_name(k): x for k in table.columns if (x := table.levels_of(k))}:
+        notes["levels"] = levels
     marks = {decimal for _, decimal in table.sheets} | ({people.decimal} if people else set())
     if marks != {"."}:  # carried columns are text, and become numbers only when they are needed
         notes["decimal"] = reading.decimal

@@ -30,6 +30,7 @@ class Table:
     row_numbers: np.ndarray
     is_short: np.ndarray  # the rows that end before the header does
     reading: Reading
+    levels: Mapping[str, list[str]]  # the declared order of a column's labels, by header
 
     @classmethod
     def of_sheet(cls, sheet: Sheet, markers: Sequence[str], roles: Mapping[str, str]) -> "Table":
@@ -45,7 +46,8 @@ class Table:
             if key:
                 columns[key], headers[key] = body.cells[:, position], text
         origin = [(sheet.name, sheet.decimal)], np.zeros(len(body.cells), int), body.row_numbers
-        return cls(columns, headers, *origin, body.widths < len(header), Reading(dict(roles)))
+        is_short = body.widths < len(header)
+        return cls(columns, headers, *origin, is_short, Reading(dict(roles)), sheet.levels)
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
@@ -69,6 +71,7 @@ class Table:
             np.concatenate([table.row_numbers for table in tables]),
             np.concatenate([table.is_short for table in tables]),
             tables[0].reading,
+            {header: own for table in tables for header, own in table.levels.items()},
         )
 
     @property
@@ -113,6 +116,10 @@ class Table:
     def carried_name(self, key: str) -> str:
         """Return what a column is called once read: its header, unless it was given a role."""
         return self.headers[key] if column_key(self.headers[key]) == key else key
+
+    def levels_of(self, key: str) -> list[str]:
+        """Return the order that was declared for a column's labels, if any."""
+        return self.levels.get(self.headers[key], [])
 
     def suffixes(self, prefix: str) -> list[str]:
         """Return what follows `prefix` and an underscore in the keys that start so."""

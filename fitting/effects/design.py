@@ -8,37 +8,19 @@ the units, and the design turns those into the formula's own.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
-from typing import NamedTuple
+from itertools import combinations
 
 import numpy as np
 
 from aifgym.agents import Model
-from aifgym.episodes import Episodes, starts_of
-from aifgym.errors import AifgymError, listing, option, unknown_name
-from aifgym.fitting.effects.covariates import (
-    Covariate,
-    Slope,
-    column_labels,
-    filled_column,
-    levels_of,
-    term_name,
-    varies_within,
-)
+from aifgym.episodes import Episodes
+from aifgym.errors import AifgymError, option, unknown_name
+from aifgym.fitting.effects.covariates import filled_column, varies_within
 from aifgym.fitting.effects.formula import Factor, Formula, Term
+from aifgym.fitting.effects.regression import Contrast, Regression, regression_on
+from aifgym.fitting.effects.slopes import Slope
 
 MAX_AXES = 40
-_MOST_COEFFICIENTS = 100  # of one parameter
-_COLLINEAR = 1e-7
-
-
-class Contrast(NamedTuple):
-    """A named linear function of a design's coefficients, on a parameter's unbounded scale."""
-
-    parameter: str
-    column: str  # empty for a term of the formula
-    name: str  # the term, or the column's level
-    weights: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -52,6 +34,7 @@ class Design:
     predictors: np.ndarray  # (runs, coefficients)
     effects: tuple[Contrast, ...]
     levels: tuple[Contrast, ...]  # each group or condition, with other covariates at their means
+    traits: tuple[str, ...]  # the formulas' columns that are constant for each subject
     repeated: str | None  # the column across whose levels reliability is wanted
 
     @property
@@ -71,16 +54,6 @@ class Design:
         return np.array([self.model.free.index(name) for name in names], int)
 
 
-class _Regression(NamedTuple):
-    """One parameter's part of a design. Its axis 0 is the parameter, and the rest are slopes."""
-
-    slopes: list[Slope]
-    axis_of: list[int]
-    predictors: np.ndarray
-    effects: list[Contrast]
-    levels: list[Contrast]
-
-
 def designs_for(
     models: Sequence[Model], data: Episodes, formulas: Sequence[Formula], repeated: str | None
 ) -> list[Design]:
@@ -97,12 +70,12 @@ def designs_for(
     if repeated is not None:
         _require_repeats(data, repeated)
         formulas = [*formulas, Formula(repeated, (), ((Factor(repeated, as_labels=True),),))]
-    by_terms: dict[tuple[Term, ...], _Regression] = {}
+    by_terms: dict[tuple[Term, ...], Regression] = {}
     regressions = {}
     for name in free:
         terms = _terms_of(name, formulas)
         if terms not in by_terms:
-            by_terms[terms] = _regression(data, terms)
+            by_terms[terms] = regression_on(data, terms, repeated)
         regressions[name] = by_terms[terms]
     return [_joined(model, regressions, data, repeated) for model in models]
 
@@ -144,124 +117,8 @@ def _terms_of(parameter: str, formulas: Sequence[Formula]) -> tuple[Term, ...]:
     )
 
 
-def _regression(data: Episodes, terms: Sequence[Term]) -> _Regression:
-    if not terms:
-        return _Regression([], [0], np.ones((len(data.subjects), 1)), [], [])
-    levels = {factor.column: levels_of(data, factor) for term in terms for factor in term}
-    coded = {
-        column: [Covariate(column, level) for level in own[1:]] if own else [Covariate(column)]
-        for column, own in levels.items()
-    }
-    if sum(np.prod([len(coded[f.column]) for f in term]) for term in terms) > _MOST_COEFFICIENTS:
-        raise AifgymError(
-            f"{listing(levels)} make more than {_MOST_COEFFICIENTS} effects. Use fewer terms."
-        )
-    columns = [(), *(x for term in terms for x in product(*(coded[f.column] for f in term)))]
-    values = {covariate: covariate.values(data) for own in coded.values() for covariate in own}
-    within = {column for column in levels if _is_within(data, column)}
-    firsts, ones = starts_of(data.run_lengths), np.ones(len(data.steps.scored))
-
-    # A column of the formula is the product of a part that varies within subjects, which picks
-    # its axis, and a part that does not, which is its predictor.
-    by_axis: dict[tuple[Covariate, ...], np.ndarray] = {(): ones}
-    axis_of, predictors, slopes = [], [], []
-    for covariates in columns:
-        varying = tuple(x for x in covariates if x.column in within)
-        if varying not in by_axis:
-            raw = np.prod([values[x] for x in varying], axis=0)
-            by_axis[varying] = _standardised(raw)
-            slopes.append(Slope("", varying, float(raw.mean()), float(raw.std())))
-        constant = [_standardised(values[x][firsts]) for x in covariates if x not in varying]
-        axis_of.append(list(by_axis).index(varying))
-        predictors.append(np.prod([ones[firsts], *constant], axis=0))
-    matrix = np.stack(predictors, axis=1)
-    at_steps = matrix[data.run_of_step] * np.stack(list(by_axis.values()), axis=1)[:, axis_of]
-    _require_estimable(data, columns, at_steps, matrix, np.array(axis_of))
-
-    as_written = np.stack(
-        [np.prod([ones, *(values[c] for c in x)], axis=0) for x in columns], axis=1
-    )
-    sizes = np.abs(as_written).max(axis=0)
-    to_written = np.linalg.lstsq(as_written / sizes, at_steps)[0] / sizes[:, None]
-    effects = [
-        Contrast("", "", term_name(covariates), weights)
-        for covariates, weights in zip(columns[1:], to_written[1:], strict=True)
-    ]
-    means = {x: (own if x.column in within else own[firsts]).mean() for x, own in values.items()}
-    at_levels = [
-        Contrast("", column, level, _at_level(columns, means, column, level) @ to_written)
-        for column, own in levels.items()
-        for level in own or _two_values(data, column)
-    ]
-    return _Regression(slopes, axis_of, matrix, effects, at_levels)
-
-
-def _is_within(data: Episodes, column: str) -> bool:
-    changes = varies_within(data, filled_column(data, column))
-    if changes.sum() == 1 and len(changes) > 2:
-        raise AifgymError(
-            f"The column {column} changes within subject {data.subjects[changes.argmax()]}, and "
-            "within no other, so it is neither a trait nor a condition. Give it one value there."
-        )
-    return bool(changes.any())
-
-
-def _standardised(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean()) / (values.std() or 1.0)
-
-
-def _two_values(data: Episodes, column: str) -> list[str]:
-    """A numeric column with two values, such as 0 and 1, names two groups."""
-    labels = set(column_labels(data, column))
-    return sorted(labels, key=float) if len(labels) == 2 else []
-
-
-def _at_level(
-    columns: Sequence[Sequence[Covariate]],
-    means: Mapping[Covariate, float],
-    column: str,
-    level: str,
-) -> np.ndarray:
-    """The formula's row for one level of a column, with the other covariates at their means."""
-
-    def value(covariate: Covariate) -> float:
-        if covariate.column != column:
-            return means[covariate]
-        return float(level) if covariate.level is None else float(covariate.level == level)
-
-    return np.array([np.prod([value(x) for x in covariates]) for covariates in columns])
-
-
-def _require_estimable(
-    data: Episodes,
-    columns: Sequence[Sequence[Covariate]],
-    at_steps: np.ndarray,
-    predictors: np.ndarray,
-    axis_of: np.ndarray,
-) -> None:
-    names = [term_name(covariates) or "the intercept" for covariates in columns]
-    if (most := np.bincount(axis_of).max()) > 1 and len(predictors) < most + 2:
-        raise AifgymError(
-            f"{len(predictors)} subjects are too few for the effects of {listing(names[1:])}. "
-            f"Use fewer terms, or at least {most + 2} subjects."
-        )
-    scored = at_steps[data.steps.scored]
-    # The triangle's diagonal is how much of each column the earlier ones leave unexplained.
-    triangle = np.zeros((len(names), len(names)))
-    triangle[: len(scored)] = np.linalg.qr(scored / np.sqrt(len(scored)), mode="r")
-    if (aliased := np.abs(np.diag(triangle)) < _COLLINEAR).any():
-        last = int(aliased.argmax())
-        weights = np.linalg.solve(triangle[:last, :last], triangle[:last, last])
-        others = [names[index] for index in np.flatnonzero(np.abs(weights) > 1e-6)] or names[:1]
-        raise AifgymError(
-            f"The effect of {names[last]} cannot be told apart from {listing(others)}, because "
-            "these columns fix it exactly, or a combination of levels has no choices. Leave one "
-            "of them out."
-        )
-
-
 def _joined(
-    model: Model, regressions: Mapping[str, _Regression], data: Episodes, repeated: str | None
+    model: Model, regressions: Mapping[str, Regression], data: Episodes, repeated: str | None
 ) -> Design:
     parameters, parts = model.parameters(data.task), [regressions[name] for name in model.free]
     total, first = sum(len(part.axis_of) for part in parts), 0
@@ -295,5 +152,6 @@ def _joined(
         predictors=predictors,
         effects=tuple(effects),
         levels=tuple(levels),
+        traits=tuple(column for part in parts for column in part.traits),
         repeated=repeated,
     )

@@ -1,10 +1,11 @@
 """Reading a formula. Formulaic parses it, and nothing in it is ever evaluated."""
 
 import ast
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from aifgym.errors import AifgymError
+from aifgym.errors import AifgymError, listing
 
 _EXAMPLE = '"alpha ~ group + age"'
 _MOST_CHARACTERS = 1000
@@ -62,18 +63,46 @@ def _read(text: object) -> Formula:
             "Each group's own value is in the by_group table."
         )
     terms = tuple(tuple(_factor(text, factor) for factor in term.factors) for term in right[1:])
+    named = _columns_in(text, formulaic.parser.DefaultFormulaParser().get_ast(text).args[-1])
+    if lost := named - {factor.expr for term in right for factor in term.factors}:
+        raise _no_arithmetic(text, f"leave {listing(sorted(lost))} out")
     return Formula(text, tuple(map(str, left)), terms)
+
+
+def _columns_in(text: str, node: Any) -> set[str]:
+    """Those under a node of the parsed formula. In a formula, age^2 and age * age are just age."""
+    if not hasattr(node, "operator"):
+        return set() if node.kind.value == "value" else {node.token}
+    sides = [_columns_in(text, side) for side in node.args]
+    columns = set().union(*sides)
+    is_product = node.operator.symbol in ("*", ":", "/")
+    squared = set.intersection(*sides) if is_product else set()
+    if node.operator.symbol in ("^", "**") and len(columns) == 1:
+        squared = columns
+    if squared:
+        raise _no_arithmetic(text, f"have {min(squared)} once, and no power of it")
+    return columns
+
+
+def _no_arithmetic(text: str, outcome: str) -> AifgymError:
+    return AifgymError(
+        f"The signs in a formula are not arithmetic, so {text!r} would {outcome}. Put a square or "
+        "a difference in a column of its own. If a column's name has such a sign, write it between "
+        "backticks, as in `pre-test`."
+    )
 
 
 def _factor(text: str, factor: Any) -> Factor:
     if factor.eval_method.value == "lookup":
         return Factor(factor.expr)
     try:
-        call: Any = ast.parse(factor.expr, mode="eval").body
+        as_python = re.sub(r"`([^`]+)`", lambda quoted: repr(quoted[1]), factor.expr)
+        call: Any = ast.parse(as_python, mode="eval").body
         column, *others = call.args
+        name = column.id if isinstance(column, ast.Name) else str(ast.literal_eval(column))
         references = [str(ast.literal_eval(_innermost(x))) for x in (*others, *call.keywords)]
         if call.func.id == "C" and len(references) < 2:
-            return Factor(column.id, True, *references)
+            return Factor(name, True, *references)
     except (SyntaxError, AttributeError, ValueError):
         pass
     raise AifgymError(

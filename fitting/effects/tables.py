@@ -1,17 +1,12 @@
-"""The tables of effects, from draws of a design's coefficients or from each subject's slopes."""
+"""The tables of effects, from draws of a group's posterior."""
 
 from itertools import combinations, groupby
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from aifgym.episodes import Episodes
-from aifgym.fitting.effects.covariates import varies_within
 from aifgym.fitting.effects.design import Design
 from aifgym.task import Task
-
-_TRIMMED = 0.2  # of the subjects at each end
 
 
 def interval(draws: np.ndarray, level: float, prefix: str = "") -> dict[str, np.ndarray]:
@@ -66,32 +61,3 @@ def reliability_table(design: Design, covariances: np.ndarray, level: float) -> 
             row = {"parameter": parameter, "first": visits[i], "second": visits[j]}
             rows.append(row | {"correlation": np.median(draws)} | interval(draws, level))
     return pd.DataFrame(rows)
-
-
-def mean_slopes(
-    design: Design,
-    data: Episodes,
-    values: np.ndarray,
-    intervals: tuple[np.ndarray, np.ndarray] | None,
-    level: float,
-) -> pd.DataFrame:
-    """Return `effects` from subjects' own (runs, parameters and slopes), and their intervals.
-
-    A subject on a bound can have a slope of any size, so the mean is trimmed. Its interval is Tukey
-    and McLaughlin's (1963).
-    """
-    rows = []
-    for index, slope in enumerate(design.slopes, values.shape[1] - len(design.slopes)):
-        runs = np.flatnonzero(varies_within(data, slope.standardised(data)))
-        slopes, cut = np.sort(values[runs, index]), int(_TRIMMED * len(runs))
-        kept = slopes[cut : len(slopes) - cut]
-        estimate, low, high = kept.mean() if len(kept) else np.nan, np.nan, np.nan
-        if len(runs) > 1:
-            squares = slopes.clip(kept[0], kept[-1]).var() * len(slopes)
-            error = np.sqrt(squares / (len(kept) * (len(kept) - 1)))
-            reach = error * special.stdtrit(len(kept) - 1, (1 + level) / 2)
-            low, high = estimate - reach, estimate + reach
-        elif len(runs) and intervals is not None:
-            low, high = (end[runs[0], index] for end in intervals)
-        rows.append((slope.parameter, slope.term, *np.array([estimate, low, high]) / slope.sd))
-    return pd.DataFrame(rows, columns=["parameter", "term", "estimate", "low", "high"])

@@ -32,6 +32,7 @@ EVIDENCE_ERROR = 0.025  # nats, for each subject
 _WARM_UP, _DRAWS, _STRIDE = 96, 64, 2
 _SAMPLES_A_ROUND, _MOST_ROUNDS, _RUNS_AT_ONCE = 1024, 24, 128
 _COLUMNS = ("log_evidence", "effective_samples", "ibic", "ibic_error")
+_STUCK = 2  # times the variance within chains, for that between them
 _PARTS = 4  # of the chains, whose differing says how far the typical group could be off
 
 
@@ -60,7 +61,9 @@ class HierarchicalChunk:
         draws = draw_until(sampler, _DRAWS, _STRIDE, self._shortfall, self.effort * MOST_SWEEPS)
         evidence = self._evidence(objective, draws, random)
         is_integrated = evidence["effective_samples"] >= LEAST_EFFECTIVE_SAMPLES
-        converged = is_integrated & (_effective_draws(draws).min() > LEAST_DRAWS)
+        converged = (
+            is_integrated & ~_is_stuck(draws) & (_effective_draws(draws).min() > LEAST_DRAWS)
+        )
         found = {"positions": draws.positions, "converged": converged}
         return self.posterior.by_subject(objective, draws) | evidence | found
 
@@ -84,8 +87,7 @@ class HierarchicalChunk:
             going = first + np.arange(len(samples))
             for turn in range(_MOST_ROUNDS * self.effort):
                 own = proposal.of_runs(going - first), prior.of_runs(going)
-                shape = (len(going), _SAMPLES_A_ROUND)
-                drawn = importance_sample(objective, going, *own, None, shape, random)
+                drawn = importance_sample(objective, going, *own, _SAMPLES_A_ROUND, random)
                 if turn == 0:
                     under_others += [_gain(drawn, own[1], one.of_runs(going)) for one in others]
                 for total, power in ((sums, 1), (squares, 2)):
@@ -93,7 +95,7 @@ class HierarchicalChunk:
                     total[going] = np.logaddexp(total[going], more)
                 rounds[going] += 1
                 variances = np.exp(squares[going] - 2 * sums[going]) - 1 / (
-                    rounds[going] * shape[1]
+                    rounds[going] * _SAMPLES_A_ROUND
                 )
                 if not len(going := going[variances > EVIDENCE_ERROR**2 / self.effort]):
                     break
@@ -113,6 +115,12 @@ class HierarchicalChunk:
 
 def _effective_draws(draws: Draws) -> np.ndarray:
     return bulk_ess(draws.positions.swapaxes(0, 1))
+
+
+def _is_stuck(draws: Draws) -> np.ndarray:
+    """For each run, whether its chains stay apart, as they do on peaks with a gulf between them."""
+    between, within = draws.subjects.mean(0).var(-1), draws.subjects.var(0).mean(-1)
+    return (between > _STUCK * within).any(0)
 
 
 def _gain(drawn: Weighted, prior: Normals, other: Normals) -> float:

@@ -3,7 +3,6 @@
 Posteriors near a bound are far from Gaussian, and a Gaussian approximation misjudges their mass.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,8 @@ from aifgym.fitting.optimising.objective import Objective, grid
 LEAST_EFFECTIVE_SAMPLES = 30
 """With fewer, an estimate of the evidence is not to be trusted."""
 _FROM_PRIOR = 0.125  # the share of samples, which covers other optima and bounds the weights
-_DEGREES = 8  # of freedom, of the t distribution that the other samples come from
+DEGREES = 8
+"""Of freedom, of the t distributions that stand in for a posterior."""
 
 
 class Normals(NamedTuple):
@@ -25,13 +25,21 @@ class Normals(NamedTuple):
 
     @classmethod
     def around(cls, objective: Objective, points: np.ndarray) -> "Normals":
-        """Return those that the Fisher information and the prior imply at (runs, axes) points."""
-        coordinates = objective.coordinates.of_lanes(0)
-        fisher = objective.fisher(*grid(len(points), 1), points)
+        """Return those that the Fisher information and the prior imply, with a row for each point.
+
+        `points` is (runs, points, axes).
+        """
+        coordinates, lanes = (
+            objective.coordinates.of_lanes(0),
+            grid(len(points), 1, points.shape[1]),
+        )
+        points = points.reshape(-1, points.shape[2])
+        fisher = objective.fisher(*lanes, points)
         stretch = coordinates.stretch(points)
         precision = np.nan_to_num(fisher) / stretch[:, None] / stretch[..., None]
-        covariance = np.linalg.inv(precision + np.diag(coordinates.prior_precision))
-        return cls(coordinates.unbounded(points), _root(covariance))
+        used = coordinates.used
+        precision = (precision + np.diag(coordinates.prior_precision))[:, used][:, :, used]
+        return cls(coordinates.unbounded(points)[:, used], _root(np.linalg.inv(precision)))
 
     @classmethod
     def of_samples(cls, samples: np.ndarray, weights: np.ndarray) -> "Normals":
@@ -45,7 +53,7 @@ class Normals(NamedTuple):
         """As (runs, axes, axes)."""
         return self.root @ self.root.swapaxes(1, 2)
 
-    def of_runs(self, runs: np.ndarray) -> "Normals":
+    def of_runs(self, runs: np.ndarray | slice) -> "Normals":
         """Return those of some runs."""
         return Normals(self.mean[runs], self.root[runs])
 
@@ -73,27 +81,9 @@ class Weighted(NamedTuple):
     log_ratios: np.ndarray  # of the likelihood times the prior, to the density they were drawn from
 
     @property
-    def weights(self) -> np.ndarray:
-        """They sum to 1 in each run."""
-        return special.softmax(self.log_ratios, axis=1)
-
-    @property
-    def effective_samples(self) -> np.ndarray:
-        """For each run."""
-        return 1 / (self.weights**2).sum(1)
-
-    @property
     def log_evidence(self) -> np.ndarray:
         """For each run."""
         return special.logsumexp(self.log_ratios, axis=1) - np.log(self.log_ratios.shape[1])
-
-    def adapted(self, old: Normals) -> Normals:
-        """Return a better proposal. Few effective samples give poor moments, so `old` has a say."""
-        new, effective = Normals.of_samples(self.unbounded, self.weights), self.effective_samples
-        trust = effective / (effective + 3 * old.mean.shape[1])
-        mean = old.mean + np.sqrt(trust)[:, None] * (new.mean - old.mean)
-        change = trust[:, None, None] * (new.covariance - old.covariance)
-        return Normals(mean, _root(old.covariance + change))
 
 
 def importance_sample(
@@ -101,32 +91,26 @@ def importance_sample(
     runs: np.ndarray,
     proposal: Normals,
     prior: Normals,
-    log_prior: Callable[[np.ndarray], np.ndarray] | None,
-    shape: tuple[int, int],
+    count: int,
     random: np.random.Generator,
 ) -> Weighted:
-    """Draw from a mixture of each run's `proposal`, given heavier tails, and its `prior`.
-
-    Args:
-        log_prior: the exact prior, if `prior` only comes near it.
-        shape: (runs, samples), or (1, samples) to give each run the same random numbers.
-    """
-    split, axes = int(_FROM_PRIOR * shape[1]), proposal.mean.shape[1]
+    """Draw from a mixture of each run's `proposal`, given heavier tails, and its `prior`."""
+    shape = (len(runs), count)
+    split, axes = int(_FROM_PRIOR * count), proposal.mean.shape[1]
     standard = random.standard_normal((*shape, axes))
-    standard[:, split:] /= np.sqrt(random.chisquare(_DEGREES, (*shape, 1)) / _DEGREES)[:, split:]
-    unbounded = np.empty((len(runs), shape[1], axes))
+    standard[:, split:] /= np.sqrt(random.chisquare(DEGREES, (*shape, 1)) / DEGREES)[:, split:]
+    unbounded = np.empty((len(runs), count, axes))
     unbounded[:, :split] = prior.at(standard[:, :split])
     unbounded[:, split:] = proposal.at(standard[:, split:])
     under_prior = prior.log_density(unbounded)
     under_mixture = np.logaddexp(
         np.log(_FROM_PRIOR) + under_prior,
-        np.log1p(-_FROM_PRIOR) + proposal.log_density(unbounded, _DEGREES),
+        np.log1p(-_FROM_PRIOR) + proposal.log_density(unbounded, DEGREES),
     )
     points = objective.coordinates.of_lanes(0).points_at(unbounded).reshape(-1, axes)
-    found = objective.log_likelihood(runs.repeat(shape[1]), np.zeros(len(points), int), points)
-    exact_prior = under_prior if log_prior is None else log_prior(unbounded)
+    found = objective.log_likelihood(runs.repeat(count), np.zeros(len(points), int), points)
     # The floor keeps a run's weights defined where no sample is possible.
-    log_ratios = np.maximum(found.reshape(len(runs), -1) + exact_prior - under_mixture, -1e300)
+    log_ratios = np.maximum(found.reshape(len(runs), -1) + under_prior - under_mixture, -1e300)
     return Weighted(unbounded, log_ratios)
 
 

@@ -11,15 +11,12 @@ from aifgym.agents.priors import Prior
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option
 from aifgym.fitting.effects.design import Design
-from aifgym.fitting.effects.tables import mean_slopes
-from aifgym.fitting.methods.around_modes import laplace, sampled_posterior
 from aifgym.fitting.methods.jobs import NamedArrays
 from aifgym.fitting.methods.method import Estimates, Job, Method
+from aifgym.fitting.methods.own_posteriors import own_posteriors
 from aifgym.fitting.optimising.coordinates import Priors
 from aifgym.fitting.optimising.family import Family
-from aifgym.fitting.optimising.objective import Objective
 from aifgym.fitting.optimising.probing import find_jumps, has_no_effect, trades_off
-from aifgym.fitting.optimising.race import Optima
 from aifgym.fitting.optimising.search import search
 from aifgym.fitting.optimising.starts import Starts
 
@@ -37,6 +34,7 @@ class IndividualChunk:
     starts: Mapping[str, np.ndarray]
     effort: int
     level: float
+    seed: int
 
     @property
     def size(self) -> int:
@@ -45,7 +43,7 @@ class IndividualChunk:
 
     def identity(self) -> tuple:
         """Return all that the result depends on."""
-        settings = self.jumps, self._given_starts(), self.effort, self.level
+        settings = self.jumps, self._given_starts(), self.effort, self.level, self.seed
         return "individual", self.family.identity(), settings
 
     def run(self) -> NamedArrays:
@@ -62,24 +60,20 @@ class IndividualChunk:
             "no_gradient": np.broadcast_to(self.jumps, best.points.shape),
             "trades_off": trades_off(objective) & ~self.jumps,
         }
-        if self.family.priors == "none":
-            return found
-        return found | self._around_modes(objective, best, found["values"])
+        return found if self.family.priors == "none" else found | self._posteriors()
 
-    def _around_modes(self, objective: Objective, best: Optima, modes: np.ndarray) -> NamedArrays:
-        """Laplace's approximation where that holds, and otherwise samples."""
-        around, coordinates = laplace(objective, best, self.level), objective.coordinates
-        # With jumps, or a mode that may lie on a bound, the curvature there says too little.
-        has_stated = (coordinates.used & (coordinates.prior_precision == 0)).any(1)
-        unfit = self.jumps.any(1) | has_stated | ~around["positive_definite"]
-        unfit &= np.isfinite(best.loss)
-        for model in np.flatnonzero(unfit.any(0)).tolist():
-            runs = np.flatnonzero(unfit[:, model])
-            part = replace(self.family, runs=np.array(self.family.own_runs)[runs].tolist())
-            sampled = sampled_posterior(part, model, modes[runs, model], self.level, self.effort)
-            for name, array in sampled.items():
-                around[name][runs, model] = array
-        return around
+    def _posteriors(self) -> NamedArrays:
+        family, by_model = self.family, []
+        # A model with slopes is beside itself without them, which only helps the search.
+        for index, model in enumerate(family.models[:1] if family.slopes else family.models):
+            # With the others behind it, the model needs no compilation of its own.
+            models = [model, *(other for other in family.models if other is not model)]
+            led = replace(family, models=models, priors="normal")
+            by_model.append(
+                own_posteriors(led, self.jumps[index], self.level, self.effort, self.seed)
+            )
+        found = {key: np.stack([one[key] for one in by_model], axis=1) for key in by_model[0]}
+        return found | {"positive_definite": np.isfinite(found["log_evidence"])}
 
     def _given_starts(self) -> Starts | None:
         models, points = [], []
@@ -103,7 +97,12 @@ def _estimate(priors: Priors, job: Job) -> list[Estimates]:
     families = _families(job.designs, job.data, priors)
     chunks = [
         IndividualChunk(
-            replace(family, runs=part), jumps, job.starts, settings.effort, settings.level
+            replace(family, runs=part),
+            jumps,
+            job.starts,
+            settings.effort,
+            settings.level,
+            settings.seed,
         )
         for family, jumps in zip(families, map(find_jumps, families), strict=True)
         for part in parts
@@ -114,8 +113,9 @@ def _estimate(priors: Priors, job: Job) -> list[Estimates]:
         own = [next(results) for _ in parts]
         joined = {key: np.concatenate([part[key] for part in own]) for key in own[0]}
         for index, model in enumerate(family.models):
-            by_model.setdefault(model.name, {key: array[:, index] for key, array in joined.items()})
-    return [_estimates(design, by_model[design.model.name], job) for design in job.designs]
+            if model.name not in by_model:
+                by_model[model.name] = {key: array[:, index] for key, array in joined.items()}
+    return [_estimates(by_model[design.model.name]) for design in job.designs]
 
 
 def _families(designs: Sequence[Design], data: Episodes, priors: Priors) -> list[Family]:
@@ -129,17 +129,14 @@ def _families(designs: Sequence[Design], data: Episodes, priors: Priors) -> list
     return [*(Family(models, data, priors) for models in plain.values()), *sloping]
 
 
-def _estimates(design: Design, found: NamedArrays, job: Job) -> Estimates:
-    intervals = (found["low"], found["high"]) if "low" in found else None
-    effects = mean_slopes(design, job.data, found["values"], intervals, job.settings.level)
+def _estimates(found: NamedArrays) -> Estimates:
     return Estimates(
         values=found["values"],
         log_likelihood=found["log_likelihood"],
         converged=found["converged"],
         flags={name: found[name] for name in _FLAGS},
         columns={name: found[name] for name in _COLUMNS if name in found},
-        intervals=intervals,
-        tables={"effects": effects},
+        intervals=(found["low"], found["high"]) if "low" in found else None,
     )
 
 
@@ -147,13 +144,11 @@ def _check(design: Design, data: Episodes, priors: Priors) -> None:
     pooled = option("method", "hierarchical")
     if design.repeated is not None:
         raise AifgymError(f"Reliability is a correlation inside a group model. Use {pooled}.")
-    sloping = {(slope.parameter, slope.term) for slope in design.slopes}
-    for effect in design.effects:
-        if (effect.parameter, effect.name) not in sloping:
-            raise AifgymError(
-                f"{effect.name} is an effect between subjects, which fits of each subject alone "
-                f"cannot estimate. Use {pooled}."
-            )
+    if design.traits:
+        raise AifgymError(
+            f"{design.traits[0]} has an effect between subjects, which fits of each subject alone "
+            f"cannot estimate. Use {pooled}."
+        )
     for name in design.model.free if priors == "declared" else ():
         prior = design.model.parameters(data.task)[name].prior
         if isinstance(prior, Prior) and prior.is_infinite_at_an_end:
@@ -167,5 +162,5 @@ MAXIMUM_LIKELIHOOD: Method = Method(
     partial(_estimate, "none"), "bic", False, -0.5, ("level", "effort"), uses_priors=False
 )
 POSTERIOR_MODE: Method = Method(
-    partial(_estimate, "declared"), "log_evidence", True, 1, ("level", "effort"), _COLUMNS
+    partial(_estimate, "declared"), "log_evidence", True, 1, ("level", "effort", "seed"), _COLUMNS
 )

@@ -15,7 +15,7 @@ import numpy as np
 
 from aifgym.agents import Model, Parameter
 from aifgym.agents.priors import Prior, log_density
-from aifgym.fitting.effects.covariates import Slope, with_slopes
+from aifgym.fitting.effects.slopes import Slope, with_slopes
 from aifgym.spaces import Numbers
 from aifgym.task import Task
 

@@ -10,7 +10,7 @@ from aifgym.agents import Model, Parameter
 from aifgym.agents.engine.decisions import decisions_of
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.episodes import Episodes
-from aifgym.fitting.effects.covariates import Slope, shifts_of, with_slopes
+from aifgym.fitting.effects.slopes import Slope, shifts_of, with_slopes
 from aifgym.fitting.optimising.coordinates import Coordinates, Priors
 from aifgym.fitting.optimising.likelihood import Likelihood, StepTable
 from aifgym.fitting.optimising.objective import Objective

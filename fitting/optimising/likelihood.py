@@ -16,7 +16,7 @@ from jax import Array
 from aifgym.agents.agent import State
 from aifgym.agents.engine.decisions import Decision, row_at
 from aifgym.agents.engine.runtime import Runtime
-from aifgym.fitting.effects.covariates import Shift
+from aifgym.fitting.effects.slopes import Shift
 from aifgym.spaces import Numbers
 
 Carried = TypeVar("Carried")

@@ -39,21 +39,27 @@ class Optima(NamedTuple):
         self.converged[place] = descent.left[winners] < CONVERGED
 
 
-def race(objective: Objective, starts: Starts, best: Optima, enough: float = 0.0) -> None:
-    """Descend from every start, and improve `best` in place.
+def race(
+    objective: Objective, starts: Starts, best: Optima, enough: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Descend from every start, improve `best` in place, and return each lane's point and loss.
 
     A lane also stops once it has fewer nats left to gain than `enough`.
     """
     runs, models, descent = starts.runs, starts.models, Descent.starting_at(starts.points)
+    lanes, points, loss = np.arange(len(runs)), starts.points.copy(), descent.loss.copy()
     for steps in _LAPS:
         before, descent = descent.loss, objective.descend(runs, models, descent, steps)
         best.improve(runs, models, descent)
+        points[lanes], loss[lanes] = descent.point, descent.loss
         stalled = (steps >= _STEPS_TO_STALL) & (descent.loss > before - _STALLED)
         beaten = _is_beaten(descent, best.points[runs, models], best.loss[runs, models])
         going = ~(descent.done | (np.abs(descent.left) < enough) | stalled | beaten)
         if not going.any():
-            return
-        runs, models, descent = runs[going], models[going], descent.of_lanes(going)
+            break
+        lanes, runs, models = lanes[going], runs[going], models[going]
+        descent = descent.of_lanes(going)
+    return points, loss
 
 
 def _is_beaten(descent: Descent, best_points: np.ndarray, best_loss: np.ndarray) -> np.ndarray:

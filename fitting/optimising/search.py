@@ -14,13 +14,12 @@ from aifgym.fitting.optimising.race import Optima, race
 from aifgym.fitting.optimising.scanning import scan
 from aifgym.fitting.optimising.starts import (
     Starts,
-    best_candidates,
     neighbouring_starts,
     screened_starts,
 )
 
 _MAX_ROUNDS = 8
-_IMPROVEMENT, _ROUGH_GAIN = 1e-4, 0.1  # nats
+_IMPROVEMENT = 1e-4  # nats
 
 
 def search(
@@ -47,15 +46,6 @@ def search(
                 scan(objective, best, model, jumps[model], stage)
                 _adopt_nested_optima(coordinates, best)
         _adopt_nested_optima(coordinates, best)
-    return best
-
-
-def rough_search(objective: Objective, jumps: np.ndarray) -> Optima:
-    """Return good points of a single model, from one bundle of starts, for a sampler."""
-    best = Optima.none_yet(objective.run_count, *jumps.shape)
-    race(objective, best_candidates(objective, objective.descent_width), best, _ROUGH_GAIN)
-    if jumps.any():
-        scan(objective, best, 0, jumps[0], 1)
     return best
 
 

@@ -9,7 +9,6 @@ import aifgym
 from aifgym import AifgymError
 from aifgym.agents import BanditAgent, Parameter, Softmax
 from aifgym.fitting import held_out, select_models, trial_table
-from aifgym.fitting.methods.around_modes import hessians
 
 TAU = 21.4876
 
@@ -100,22 +99,32 @@ def test_map_and_its_evidence_are_near_the_exact_integral(subjects):
     assert special.softmax(log_joint)[inside].sum() == pytest.approx(0.9, abs=0.05)
 
 
-def test_where_the_hessian_is_not_positive_definite_the_posterior_is_sampled(subjects, monkeypatch):
-    def saddles_of_odd_runs(objective, points):
-        found = hessians(objective, points)
-        found[1::2] = np.diag([1.0, -1.0])
-        return found
+def test_maps_intervals_and_evidence_equal_quadrature_for_people_drawn_from_its_prior():
+    mean = special.logit([0.3, 5 / TAU])
+    alpha, tau = (special.expit(np.random.default_rng(0).normal(mean, 1.5, (16, 2))) * [1, TAU]).T
+    env = gym.make("aifgym/CounterfactualBandit-v0", blocks=[20, 20])
+    data = aifgym.rollout(env, "m1", runs=16, alpha=alpha, tau=tau)
+    table, edges = aifgym.fit("m1", data, "map").table, np.linspace(-7, 7, 141) + 0.05
+    for run, row in table.iterrows():
+        _, log_joint = grid_posterior(data.episode(run), mean, 1.5)
+        assert row["log_evidence"] == pytest.approx(special.logsumexp(log_joint), abs=0.04)
+        mass = special.softmax(log_joint).reshape(141, 141)
+        for axis, (name, most) in enumerate([("alpha", 1), ("tau", TAU)]):
+            ends = special.logit([row[f"{name}_low"] / most, row[f"{name}_high"] / most])
+            below = np.interp(ends, edges, mass.sum(axis).cumsum())
+            np.testing.assert_allclose(below, [0.05, 0.95], atol=0.02)
 
-    usual = aifgym.fit("m1", subjects, "map").table["log_evidence"]
-    monkeypatch.setattr("aifgym.fitting.methods.around_modes.hessians", saddles_of_odd_runs)
-    found = aifgym.fit("m1", subjects, "map", chunk_size=6).table["log_evidence"]
-    _, log_joint = grid_posterior(subjects.episode(9), special.logit([0.3, 5 / TAU]), 1.5)
-    assert found[9] == pytest.approx(special.logsumexp(log_joint), abs=0.02)
-    assert (found == usual).tolist() == [True, False] * 6
+
+def test_a_map_fit_does_not_depend_on_the_other_models_or_subjects(subjects):
+    together = aifgym.fit("random,m2a,m1", subjects, "map").table.query("subject == '5'")
+    alone = aifgym.fit("m1", subjects.select([5]), "map").table.iloc[0]
+    assert together["log_evidence"].iloc[0] == pytest.approx(80 * np.log(0.25))
+    for name in ("log_evidence", "alpha_low", "tau_high"):
+        assert together[name].iloc[2] == pytest.approx(alone[name], rel=0.01)
 
 
 def test_no_interval_comes_from_a_posterior_that_could_not_be_sampled(subjects, monkeypatch):
-    monkeypatch.setattr("aifgym.fitting.methods.around_modes._ENOUGH_EFFECTIVE", np.inf)
+    monkeypatch.setattr("aifgym.fitting.methods.tempering._KEPT_SHARE", 0.99)
     monkeypatch.setattr("aifgym.fitting.methods.tempering._MOST_MOVES", 0)
     table = aifgym.fit("m1", subjects, "map", priors={"alpha": "uniform"}).table
     assert not table["positive_definite"].any()

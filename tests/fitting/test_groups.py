@@ -10,6 +10,8 @@ import aifgym
 from aifgym import AifgymError
 from aifgym.agents import BanditAgent, Parameter, Softmax
 from aifgym.fitting import select_models
+from aifgym.fitting.effects.covariates import levels_of
+from aifgym.fitting.effects.formula import Factor
 from aifgym.fitting.methods import mcmc
 from aifgym.fitting.methods.leave_one_out import leave_one_out
 from aifgym.fitting.methods.pooling import convergence
@@ -97,11 +99,9 @@ def test_groups_and_their_contrasts_follow_from_the_effects(pooled):
 
 
 def test_a_subjects_slope_is_the_difference_of_its_visits_and_is_replayed(table, tmp_path):
-    fit, logits = aifgym.fit(Leaning, table, effects="~ session"), seen_logits(table)
+    fit, logits = aifgym.fit(Leaning, table, "mle", effects="~ session"), seen_logits(table)
     np.testing.assert_allclose(fit.table["bias"], logits.mean(1), atol=1e-3)
     np.testing.assert_allclose(fit.table["bias:session"], np.diff(logits)[:, 0], atol=1e-3)
-    expected = stats.mstats.trimmed_mean_ci(np.diff(logits)[:, 0], alpha=0.1)
-    np.testing.assert_allclose(fit.effects[["low", "high"]].iloc[0], expected, atol=0.01)
     fit.table.to_csv(tmp_path / "fits.csv", index=False)
     replayed = aifgym.replay(Leaning, table, fits=tmp_path / "fits.csv")
     np.testing.assert_allclose(replayed.log_likelihood, fit.table["log_likelihood"])
@@ -110,7 +110,7 @@ def test_a_subjects_slope_is_the_difference_of_its_visits_and_is_replayed(table,
 def test_a_slope_keeps_its_scale_when_a_fit_with_other_bounds_is_replayed(subjects):
     table = aifgym.fitting.trial_table(subjects).assign(late=lambda t: 1 * (t["trial"] > 40))
     plain = aifgym.fit("m1", table, bounds={"tau": (0, 50)})
-    fit = aifgym.fit("m1", table, effects="tau ~ late", bounds={"tau": (0, 50)})
+    fit = aifgym.fit("m1", table, "mle", effects="tau ~ late", bounds={"tau": (0, 50)})
     assert (fit.table["log_likelihood"] > plain.table["log_likelihood"] - 1e-6).all()
     replayed = aifgym.replay("m1", table, fits=fit.table)
     np.testing.assert_allclose(replayed.log_likelihood, fit.table["log_likelihood"])
@@ -156,6 +156,10 @@ def test_without_data_the_sampler_gives_back_its_priors(table):
         ({}, {"effects": "bias ~ group:age"}, r"Write group \* age"),
         ({}, {"effects": "bias ~ C(group, 'c')"}, "Unknown level of group"),
         ({}, {"effects": "bias ~ age", "method": "mle"}, "between subjects"),
+        ({}, {"effects": "bias ~ age + age^2"}, "have age once"),
+        ({}, {"effects": "bias ~ group + age**2"}, "have age once"),
+        ({}, {"effects": "bias ~ age + age:age"}, "have age once"),
+        ({}, {"effects": "bias ~ session - age"}, "leave age out"),
         ({}, {"reliability": "group"}, "more than one group"),
         (
             {"x": lambda t: 12 * t["age"]},
@@ -184,12 +188,175 @@ def test_a_formula_never_runs_code(table, tmp_path, template):
     assert not (tmp_path / "ran").exists()
 
 
-def test_intervals_cover_in_a_few_simulated_studies():
+def test_intervals_of_effects_cover_as_often_as_they_say():
+    """Each bound is three standard errors from what right intervals give, whatever the seeds."""
+    traits, found = [f"trait{index}" for index in range(7)], []
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        values, truth = random.normal(size=(30, 7)), random.normal(0, 0.2, 8)
+        changes = random.normal(truth[7], 0.5, (30, 1)) * [-0.5, 0.5]
+        logits = (values @ truth[:7] + random.normal(0, 0.5, 30))[:, None] + changes
+        table = study(logits, seed + 100, **dict(zip(traits, values.T, strict=True)))
+        fit = aifgym.fit(Leaning, table, effects=f"~ {' + '.join(traits)} + session")
+        found.append(fit.effects.assign(truth=truth))
+    found = pd.concat(found)
+    assert 0.84 < found["truth"].between(found["low"], found["high"]).mean() < 0.96
+    errors = (found["estimate"] - found["truth"]) / ((found["high"] - found["low"]) / 3.29)
+    for _, own in errors.groupby(found["term"] == "session"):
+        assert own.std() == pytest.approx(1, abs=3 / np.sqrt(2 * len(own)))
+    # Intervals that lean toward 0, or away from it, would make the errors follow the truth.
+    assert abs(np.corrcoef(errors, found["truth"])[0, 1]) < 3 / np.sqrt(len(errors))
+
+
+def test_the_coverage_study_recovers_the_effects_on_a_learner():
     benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage_study.py"))
     tables = [benchmark["effects_of"](seed, "hierarchical") for seed in range(4)]
     found = benchmark["summary"](pd.concat(tables, ignore_index=True))
-    assert found["coverage"].mean() > 0.65
     np.testing.assert_allclose(found["mean_estimate"], found["truth"], rtol=0.4, atol=0.015)
+
+
+class Mirrored(Leaning):
+    parameters = {"bias": Parameter(0.5, -3, 3)}
+
+    def policy(self, p, state):
+        return Softmax(p.bias**2 * np.array([0.0, 1.0]))
+
+
+def test_two_equal_peaks_are_both_in_the_interval_and_the_evidence():
+    table = study(np.full((1, 3), 1.7))
+    row, logit = aifgym.fit(Mirrored, table, "map").table.iloc[0], np.arange(-4000, 4000) / 1e3
+    bias, seconds = 6 * special.expit(logit) - 3, (table["choice"] == 2).sum()
+    joint = special.expit(bias**2) ** seconds * special.expit(-(bias**2)) ** (180 - seconds)
+    joint *= stats.norm(special.logit(3.5 / 6), 1.5).pdf(logit)
+    assert row["log_evidence"] == pytest.approx(np.log(joint.sum() / 1e3), abs=0.02)
+    ends = bias[np.searchsorted(joint.cumsum() / joint.sum(), [0.05, 0.95])]
+    np.testing.assert_allclose([row["bias_low"], row["bias_high"]], ends, atol=0.02)
+
+
+@pytest.mark.parametrize("method", ["hierarchical", "mcmc"])
+def test_a_group_with_two_equal_peaks_shows_both_and_is_not_called_converged(method, monkeypatch):
+    pytest.importorskip("h5netcdf")
+    monkeypatch.setattr("aifgym.fitting.methods.hierarchical.MOST_SWEEPS", 300)
+    table = study(np.random.default_rng(0).normal(1.7, 0.2, (12, 3)))
+    fit = aifgym.fit(Mirrored, table, method, warmup=50, draws=200)
+    assert (fit.table["bias_low"] < -1).all() and (fit.table["bias_high"] > 1).all()
+    assert not fit.table["converged"].any()
+    assert "the chains disagree about bias" in fit.cautions()[0]
+
+
+@pytest.fixture(scope="module")
+def scored_twice():
+    """People with higher scores lean more, but nobody's leaning follows a change in the score."""
+    random = np.random.default_rng(1)
+    usual = random.normal(size=60)
+    scores = usual[:, None] + random.normal(0, 0.25, (60, 2))
+    table = study(0.8 * usual[:, None] + random.normal(0, 0.2, (60, 1)) + [0, 0])
+    return table.assign(score=scores.repeat(TRIALS)), scores
+
+
+def test_a_difference_between_people_is_not_an_effect_within_them(scored_twice):
+    table, scores = scored_twice
+    fit, logits = aifgym.fit(Leaning, table, effects="bias ~ score"), seen_logits(table)
+    within, between = (row for _, row in fit.effects.iterrows())
+    assert (fit.method, within["term"], between["term"]) == ("hierarchical", "score", "mean(score)")
+    of_changes = np.linalg.lstsq(np.diff(scores), np.diff(logits))[0].item()
+    assert within["estimate"] == pytest.approx(of_changes, abs=0.08)
+    assert within["low"] < 0 < within["high"] < between["low"]
+    seconds = (table["choice"] - 1).groupby(table["subject"]).sum()
+    unbiased = np.log((seconds + 0.5) / (2 * TRIALS - seconds + 0.5))
+    of_means = stats.linregress(scores.mean(1), unbiased).slope
+    assert between["estimate"] == pytest.approx(of_means, abs=0.04)
+
+
+def test_a_condition_that_some_people_get_more_often_is_parted_in_its_interactions_too():
+    random, is_second = np.random.default_rng(0), np.arange(48) % 2
+    drug = random.random((48, 8)) < random.uniform(0.15, 0.85, (48, 1))
+    own = 3 * (drug.mean(1, keepdims=True) - 0.5)
+    table = study(own + 0.5 * drug * is_second[:, None], group=is_second)
+    table["pill"] = np.where(drug, "b", "a").repeat(TRIALS)
+    effects = aifgym.fit(Leaning, table, effects="~ group * pill").effects.set_index("term")
+    assert effects.index[3:].tolist() == ["mean(pill[T.b])", "group:mean(pill[T.b])"]
+    np.testing.assert_allclose(effects["estimate"][1:3], [0, 0.5], atol=0.12)
+    np.testing.assert_allclose(effects["estimate"][3:], [3, 0.5], atol=0.3)
+
+
+def test_means_that_a_trait_explains_do_not_become_an_effect_of_that_trait():
+    is_late = np.arange(30) % 2
+    days = 4 * is_late[:, None] + np.arange(3)
+    table = study(0.3 * (days - 3), late=is_late).assign(day=days.repeat(TRIALS))
+    effects = aifgym.fit(Leaning, table, effects="~ late + day").effects.set_index("term")
+    assert effects.index.tolist() == ["late", "day"]
+    assert effects["low"]["late"] < 0 < effects["high"]["late"] < 0.6
+
+
+def test_a_subjects_own_mean_is_kept_for_a_replay_of_part_of_the_data(scored_twice, tmp_path):
+    table = scored_twice[0].query("subject < 6")
+    fit, logits = aifgym.fit(Leaning, table, "mle", effects="~ score"), seen_logits(table)
+    np.testing.assert_allclose(fit.table["bias"], logits.mean(1), atol=1e-3)
+    fit.table.drop(columns="log_likelihood").to_csv(tmp_path / "fits.csv", index=False)
+    replayed = aifgym.replay(Leaning, table.query("session == 2"), fits=tmp_path / "fits.csv")
+    second = special.expit(logits[:, 1])
+    expected = TRIALS * (second * np.log(second) + (1 - second) * np.log1p(-second))
+    np.testing.assert_allclose(replayed.log_likelihood, expected, rtol=1e-5)
+
+
+def test_slopes_that_version_0_3_0_wrote_are_replayed():
+    table = study(np.zeros((1, 2))).assign(x=lambda t: 3.0 * t["session"])
+    slopes = '[["bias", [["x", null]], 2.0, 4.0, [-Infinity, Infinity]]]'
+    fits = pd.DataFrame({"subject": [0], "bias": 0.5, "bias:x": 0.25, "slopes": slopes})
+    signs = 2 * table["choice"] - 3
+    expected = special.log_expit(signs * (0.5 + 0.25 * (table["x"] - 2))).sum()
+    assert aifgym.replay(Leaning, table, fits=fits).log_likelihood[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("method", ["mle", "map"])
+def test_only_the_group_model_gives_a_groups_effect(table, method):
+    fit = aifgym.fit(Leaning, table.query("subject < 6"), method, effects="~ session")
+    assert fit.effects is None and "bias:session" in fit.table
+    assert "method='hierarchical'" in fit.cautions()[0]
+
+
+def test_a_categorical_keeps_its_order_and_a_name_with_spaces_can_be_labels(table):
+    order = ["control", "b", "a"]
+    people = table.groupby("subject")[["group"]].first().reset_index()
+    people["dose group"] = pd.Categorical(people.pop("group"), order, ordered=True)
+    visits = pd.Categorical.from_codes(2 - table["session"], ["pre", "post"], ordered=True)
+    data = aifgym.read_data(table.assign(session=visits), subjects=people)
+    assert data.steps.columns["session"][0] == "pre"
+    fit = aifgym.fit(Leaning, data, effects="~ C(`dose group`) + session")
+    terms = ["dose group[T.b]", "dose group[T.a]", "session[T.post]"]
+    assert fit.effects["term"].tolist() == terms
+    assert np.sign(fit.effects["estimate"]).tolist() == [-1, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("values", "is_refused"),
+    [
+        ([*range(20, 59), 999], True),
+        ([*range(20, 45), *[999] * 15], True),
+        ([*range(20, 58), -99, 420], True),
+        ([*range(18, 57), 99], True),
+        ([0, 1] * 19 + [0, 9], True),
+        ([*range(61, 101)], False),
+        ([0] * 39 + [1], False),
+        ([0, 1, 10, 100] * 10, False),
+        (np.exp(special.ndtri((np.arange(40) + 0.5) / 40)), False),
+    ],
+)
+def test_a_value_that_would_decide_an_effect_alone_is_refused(values, is_refused):
+    data = aifgym.read_data(study(np.zeros((40, 1)), age=values))
+    if is_refused:
+        with pytest.raises(AifgymError, match=r"column age: -?9+ is so far from the other values"):
+            levels_of(data, Factor("age"))
+    else:
+        assert levels_of(data, Factor("age")) is None
+
+
+def test_subjects_with_a_blank_score_can_be_left_out_as_advised(table):
+    table = table.assign(x=table["age"].mask(table["subject"] == 7))
+    with pytest.raises(AifgymError, match=r"leave those subjects out with keep={'x': '\*'}\.$"):
+        aifgym.fit(Leaning, table, effects="~ x")
+    assert "7" not in aifgym.read_data(table, keep={"x": "*"}).subjects
 
 
 @pytest.mark.filterwarnings("ignore:The inplace keyword")  # of pandas, within ArviZ 0.23

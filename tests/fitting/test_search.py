@@ -285,18 +285,14 @@ def test_parameters_with_no_bound_or_one():
     assert row["odds"] == pytest.approx(4, rel=1e-3) and row["on_bound"] == ""
 
 
-@pytest.mark.parametrize(
-    ("enough", "slack"), [(1000, 1), (np.inf, 3)], ids=["weighted", "tempered"]
-)
-def test_under_a_stated_prior_the_mode_interval_and_evidence_are_exact(enough, slack, monkeypatch):
-    monkeypatch.setattr("aifgym.fitting.methods.around_modes._ENOUGH_EFFECTIVE", enough)
+def test_under_a_stated_prior_the_mode_interval_and_evidence_are_exact():
     keywords = {"fix": {"x": 0}, "free": "odds", "priors": {"odds": "gamma(3, scale=2)"}}
     row, odds = aifgym.fit(Coin, COINS, "map", **keywords).table.iloc[0], np.arange(1, 60000) / 1e3
     joint = odds**16 / (1 + odds) ** 20 * stats.gamma(3, scale=2).pdf(odds)
     assert row["odds"] == pytest.approx(odds[joint.argmax()], abs=2e-3)
-    assert row["log_evidence"] == pytest.approx(np.log(joint.sum() / 1e3), abs=0.02 * slack)
+    assert row["log_evidence"] == pytest.approx(np.log(joint.sum() / 1e3), abs=0.02)
     ends = odds[np.searchsorted(joint.cumsum() / joint.sum(), [0.05, 0.95])]
-    np.testing.assert_allclose([row["odds_low"], row["odds_high"]], ends, rtol=0.04 * slack)
+    np.testing.assert_allclose([row["odds_low"], row["odds_high"]], ends, rtol=0.04)
 
 
 def test_a_mode_on_a_kink_has_its_exact_evidence_and_interval():

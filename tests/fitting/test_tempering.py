@@ -5,10 +5,14 @@ from scipy import special, stats
 from aifgym.fitting.methods.tempering import temper
 
 
+def log_prior(x):
+    return -(x**2).sum(1) / 2
+
+
 def tempered(log_likelihood, axes):
     random = np.random.default_rng(0)
     from_prior = random.normal(size=(2048, axes))
-    return temper(from_prior, log_likelihood, lambda x: -(x**2).sum(1) / 2, random)
+    return temper(from_prior, log_prior, lambda x: log_likelihood(x) + log_prior(x), random)
 
 
 def test_two_humps_in_twelve_dimensions_get_their_shares_and_their_evidence():
@@ -21,7 +25,7 @@ def test_two_humps_in_twelve_dimensions_get_their_shares_and_their_evidence():
     exact = under_each(np.zeros((1, 12)), np.hypot(1, spreads))[0]
     assert found.log_evidence == pytest.approx(special.logsumexp(exact), abs=0.2)
     in_first = found.unbounded[:, :2].sum(1) > 0
-    assert in_first.mean() == pytest.approx(special.softmax(exact)[0], abs=0.05)
+    assert found.weights @ in_first == pytest.approx(special.softmax(exact)[0], abs=0.05)
 
 
 def test_a_narrow_ridge_of_which_half_is_impossible():
@@ -30,9 +34,8 @@ def test_a_narrow_ridge_of_which_half_is_impossible():
 
     found = tempered(log_likelihood, 4)
     assert found.log_evidence == pytest.approx(stats.norm(0, 2**0.5).logpdf(0) - np.log(2), abs=0.2)
-    assert np.median(found.unbounded.sum(1)) == pytest.approx(
-        stats.halfnorm(0, 2).median(), abs=0.1
-    )
+    median = np.quantile(found.unbounded.sum(1), 0.5, weights=found.weights, method="inverted_cdf")
+    assert median == pytest.approx(stats.halfnorm(0, 2).median(), abs=0.1)
 
 
 @pytest.mark.parametrize("possible", [0, 1])

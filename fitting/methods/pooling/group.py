@@ -13,8 +13,8 @@ import numpy as np
 
 from aifgym.agents import Parameter
 from aifgym.agents.priors import Prior
-from aifgym.fitting.effects.covariates import SLOPE_PRIOR, effect_size
 from aifgym.fitting.effects.design import Design
+from aifgym.fitting.effects.slopes import SLOPE_PRIOR, effect_size
 
 GROUP_PRIORS = {
     "a parameter's median over subjects": "the parameter's own",

@@ -14,13 +14,13 @@ from aifgym.fitting.effects.tables import effect_tables, interval, reliability_t
 from aifgym.fitting.methods.importance import Normals
 from aifgym.fitting.methods.jobs import NamedArrays
 from aifgym.fitting.methods.method import Estimates, Job, require_finite
+from aifgym.fitting.methods.peaks import find_peaks, scattered
 from aifgym.fitting.methods.pooling.convergence import bulk_ess, r_hat, tail_ess
 from aifgym.fitting.methods.pooling.group import GroupModel
 from aifgym.fitting.methods.pooling.sampler import Draws, Sampler
 from aifgym.fitting.optimising.family import Family
 from aifgym.fitting.optimising.objective import Objective, grid
 from aifgym.fitting.optimising.probing import find_jumps, has_no_effect, trades_off
-from aifgym.fitting.optimising.search import rough_search
 
 _FLAGS = ("no_effect", "no_gradient", "trades_off")
 _RUNS_AT_ONCE = 64
@@ -83,11 +83,12 @@ class Posterior:
         )
 
     def sampler(self, objective: Objective, chains: int, random: np.random.Generator) -> Sampler:
-        """Return chains that start scattered about each subject's own mode."""
-        best = rough_search(objective, self.jumps)
-        require_finite(self.design.model, self.data, best.loss[:, 0])
-        start = Normals.around(objective, best.points[:, 0])
-        return Sampler(objective, self.group, start, chains, random)
+        """Return chains that start scattered about the peaks of each subject's own posterior."""
+        peaks, loss = find_peaks(objective, self.jumps[0])
+        require_finite(self.design.model, self.data, loss)
+        around, starts = Normals.around(objective, peaks[:, :1]), scattered(peaks, chains, random)
+        starts = objective.coordinates.of_lanes(0).unbounded(starts)
+        return Sampler(objective, self.group, around, starts, random)
 
     def by_subject(self, objective: Objective, draws: Draws) -> NamedArrays:
         """Return each subject's posterior means and intervals, and the likelihood at the means."""

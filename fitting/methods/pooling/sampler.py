@@ -53,25 +53,31 @@ class Draws(NamedTuple):
 
 
 class Sampler:
-    """The chains' state. `start` has a Gaussian near each subject's posterior under its prior."""
+    """The chains' state.
+
+    Args:
+        around: a Gaussian near each subject's posterior under its prior.
+        starts: (runs, chains, axes) points, about which the chains start.
+    """
 
     def __init__(
         self,
         objective: Objective,
         group: GroupModel,
-        start: Normals,
-        chains: int,
+        around: Normals,
+        starts: np.ndarray,
         random: np.random.Generator,
     ) -> None:
         self._objective, self._group, self._random = objective, group, random
         self._coordinates = coordinates = objective.coordinates.of_lanes(0)
-        runs, axes = start.mean.shape
+        runs, chains, _ = starts.shape
         precision = np.diag(coordinates.prior_precision)
-        self._quadratics = Quadratics.implied_by(start, coordinates.prior_mean, precision)
+        self._quadratics = Quadratics.implied_by(around, coordinates.prior_mean, precision)
 
-        scattered = start.at(random.standard_normal((runs, chains, axes))).transpose(2, 0, 1)
+        noise = random.standard_normal(starts.shape) @ around.root.swapaxes(1, 2)
+        scattered = (starts + noise).transpose(2, 0, 1)
         is_possible = np.isfinite(self._evaluate(scattered))
-        self._subjects = np.where(is_possible, scattered, start.mean.T[..., None])
+        self._subjects = np.where(is_possible, scattered, starts.transpose(2, 0, 1))
         self._log_likelihood = self._evaluate(self._subjects)
         self._positions = group.start(chains)
         for _ in range(5):
