@@ -208,6 +208,8 @@ def _from_table(table: Table, model: Model, data: Episodes) -> Fitted:
     )
     reading = _reading(table, 0)
     digests = table.text(DIGEST_COLUMN)[rows] if DIGEST_COLUMN in table else None
+    if digests is not None:
+        _refuse_swapped(table, data, runs, rows)
     return Fitted(
         model,
         data.select(runs),
@@ -227,6 +229,28 @@ def _slopes(table: Table, subjects: np.ndarray) -> list[Slope]:
         return [Slope.from_records(dict(zip(subjects, own, strict=True))) for own in by_slope]
     except (TypeError, ValueError, LookupError):
         raise _damaged(table, SLOPES_COLUMN, 0) from None
+
+
+def _refuse_swapped(table: Table, data: Episodes, runs: list[int], rows: list[int]) -> None:
+    """Other data of a subject are welcome, but not data that the fit knew under another name."""
+    fitted, given = table.text(DIGEST_COLUMN), data_digests(data)
+    fitted_as = dict(zip(fitted, table.names("subject"), strict=True))
+    given_as = dict(zip(given, data.subjects, strict=True))
+    for run, row in zip(runs, rows, strict=True):
+        if fitted[row] == given[run]:
+            continue
+        if fitted[row] in given_as:
+            in_table, in_data = data.subjects[run], given_as[fitted[row]]
+        elif given[run] in fitted_as:
+            in_table, in_data = fitted_as[given[run]], data.subjects[run]
+        else:
+            continue
+        raise AifgymError(
+            f"In {table.name}, the row of subject {in_table} was fitted to the choices that the "
+            f"data give to subject {in_data}. Correct the subjects' names, or fit again. To give "
+            f"subjects one another's parameters on purpose, delete the columns {DIGEST_COLUMN} "
+            "and log_likelihood."
+        )
 
 
 def _parameter_values(table: Table, model: Model, data: Episodes) -> np.ndarray:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import jax.numpy as jnp
 import numpy as np
@@ -130,3 +132,25 @@ def test_a_table_of_a_worlds_steps_is_read_in_the_world_that_is_given():
     found = aifgym.replay("discrete", table, fits, world=maze)
     np.testing.assert_allclose(found.log_probs, played.steps.log_probs)
     assert aifgym.simulate(fits, table, model="discrete", world=maze).lengths.tolist() == [2] * 3
+
+
+def test_a_table_of_fits_whose_subjects_are_swapped_is_refused(subjects):
+    data = subjects.select([0, 1, 2])
+    fit = aifgym.fit("m1", data)
+    swapped = fit.table.assign(subject=["1", "0", "2"])
+    for call in (
+        lambda: aifgym.replay("m1", data, fits=swapped),
+        lambda: aifgym.replay("m1", data.select([0]), fits=swapped),
+        lambda: aifgym.replay("m1", data, fits=swapped.drop(columns="log_likelihood")[:1]),
+        lambda: aifgym.simulate(swapped, data),
+        lambda: aifgym.recover(data, models="m1", fits=swapped),
+        lambda: aifgym.fitting.predictive_check(replace(fit, table=swapped)),
+    ):
+        with pytest.raises(
+            AifgymError, match=r"subject 1 was fitted to .* subject 0|subject 0 was"
+        ):
+            call()
+    meant = swapped.drop(columns=["data_digest", "log_likelihood"])
+    found = aifgym.replay("m1", data, fits=meant).log_likelihood
+    values = {name: fit.table[name].to_numpy()[[1, 0, 2]] for name in ("alpha", "tau")}
+    np.testing.assert_allclose(found, aifgym.replay("m1", data, **values).log_likelihood)
