@@ -10,8 +10,15 @@ from aifgym.agents import Model
 from aifgym.envs.outcomes import is_bandit, shown_outcomes, trial_outcomes
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
+from aifgym.fitting.data.columns import trial_starts
 from aifgym.fitting.simulation.free_play import play_freely
-from aifgym.fitting.simulation.lockstep import AgentPlayer, RandomPlayer, play_design
+from aifgym.fitting.simulation.lockstep import AgentPlayer, Player, RandomPlayer, play_design
+from aifgym.fitting.simulation.open_trials import (
+    OpenTranscript,
+    OpenTrials,
+    has_open_trials,
+    require_fixed_in_trials,
+)
 from aifgym.fitting.simulation.table_in_world import TableInWorld, require_like_outcomes
 from aifgym.fitting.simulation.transcript import Transcript
 from aifgym.fitting.simulation.trials import declared_by
@@ -37,6 +44,9 @@ class InWorld:
         self._inputs = declared_by(models, "inputs")
         _require_same_actions(data.task, self._task)
         self._table = TableInWorld(data, self._task, models) if is_bandit(data.task) else None
+        # A world that states how many decisions its trials have leaves none open.
+        is_open = has_open_trials(data) and "decisions_per_trial" not in self._task.facts
+        self._open = OpenTrials(self._table) if self._table and is_open else None
         if self._table is None:
             _require_same_observations(data.task, self._task)
             self.design, self.rewritten = data, [*self._inputs, *declared_by(models, "feedback")]
@@ -53,17 +63,32 @@ class InWorld:
         by_step = len(values) != len(copies.subjects)
         if self._table or by_step or not steps.scored.all() or steps.available is not None:
             transcript, slots = self._transcript(copies), self._worlds.most_slots
+            if self._open and by_step:
+                remedy = "Fit it with effects that are the same throughout a trial."
+                require_fixed_in_trials(copies, values, "a parameter", remedy)
+                values = values[trial_starts(copies)]
             player = AgentPlayer(model.runtime(copies.task), transcript, values, random, slots)
-            play_design(transcript, self._worlds, player, seed)
-            played = transcript.episodes()
+            played = self._played(transcript, player, seed)
         else:
             played = play_freely(model, copies, values, self._env, seed)
         return replace(played, metadata=played.metadata | {"env": describe_env(self._env)})
 
     def _transcript(self, design: Episodes) -> Transcript:
-        if self._table:
-            return self._table.transcript(design)
+        if source := self._open or self._table:
+            return source.transcript(design)
+        if has_open_trials(design):
+            raise AifgymError(
+                "These trials differ in their number of steps, so a simulation cannot keep their "
+                "missed or forced steps. Make each trial an episode, or fit a table of choices."
+            )
         return Transcript(design, self._task, self._inputs)
+
+    def _played(self, transcript: Transcript, player: Player, seed: int) -> Episodes:
+        if isinstance(transcript, OpenTranscript):
+            transcript.play(self._worlds, player, seed)
+        else:
+            play_design(transcript, self._worlds, player, seed)
+        return transcript.episodes()
 
     def _try_the_world(self) -> None:
         """Choose at random for some subjects, one with the longest episode among them."""
@@ -72,9 +97,16 @@ class InWorld:
         spread_out = np.arange(runs) * subjects // runs
         sample = design.select([design.runs[design.lengths.argmax()], *spread_out])
         transcript, random = self._transcript(sample), generator(Stream.SIMULATION)
-        play_design(transcript, self._worlds, RandomPlayer(sample, random), seed=0)
-        played = transcript.episodes()
-        require_like_outcomes(shown_outcomes(design)[0], shown_outcomes(played)[0])
+        # What an open trial pays depends on how long it lasts, so there the subjects set the odds.
+        counts = (
+            np.bincount(design.steps.actions[~design.missed], None, design.task.action_space.n)
+            if self._open
+            else 1
+        )
+        played = self._played(transcript, RandomPlayer(transcript.design, random, counts), seed=0)
+        require_like_outcomes(
+            shown_outcomes(design)[0], shown_outcomes(played)[0], bool(self._open)
+        )
         if _pays_its_outcomes(design) and not _pays_its_outcomes(played):
             raise AifgymError(
                 "The world's reward is not the outcome that it shows for the chosen arm, as it is "

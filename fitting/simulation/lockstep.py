@@ -4,7 +4,7 @@ Many episodes go side by side, one in each slot, so that one compiled call serve
 world's time passes on a missed trial too: it takes the player's choice, and its answer is hidden.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Protocol
@@ -24,7 +24,7 @@ from aifgym.errors import AifgymError
 from aifgym.fitting.data.columns import trial_starts
 from aifgym.fitting.simulation.transcript import Transcript
 from aifgym.fitting.simulation.worlds import Worlds
-from aifgym.spaces import map_arrays
+from aifgym.spaces import Numbers, map_arrays
 
 _WORK_A_CALL = 2**22  # numbers computed, over all slots
 
@@ -43,15 +43,23 @@ class Player(Protocol):
 
 def play_design(transcript: Transcript, worlds: Worlds, player: Player, seed: int) -> None:
     """Fill in the transcript with the player's choices and the worlds' answers."""
+    ticks = _last_ticks(transcript.design)
+    for rows, last_rows in each_round(transcript, worlds, player, seed):
+        _play_round(transcript, worlds, player, ticks, rows, last_rows)
+
+
+def each_round(
+    transcript: Transcript, worlds: Worlds, player: Player, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Begin an episode in each slot, and yield their first and last rows, until none is left."""
     design = transcript.design
-    first_rows, ticks = starts_of(design.lengths), _last_ticks(design)
-    slots = min(worlds.most_slots, player.most_slots)
+    first_rows, slots = starts_of(design.lengths), min(worlds.most_slots, player.most_slots)
     for episodes in _rounds(design, transcript.starts[first_rows], slots):
         seeds = range(seed, seed := seed + len(episodes))
         rows = first_rows[episodes]
         inputs = partial(transcript.recorded_inputs, rows, design.lengths[episodes])
         transcript.write_first(rows, worlds.reset(seeds, inputs, transcript.starts[rows[0]]))
-        _play_round(transcript, worlds, player, ticks, rows, rows + design.lengths[episodes] - 1)
+        yield rows, rows + design.lengths[episodes] - 1
 
 
 def _play_round(
@@ -115,17 +123,20 @@ def _last_ticks(design: Episodes) -> np.ndarray:
 
 
 class RandomPlayer:
-    """Chooses evenly among the available actions, to see what a world pays."""
+    """Chooses at random among the available actions, to see what a world pays.
+
+    `shares` says how often to take each. By default they are equal.
+    """
 
     most_slots = 4096
 
-    def __init__(self, design: Episodes, random: np.random.Generator) -> None:
-        self._design, self._random = design, random
+    def __init__(self, design: Episodes, random: np.random.Generator, shares: Numbers = 1) -> None:
+        self._design, self._random, self._shares = design, random, shares
 
     def choose(self, rows: np.ndarray) -> np.ndarray:
         """Return an available action for each slot."""
         space, available = self._design.task.action_space, self._design.steps.available
-        keys = self._random.random((len(rows), space.n))
+        keys = self._shares / -np.log(self._random.random((len(rows), space.n)))
         return space.start + (keys if available is None else keys * available[rows]).argmax(1)
 
     def learn(self, rows: np.ndarray, due: np.ndarray) -> None:

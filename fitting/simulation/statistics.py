@@ -89,7 +89,7 @@ def _stay_probabilities(data: Episodes, line: np.ndarray) -> pd.DataFrame:
     following = np.minimum(first + 2, len(made) - 1)
     trials = {
         "subject": pd.Categorical.from_codes(run, data.subjects),
-        "obtained": _win_or_loss(steps.rewards[first + 1] > line[first + 1]),
+        "obtained": _win_or_loss(steps.rewards[first + 1] > line[data.episode_of_step[first]]),
         "transition": pd.Categorical.from_codes(
             1 * (paired != usually_paired[run]), ["common", "rare"]
         ),
@@ -110,7 +110,7 @@ def _stay_rates(data: Episodes, line: np.ndarray, stimuli: Sequence[str]) -> pd.
 
     The forgone outcome is a win if at least half of the unchosen arms that were shown won.
     """
-    following = _next_alike(data, stimuli)
+    following, line = _next_alike(data, stimuli), line[data.episode_of_step]
     steps, (outcomes, shown) = data.steps, trial_outcomes(data)
     chosen = steps.actions[:, None] == np.arange(outcomes.shape[1])
     others = shown & ~chosen
@@ -153,7 +153,7 @@ def _win_or_loss(won: np.ndarray) -> pd.Categorical:
 
 
 def _win_line(real: Episodes) -> np.ndarray:
-    """For each step, the outcome above which it counts as a win.
+    """For each episode, the outcome above which it counts as a win.
 
     That is 0, or the middle of an episode's outcomes where they differ on one side of 0.
     """
@@ -168,7 +168,7 @@ def _win_line(real: Episodes) -> np.ndarray:
         )
     one_sided, lines = is_one_sided(lows, highs), np.zeros(len(real))
     lines[one_sided] = (lows[one_sided] + highs[one_sided]) / 2
-    return lines.repeat(real.lengths)
+    return lines
 
 
 def _conditions(real: Episodes, model: Model) -> list[str]:

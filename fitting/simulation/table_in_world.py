@@ -57,25 +57,30 @@ class TableInWorld:
 
     def transcript(self, design: Episodes) -> Transcript:
         """Return a transcript of `design`, which has some or repeated runs of the whole design."""
-        return _TableTranscript(design, self)
+        return TableTranscript(design, self)
+
+    def column(self, seen: Observation, name: str) -> np.ndarray:
+        """Return one key of the world's observations, in the data's codes."""
+        indices = self.from_world[name]
+        return seen[name] if indices is None else indices[seen[name]]
 
 
-class _TableTranscript(Transcript):
+class TableTranscript(Transcript):
+    """A transcript of a table of choices."""
+
     def __init__(self, design: Episodes, table: TableInWorld) -> None:
         super().__init__(design, table.world, table.inputs)
         self._table, self._arms = table, np.arange(design.task.action_space.n)
 
     def write_first(self, rows: np.ndarray, observations: Observation) -> None:
+        """Write the world's columns as episodes begin, at the steps `rows`."""
         self._write_columns(self.before[rows], observations, np.ones(len(rows), bool))
 
     def write(self, rows: np.ndarray, actions: np.ndarray, answer: Answer) -> None:
-        steps, after, made = self.design.steps, self.before[rows] + 1, ~self.missed[rows]
-        first = self.design.task.action_space.start
-        taken = actions[:, None] == first + self._arms
-        was_chosen = steps.actions[rows, None] == first + self._arms
-        shown = shown_after(
-            steps.observations["shown"][after] > 0, was_chosen, taken & made[:, None]
-        )
+        """Write the actions taken at the steps `rows`, and as much as the subject was shown."""
+        after, made = self.before[rows] + 1, ~self.missed[rows]
+        taken = actions[:, None] == self.design.task.action_space.start + self._arms
+        shown = self._shown(rows, taken & made[:, None])
         outcomes, known = self._outcomes(answer, taken)
         if (shown & ~known).any():
             raise AifgymError(
@@ -92,6 +97,7 @@ class _TableTranscript(Transcript):
         self._write_columns(after, answer.observations, made)
 
     def episodes(self) -> Episodes:
+        """Return what has been written, unless the world has changed the design."""
         played = super().episodes()
         for name in self._table.from_world.keys() & set(self._table.inputs):
             if _is_fixed_in_episodes(self.design, name) and not _is_fixed_in_episodes(played, name):
@@ -101,6 +107,13 @@ class _TableTranscript(Transcript):
                     "the schedule as the columns probability_1, probability_2 and so on."
                 )
         return played
+
+    def _shown(self, rows: np.ndarray, taken: np.ndarray) -> np.ndarray:
+        steps, first = self.design.steps, self.design.task.action_space.start
+        was_chosen = steps.actions[rows, None] == first + self._arms
+        return shown_after(
+            steps.observations["shown"][self.before[rows] + 1] > 0, was_chosen, taken
+        )
 
     def _outcomes(self, answer: Answer, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each arm's outcome, and which are known. Where none is shown, the reward stands in."""
@@ -113,9 +126,8 @@ class _TableTranscript(Transcript):
         return outcomes, np.where(silent, taken, shown)
 
     def _write_columns(self, places: np.ndarray, seen: Observation, made: np.ndarray) -> None:
-        for name, indices in self._table.from_world.items():
-            kept = self.observations[name]
-            values = seen[name] if indices is None else indices[seen[name]]
+        for name in self._table.from_world:
+            kept, values = self.observations[name], self._table.column(seen, name)
             # A missed trial has no feedback, but the next choice still has its inputs.
             which = slice(None) if name in self._table.inputs else made
             kept[places[which]] = np.reshape(values, (len(places), *kept.shape[1:]))[which]
@@ -169,13 +181,16 @@ def _is_fixed_in_episodes(data: Episodes, name: str) -> bool:
     return bool((values == np.roll(values, 1, axis=0))[later].all())
 
 
-def require_like_outcomes(ours: np.ndarray, theirs: np.ndarray) -> None:
+def require_like_outcomes(ours: np.ndarray, theirs: np.ndarray, are_earned: bool) -> None:
     """Raise unless a sample of the world's outcomes is of the data's kind.
 
     Parameters that were fitted to one scale of reward would mean something else on another.
+    Outcomes that `are_earned` over several steps may be of kinds that no subject reached.
     """
     kinds = np.unique(ours)
     has_few_kinds = len(kinds) <= 2 or len(kinds) <= min(_FEW_KINDS, len(ours) / 5)
+    if are_earned and len(kinds) > 2:
+        has_few_kinds = has_few_kinds and _same_kinds(ours, theirs)
     if len(ours) and not (_same_kinds if has_few_kinds else _same_scale)(ours, theirs):
         fix = "means and sd"
         if len(kinds) == 2:
