@@ -3,8 +3,10 @@
 Sampling is a function of uniform numbers that are drawn outside, one for each action component.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +34,17 @@ class Distribution(ABC):
     def is_valid(self) -> Array:
         """Return whether this is a distribution at all, with no NaN in it."""
 
+    def changed(self, **attributes: object) -> Self:
+        """Return a copy with these attributes. It keeps its class, and so a subclass's methods."""
+        twin = copy.copy(self)
+        vars(twin).update(attributes)
+        return twin
+
+    def overrides(self, method: str) -> bool:
+        """Return whether this method is a subclass's, in place of one that is written here."""
+        ours = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)
+        return getattr(type(self), method) is not getattr(ours, method, None)
+
 
 class Softmax(Distribution):
     """P(i) = (1 - lapse) exp(logits_i) / sum_k exp(logits_k) + lapse / K.
@@ -41,10 +54,13 @@ class Softmax(Distribution):
 
     def __init__(self, logits: Numbers, lapse: Numbers = None, available: Numbers = True) -> None:
         self.logits, self.lapse, self.available = jnp.asarray(logits, float), lapse, available
+        if available is not True:
+            self.logits = jnp.where(available, self.logits, -jnp.inf)
 
-    def restricted(self, available: Array) -> "Softmax":
+    def restricted(self, available: Array) -> Self:
         """The same choice among the available arms only, lapses included."""
-        return Softmax(jnp.where(available, self.logits, -jnp.inf), self.lapse, available)
+        both = available if self.available is True else available & self.available
+        return self.changed(logits=jnp.where(both, self.logits, -jnp.inf), available=both)
 
     @property
     def log_probs(self) -> Array:
@@ -95,11 +111,59 @@ class Probabilities(Softmax):
         super().__init__(jnp.where(proper, logits, jnp.nan))
 
 
+class _Rewritten(Softmax):
+    """A subclass's choice. Whichever of `log_prob` and `log_probs` it wrote decides the other."""
+
+    def __init__(self, own: Softmax) -> None:
+        self.logits, self.lapse, self.available, self._own = own.logits, None, own.available, own
+
+    @property
+    def log_probs(self) -> Array:
+        return jnp.where(self.available, self._written() - self._log_share_on_offer(), -jnp.inf)
+
+    def log_prob(self, action: Array) -> Array:
+        if self._own.overrides("log_prob"):
+            return self._own.log_prob(action) - self._log_share_on_offer()
+        return self.log_probs.at[tuple(action.ravel())].get(mode="clip")
+
+    def sample(self, uniforms: Array) -> Array:
+        return (
+            self._own.sample(uniforms)
+            if self._own.overrides("sample")
+            else super().sample(uniforms)
+        )
+
+    def is_valid(self) -> Array:
+        return self._own.is_valid() & ~jnp.isnan(self.log_probs).any()
+
+    def _written(self) -> Array:
+        if not self._own.overrides("log_prob"):
+            return self._own.log_probs
+        shape = self.logits.shape
+        actions = jnp.indices(shape).reshape(len(shape), -1).T
+        return jax.vmap(self._own.log_prob)(actions if len(shape) > 1 else actions[:, 0]).reshape(
+            shape
+        )
+
+    def _log_share_on_offer(self) -> Numbers:
+        """The subclass may know nothing of unavailable arms, and give them a share."""
+        if self.available is True:
+            return 0.0
+        return jnp.log1p(-jnp.where(self.available, 0.0, jnp.exp(self._written())).sum())
+
+
+def as_written(policy: Distribution) -> Distribution:
+    """Return a distribution all of whose methods follow those that a subclass has overridden."""
+    if isinstance(policy, Softmax) and any(map(policy.overrides, ("log_prob", "log_probs"))):
+        return _Rewritten(policy)
+    return policy
+
+
 class Among(Distribution):
     """A choice among a few continuous `actions`, one a row. Any other action is impossible."""
 
     def __init__(self, actions: Numbers, choice: Softmax) -> None:
-        self.actions, self.choice = jnp.asarray(actions), choice
+        self.actions, self.choice = jnp.asarray(actions), as_written(choice)
 
     def log_prob(self, action: Array) -> Array:
         """Return the log-probability of an action, or minus infinity for any other."""
@@ -123,11 +187,9 @@ class Gaussian(Distribution):
     ) -> None:
         self.mean, self.sigma, self.low, self.high = jnp.asarray(mean), sigma, low, high
 
-    def clipped_to(self, low: Numbers, high: Numbers) -> "Gaussian":
+    def clipped_to(self, low: Numbers, high: Numbers) -> Self:
         """An agent's policy is always clipped to the action space."""
-        return Gaussian(
-            self.mean, self.sigma, jnp.maximum(self.low, low), jnp.minimum(self.high, high)
-        )
+        return self.changed(low=jnp.maximum(self.low, low), high=jnp.minimum(self.high, high))
 
     def log_prob(self, action: Array) -> Array:
         """Return the log-density, or on a limit the log of the tail's mass."""

@@ -20,7 +20,7 @@ from aifgym.errors import AifgymError
 from aifgym.spaces import Observation
 
 # A mixin's super() is whichever learner follows it, which a type checker cannot know.
-# mypy: disable-error-code="safe-super, attr-defined"
+# mypy: disable-error-code="safe-super, attr-defined, return-value"
 
 
 class Mixin(BanditAgent):
@@ -46,7 +46,7 @@ class Perseveration(Mixin):
     def policy(self, p: Values, state: State) -> Softmax:
         """Return the learner's policy, drawn toward the last choice."""
         inner = super().policy(p, state)
-        return Softmax(inner.logits + p.stickiness * state["last_choice"], inner.lapse)
+        return inner.changed(logits=inner.logits + p.stickiness * state["last_choice"])
 
     def update(self, p: Values, state: State, step: Step) -> State:
         """Let the learner learn, and remember the choice unless the trial was missed."""
@@ -62,7 +62,7 @@ class Lapse(Mixin):
 
     def policy(self, p: Values, state: State) -> Softmax:
         """Return the learner's policy, mixed with an even choice."""
-        return Softmax(super().policy(p, state).logits, p.lapse)
+        return super().policy(p, state).changed(lapse=p.lapse)
 
 
 class Decay(Mixin):

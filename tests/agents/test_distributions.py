@@ -39,3 +39,10 @@ def test_an_action_on_the_limit_scores_the_tail():
     np.testing.assert_allclose(
         gaussian.sample(np.array([0.99, 0.0, 0.3])), [1, -1, normal.ppf(0.3)[2]], atol=1e-6
     )
+
+
+def test_a_softmax_is_normalised_over_the_arms_that_it_is_told_are_available():
+    choice = Softmax(np.log([1.0, 3.0, 100.0, 4.0]), available=np.array([True, True, False, True]))
+    assert np.exp(choice.log_prob(np.array(1))) == pytest.approx(3 / 8)
+    fewer = choice.restricted(np.array([True, True, True, False]))
+    np.testing.assert_allclose(np.exp(fewer.log_probs), [0.25, 0.75, 0, 0])
