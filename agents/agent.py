@@ -20,7 +20,8 @@ Columns = Sequence[str] | Mapping[str, Sequence[str] | None]
 class Step(NamedTuple):
     """One transition: the action that was applied, and the world's answer to it.
 
-    Discrete actions count from 0, and on a missed trial the action is their number.
+    Discrete actions count from 0, and on a missed trial the action is their number. A
+    continuous action is then NaN.
     """
 
     action: Numbers

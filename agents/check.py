@@ -13,10 +13,11 @@ from jax import Array
 
 from aifgym.agents.agent import Agent, State
 from aifgym.agents.catalogue import ModelLike, find_model, make_agent
+from aifgym.agents.engine.audit import audit
 from aifgym.agents.engine.compiling import compiled, to_numpy
 from aifgym.agents.engine.decisions import Decision, decisions_of, padded
 from aifgym.agents.engine.diagnostics import explained
-from aifgym.agents.engine.playback import place_of
+from aifgym.agents.engine.playback import place_of, play_back
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.agents.models import Model
 from aifgym.episodes import Episodes, Steps
@@ -26,6 +27,7 @@ from aifgym.task import Task
 from aifgym.users_code import once_a_call
 
 TRIAL_STEPS = 60
+_SAMPLE_STEPS = 1000
 _POSITIONS = (0.13, 0.5, 0.87)  # between each free parameter's bounds
 _STEPS_AT_ONCE = 8192
 
@@ -35,7 +37,7 @@ def check_agent(
 ) -> None:
     """Raise an error that says what to write instead, if the agent has one of the usual mistakes.
 
-    `world` is an environment, its id, or Episodes whose first steps the agent is tried on.
+    `world` is an environment, its id, or Episodes to try the agent on.
     """
     model, world = find_model(agent), gym.make(world) if isinstance(world, str) else world
     data = world if isinstance(world, Episodes) else _sample_episode(model, world)
@@ -49,6 +51,8 @@ def check_on_data(model: Model, data: Episodes) -> None:
     runtime.agent.check_data(data, model.free)
     # Models of one agent share the answer.
     once_a_call((runtime, weakref.ref(data)), lambda: _refuse_misreading(runtime, data))
+    if not data.task.can_miss and data.missed.any():  # the agent may not bear a NaN action
+        play_back(runtime, data, np.tile(model.values(data.task, {}), (len(data.subjects), 1)))
     if runtime.code is not None:
         _try_out(model, data)
 
@@ -76,7 +80,7 @@ def _sample_episode(model: Model, env: gym.Env) -> Episodes:
     actor = None if model.agent.why_invalid is Agent.why_invalid else make_agent(model, env, seed=0)
     if actor:
         actor.reset(observations[0])
-    for _ in range(TRIAL_STEPS):
+    for _ in range(_SAMPLE_STEPS):
         action = actor.act() if actor else env.action_space.sample()
         observation, reward, terminated, truncated, _ = env.step(action)
         if actor:
@@ -96,6 +100,7 @@ def _try_out(model: Model, data: Episodes) -> None:
     decisions = jax.tree.map(itemgetter(slice(TRIAL_STEPS)), decisions_of(data.select([0])))
     with explained(runtime.agent):
         for values in _trial_values(model, data.task):
+            audit(runtime, data, np.tile(values, (len(data.subjects), 1)))
             _check_numbers(model, runtime, values, decisions)
 
 
@@ -116,10 +121,11 @@ def _check_numbers(model: Model, runtime: Runtime, values: np.ndarray, decisions
     sound, given = jax.tree.map(itemgetter(slice(count)), found)
     if not sound.all():
         step = sound.argmin()
-        where = f"at step {step + 1} with {model.describe(runtime.task, values)['parameters']}"
+        where = f"at step {step + 1}"
         if type(runtime.agent).why_invalid is not Agent.why_invalid:
             first = jax.tree.map(itemgetter(0), decisions.before)
             raise runtime.divergence(where, values, None, first, None)
+        where += f" with {model.describe(runtime.task, values)['parameters']}"
         raise _unsound(runtime.name, where, None if given is None else given[step])
 
 

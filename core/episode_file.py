@@ -140,7 +140,8 @@ def _check_steps(task: Task, steps: Steps, total: int, episodes: int) -> None:
     if (integers := integer_range(task.action_space)) is not None:
         index = steps.actions - integers[0]
         valid = ((index >= 0) & (index < integers[1])).reshape(total, -1).all(axis=1)
-        missed = (steps.actions == MISSED).reshape(total, -1).all(axis=1) & ~steps.scored
+        blank = (steps.actions == MISSED) | np.isnan(steps.actions)
+        missed = blank.reshape(total, -1).all(axis=1) & ~steps.scored
         if not (valid | missed).all():
             raise AifgymError(f"step {np.argmin(valid | missed)} has an action outside its space")
 

@@ -151,7 +151,10 @@ class Episodes:
     def missed(self) -> np.ndarray:
         """Whether each step is a trial on which nothing was chosen."""
         steps = self.steps
-        return steps.actions == MISSED if self.task.can_miss else np.zeros_like(steps.scored)
+        if self.task.can_miss:
+            return steps.actions == MISSED
+        # Where any number may be an action, a miss is NaN.
+        return np.isnan(steps.actions).all(axis=tuple(range(1, steps.actions.ndim)))
 
     @property
     def step_in_episode(self) -> np.ndarray:

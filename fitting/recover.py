@@ -1,5 +1,6 @@
 """Parameter and model recovery: simulate from known values, and fit again."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from aifgym.agents import Model
+from aifgym.agents.engine.runtime import DivergenceError
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option
 from aifgym.fitting.data.columns import with_agent_columns
@@ -28,6 +30,8 @@ from aifgym.noise import Stream, checked_seed, generator
 from aifgym.users_code import code_read_once
 
 _MODEL_CHANGES = ("options", "free", "bounds", "tie", "fix", "priors")
+_FEW_DRAWS = 20  # so many may diverge however few the subjects, and else as many as are kept
+logger = logging.getLogger("aifgym")
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,6 +124,7 @@ def recover(
         models: as for `fit`.
         fits: the true parameters, as for `simulate`. By default the data are fitted first.
         from_prior: draw the true parameters from their priors instead, anew for each repeat.
+            A draw with which the agent diverges is replaced, and a warning gives its values.
         world: as for `simulate`.
         fit_options: passed to `fit`, such as `method`, `executor` and `checkpoints`.
     """
@@ -137,18 +142,22 @@ def recover(
         fits = fit(fitted_models, real, **options)
 
     tables, winners = [], []
+    replaced: dict[str, int] = {}
     for index, model in enumerate(generating):
+        own_seed = int(generator(Stream.SIMULATION, seed, index).integers(2**62))
         if fits is None:
-            source, by_step = real, None
-            random = generator(Stream.PRIOR, seed, index)
+            source, random = real, generator(Stream.PRIOR, seed, index)
             true = model.draw_from_prior(real.task, repeats * len(real.subjects), random)
+            simulated, true, diverged = _simulated_from_prior(
+                simulator, model, real, true, own_seed, random
+            )
+            replaced |= {model.name: diverged} if diverged else {}
         else:
             fitted = _fitted_as(model, fits, real)
-            source, by_step = fitted.data, fitted.step_values
-            true = np.tile(fitted.values, (repeats, 1))
+            source, true = fitted.data, np.tile(fitted.values, (repeats, 1))
             simulator = Simulator(source, fitted_models, world, terms + covariate_columns(fitted))
-        own_seed = int(generator(Stream.SIMULATION, seed, index).integers(2**62))
-        refit = fit(fitted_models, simulator.run(model, true, own_seed, by_step), **options)
+            simulated = simulator.run(model, true, own_seed, fitted.step_values)
+        refit = fit(fitted_models, simulated, **options)
         tables.append(_beside_truth(refit, model, source, true))
         best = refit.best_by_subject()
         winners.append(pd.DataFrame({"generating_model": model.name, "best_model": best}))
@@ -156,6 +165,7 @@ def recover(
     settings = refit.settings | {"method": refit.method, "criterion": refit.criterion}
     origin = "the priors" if from_prior else "fits to the data"
     settings |= {"repeats": repeats, "seed": seed, "true values": origin}
+    settings |= {f"draws of {name} that diverged": count for name, count in replaced.items()}
     table = pd.concat(tables, ignore_index=True)
     return Recovery(table, fitted_models, generating, real, settings, pd.concat(winners))
 
@@ -171,6 +181,40 @@ def _prepared(
     models = prepare_models(list(by_name.values()), data, **changes)
     prepared = {model.name: model for model in models}
     return data, models, [prepared[model.name] for model in sources]
+
+
+def _simulated_from_prior(
+    simulator: Simulator,
+    model: Model,
+    data: Episodes,
+    drawn: np.ndarray,
+    seed: int,
+    random: np.random.Generator,
+) -> tuple[Episodes, np.ndarray, int]:
+    """The simulation, its values once no draw diverges, and how many draws were replaced."""
+    true, rejected = drawn.copy(), drawn[:0]
+    while True:
+        try:
+            simulated = simulator.run(model, true, seed)
+            break
+        except DivergenceError as error:
+            known = set(map(tuple, error.values))
+            failing = np.array([tuple(row) in known for row in true])
+            rejected = np.concatenate([rejected, true[failing]])
+            if len(rejected) > max(len(true), _FEW_DRAWS) or not failing.any():
+                raise AifgymError(
+                    f"Too many draws from the priors of {model.name} diverge. Narrow them, with "
+                    f"{option('bounds')} or {option('priors')}. One of them: {error}"
+                ) from error
+            true[failing] = model.draw_from_prior(data.task, int(failing.sum()), random)
+    if len(rejected):
+        columns = dict(zip(model.agent.declared_parameters(), rejected.T, strict=True))
+        ranges = (f"{n} {columns[n].min():.4g} to {columns[n].max():.4g}" for n in model.free)
+        logger.warning(
+            f"{model.name} diverged with {len(rejected)} of {len(rejected) + len(true)} draws from "
+            f"its priors, and those were drawn again. They had {', '.join(ranges)}."
+        )
+    return simulated, true, len(rejected)
 
 
 def _fitted_as(model: Model, fits: Fits, data: Episodes) -> Fitted:

@@ -12,6 +12,7 @@ import pandas as pd
 from aifgym.agents import Model
 from aifgym.agents.catalogue import MODELS, ModelLike, find_model
 from aifgym.agents.check import check_on_data
+from aifgym.agents.engine.audit import audit
 from aifgym.agents.engine.playback import play_back
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing, option
@@ -41,6 +42,7 @@ class Replay:
         self.model, self.data, self.values = model, data, values
         self._runtime = model.runtime(data.task)
         self._runtime.require_likelihood(values)
+        audit(self._runtime, data, values)
         self.log_probs = play_back(self._runtime, data, values)["log_probs"]
 
     @property

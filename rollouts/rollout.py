@@ -92,7 +92,8 @@ class _Plan:
         try:
             replace(self, runs=1, seed=self.seed + run, steps=False)._loop(model, [settings])
         except AifgymError as error:
-            return AifgymError(f"Run {run}: {error}")
+            error.args = (f"Run {run}: {error}",)
+            return error
         return AifgymError(f"The beliefs of {model.name} diverged in run {run}.")
 
     def _loop(self, agent: Any, settings_of_runs: Iterable[dict[str, Any]]) -> Episodes:

@@ -38,17 +38,22 @@ class Conventions:
     def action(self, action: Numbers) -> Array:
         """Return the world's action as the agent is given it."""
         space = self._task.action_space
-        index = _from_zero(space, action)
-        if self._task.can_miss:
-            # Index -1 would update the last entry on a miss, whereas JAX skips one past the end.
-            return jnp.where(action == MISSED, space.n, index)
-        return jnp.clip(index, space.low, space.high) if hasattr(space, "low") else index
+        index, integers = _from_zero(space, action), integer_range(space)
+        if integers is None:
+            return jnp.clip(index, space.low, space.high)
+        missed = action == MISSED if self._task.can_miss else jnp.isnan(action)
+        # Index -1 would update the last entry on a miss, whereas JAX skips one past the end. As a
+        # sum, that index is still known to an audit as the action.
+        return index + missed * (integers[1] - index)
 
     def worlds_action(self, action: Array) -> Array:
         """Return the agent's action as the world takes it."""
         space = self._task.action_space
         action, integers = action.reshape(space.shape), integer_range(space)
-        return (action if integers is None else action + integers[0]).astype(space.dtype)
+        inside = (
+            jnp.clip(action, space.low, space.high) if integers is None else action + integers[0]
+        )
+        return inside.astype(space.dtype)
 
     def step(self, step: Step) -> Step:
         """Return the world's transition as the agent is given it."""

@@ -13,7 +13,7 @@ from aifgym.agents.agent import Agent, State
 from aifgym.agents.distributions import Distribution, Gaussian, Softmax
 from aifgym.agents.parameter import Parameter
 from aifgym.errors import AifgymError
-from aifgym.spaces import integer_range, whole_number_ends
+from aifgym.spaces import integer_range
 
 # These are keywords of our functions or columns of our tables.
 RESERVED_NAMES = frozenset(
@@ -84,20 +84,6 @@ def _agents_own_line(error: Exception) -> str:
     return f" in {own[-1].name}, line {own[-1].lineno} (`{own[-1].line}`)" if own else ""
 
 
-def check_integer_power(agent: Agent, power: int) -> None:
-    """Refuse a column of whole numbers that would overflow at this power, which JAX lets pass."""
-    if power == 1:
-        return
-    for name in agent.declared_columns():
-        ends = whole_number_ends(agent.task.observation_space[name])
-        if ends and (largest := max(map(abs, ends))) ** power >= 2**63:
-            raise AifgymError(
-                f"{type(agent).__name__} raises a whole number to the power {power}, and {name} "
-                f"reaches {largest:,}, so the result would not fit an integer. Write "
-                "x.astype(float) for x there."
-            )
-
-
 def check_declaration(agent: type[Agent]) -> None:
     """Require that the class is complete, and that its parameters and columns are well named."""
     name, declared = agent.__name__, agent.declared_parameters()
@@ -158,3 +144,22 @@ def check_distribution(agent: Agent, policy: object) -> None:
         return
     if not fits:
         raise AifgymError(f"{name}.policy returns {given}, but the actions are {space}.")
+
+
+def unwritten_methods(policy: Distribution) -> dict[str, str]:
+    """Return why `sample` or `log_prob` cannot be used, where a subclass wrote only the other."""
+    name, is_choice = type(policy).__name__, isinstance(policy, Softmax)
+    samples = policy.overrides("sample")
+    scores = policy.overrides("log_prob") or (is_choice and policy.overrides("log_probs"))
+    if samples and not scores:
+        return {
+            "log_prob": f"{name} overrides sample but not log_prob, so its likelihood would be "
+            "that of another distribution. Write log_prob(self, action) too."
+        }
+    if scores and not samples and not is_choice:  # a choice is drawn from its probabilities
+        return {
+            "sample": f"{name} overrides log_prob but not sample, so it would act by another "
+            "distribution. Write sample(self, uniforms) too, which turns a uniform number for "
+            "each component into an action."
+        }
+    return {}

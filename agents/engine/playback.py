@@ -14,7 +14,7 @@ from aifgym.agents.agent import State, Step
 from aifgym.agents.distributions import Distribution, Softmax
 from aifgym.agents.engine.compiling import compiled, loop_body, one_kernel, to_numpy
 from aifgym.agents.engine.decisions import Decision, decisions_of, padded
-from aifgym.agents.engine.runtime import Passage, Runtime
+from aifgym.agents.engine.runtime import DivergenceError, Passage, Runtime
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers
@@ -53,7 +53,7 @@ def play_back(
         choosing: let the agent make the scored choices, and also return its `actions`.
     """
     total = len(data.steps.scored)
-    size = _piece_size(runtime, beliefs, total)
+    size = piece_size(runtime, beliefs, total)
     consequence, *extras = choosing or (None, None, None)
     kernel = _kernel(runtime, beliefs, probabilities, consequence)
     rows, value_rows = decisions_of(data), rows_of_values(data, values)
@@ -67,9 +67,18 @@ def play_back(
     sound_before, sound_after = found.pop("sound")
     if not (sound := sound_before & sound_after).all():
         step = int(sound.argmin())
+        if sound_before[step] and np.isnan(rows.step.action[step]).any():
+            raise AifgymError(
+                f"{runtime.name} learns from its action, which is blank {place_of(data, step)}. "
+                "Fill in the action that the world applied, with 1 in a column forced. An agent "
+                "of your own may instead test for jnp.isnan(step.action)."
+            )
         if choosing is None and sound_before[step]:
-            raise _failed_update(runtime, data, values[value_rows], rows, step)
-        raise divergence_at(runtime, data, values[value_rows[step]], step)
+            error = _failed_update(runtime, data, values[value_rows], rows, step)
+        else:
+            error = divergence_at(runtime, data, values[value_rows[step]], step)
+        error.values = values[np.unique(value_rows[~sound])]
+        raise error
     return found
 
 
@@ -84,7 +93,9 @@ def soundness(runtime: Runtime, passage: Passage) -> tuple[Array, Array]:
     return as_it_chose, runtime.is_sound(passage.after)
 
 
-def divergence_at(runtime: Runtime, data: Episodes, values: np.ndarray, step: int) -> AifgymError:
+def divergence_at(
+    runtime: Runtime, data: Episodes, values: np.ndarray, step: int
+) -> DivergenceError:
     """Return the error for an agent whose numbers failed at this step of the data."""
     before = jax.tree.map(itemgetter(data.observation_rows[step]), data.steps.observations)
     return runtime.divergence(place_of(data, step), values, None, before, None)
@@ -98,7 +109,8 @@ def place_of(data: Episodes, step: int) -> str:
     return f"at step {data.step_in_run[step] + 1} of subject {subject}"
 
 
-def _piece_size(runtime: Runtime, beliefs: tuple[str, ...], total: int) -> int:
+def piece_size(runtime: Runtime, beliefs: tuple[str, ...] = (), total: int = 0) -> int:
+    """Return how many rows go through at once, of a `total` whose `beliefs` are to be kept."""
     row_bytes = sum(runtime.blank_beliefs[name].nbytes for name in beliefs)
     if row_bytes * total > MAX_BELIEF_BYTES:
         raise AifgymError(
@@ -118,7 +130,7 @@ def _kernel(
         passage = runtime.pass_through(values, state, row, respond=respond)
         found = {
             "log_probs": passage.log_prob,
-            "beliefs": _beliefs(runtime, names, values, passage),
+            "beliefs": reported(runtime, names, values, passage),
             "sound": soundness(runtime, passage),
         }
         if consequence:
@@ -144,7 +156,8 @@ def _own_step(
     return consequence(row.step, action, hidden)
 
 
-def _beliefs(runtime: Runtime, names: tuple[str, ...], values: Array, passage: Passage) -> State:
+def reported(runtime: Runtime, names: tuple[str, ...], values: Array, passage: Passage) -> State:
+    """Return the named beliefs as a replay shows them for this passage."""
     if not names:
         return {}
     before, after = (runtime.beliefs(values, state) for state in (passage.state, passage.after))
@@ -154,7 +167,7 @@ def _beliefs(runtime: Runtime, names: tuple[str, ...], values: Array, passage: P
 
 def _failed_update(
     runtime: Runtime, data: Episodes, step_values: np.ndarray, rows: Decision, step: int
-) -> AifgymError:
+) -> DivergenceError:
     """Go through the failing run again, as far as the failure, to ask the agent why."""
 
     def one_row(states: tuple[State, State], inputs: tuple[Array, Decision]) -> tuple:

@@ -13,11 +13,10 @@ from jax import Array
 
 from aifgym import users_code
 from aifgym.agents.agent import Agent, State, Step, Values
-from aifgym.agents.distributions import Distribution, Gaussian
+from aifgym.agents.distributions import Distribution, Gaussian, Softmax, as_written
 from aifgym.agents.engine.compiling import (
     digest_of,
     factorises,
-    highest_integer_power,
     numbers_computed,
     one_at_a_time,
     zeros_of,
@@ -26,9 +25,9 @@ from aifgym.agents.engine.conventions import Conventions
 from aifgym.agents.engine.decisions import Decision
 from aifgym.agents.engine.diagnostics import (
     check_distribution,
-    check_integer_power,
     check_states,
     explained,
+    unwritten_methods,
 )
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, Observation
@@ -37,6 +36,12 @@ from aifgym.task import Task
 DIVERGED = 1e100
 LARGE_ARRAY = 512
 """A state's array with more entries is not copied or scanned at each step of a loop."""
+
+
+class DivergenceError(AifgymError):
+    """An agent's numbers failed. `values` has a row of parameters for each run known to fail."""
+
+    values = np.zeros((0, 0))
 
 
 class Passage(NamedTuple):
@@ -64,13 +69,13 @@ class Runtime:
         self.agent = agent_type(task, **cloudpickle.loads(options))
         self.code: users_code.Snapshot | None = None  # None for a built-in agent
         self._key_kinds: dict[str, Any] = {}  # for each random key in the state, its generator
+        self._unwritten: dict[str, str] = {}  # why a method of its policy cannot be used
         self._attributes = dict(vars(self.agent))
         with jax.enable_x64(True), explained(self.agent):
             traced, shapes = self._trace_a_step()
         self.blank_state = zeros_of(shapes)
         self.work = numbers_computed(printed := str(traced))
         self._factorises = factorises(printed)
-        check_integer_power(self.agent, highest_integer_power(printed))
 
     def __reduce__(self) -> tuple[object, ...]:
         return runtime_for, (type(self.agent), self.task, cloudpickle.loads(self._options))
@@ -109,7 +114,9 @@ class Runtime:
             )
         policy = self.policy(values, state, decision.available)
         step = decision.step if respond is None else respond(policy)
-        log_prob = jnp.where(decision.scored, self.log_prob(policy, step.action), 0.0)
+        # The NaN of a miss would reach the gradient, although it is not scored.
+        action = step.action if self.task.can_miss else jnp.nan_to_num(step.action)
+        log_prob = jnp.where(decision.scored, self.log_prob(policy, action), 0.0)
         return Passage(state, policy, step, log_prob, self.update(values, state, step))
 
     def begin(
@@ -140,10 +147,17 @@ class Runtime:
 
     def policy(self, values: Numbers, state: State, available: Numbers = None) -> Distribution:
         """Return the distribution over the next action, within the space and those `available`."""
-        policy: Any = self.agent.policy(self.named(values), self._opened(state))
+        policy = self.agent.policy(self.named(values), self._opened(state))
         if isinstance(policy, Gaussian):
             return policy.clipped_to(self.task.action_space.low, self.task.action_space.high)
-        return policy if available is None else policy.restricted(available)
+        if available is None:
+            return as_written(policy)
+        if not isinstance(policy, Softmax):
+            raise AifgymError(
+                f"Some actions are not on offer, and {type(policy).__name__} cannot leave them "
+                "out. Make it a subclass of Softmax."
+            )
+        return as_written(policy.restricted(available))
 
     def beliefs(self, values: Numbers, state: State) -> State:
         """Return what the agent reports, less its inputs and any random key."""
@@ -157,6 +171,8 @@ class Runtime:
 
     def sample(self, policy: Distribution, uniforms: Array) -> Array:
         """Return an action for the world, from `noise_width` uniform numbers."""
+        if reason := self._unwritten.get("sample"):
+            raise AifgymError(reason)
         return self._conventions.worlds_action(policy.sample(uniforms.astype(float)))
 
     def misreads(self, step: Step) -> Array:
@@ -184,11 +200,11 @@ class Runtime:
 
     def has_likelihood(self, values: np.ndarray) -> bool:
         """Return whether actions have a likelihood under every row of `values`."""
-        return not self.agent.why_no_likelihood(self.named(values.T))
+        return not self._why_no_likelihood(values)
 
     def require_likelihood(self, values: np.ndarray) -> None:
         """Raise unless actions have a likelihood under every row of `values`."""
-        if reason := self.agent.why_no_likelihood(self.named(values.T)):
+        if reason := self._why_no_likelihood(values):
             raise AifgymError(reason)
 
     def require_unchanged(self) -> None:
@@ -207,21 +223,33 @@ class Runtime:
         state: State | None,
         observation: Observation,
         action: Numbers,
-    ) -> AifgymError:
+    ) -> DivergenceError:
         """Return the error for an unsound state, with the agent's own explanation."""
         with jax.enable_x64(True):
             observation = self._conventions.observation(observation)
             action = None if action is None else self._conventions.action(action)
             why = self.agent.why_invalid(self.named(values), state, observation, action)
-        if why != Agent.why_invalid(self.agent, self.named(values), state, observation, action):
-            return AifgymError(f"{self.name} cannot go on {where}. {why}")
-        return AifgymError(f"The beliefs of {self.name} diverged or are undefined {where}. {why}")
+        is_explained = why != Agent.why_invalid(
+            self.agent, self.named(values), state, observation, action
+        )
+        problem = (
+            f"{self.name} cannot go on"
+            if is_explained
+            else f"The beliefs of {self.name} diverged or are undefined"
+        )
+        given = ", ".join(f"{name}={x:.4g}" for name, x in zip(self.names, values, strict=True))
+        error = DivergenceError(f"{problem} {where}. {why}" + (given and f" It had {given}."))
+        error.values = np.array([values])
+        return error
 
     def misreading(self, where: str) -> AifgymError:
         """Return the error for a transition that the agent `misreads`."""
         return AifgymError(
             f"{self.name} cannot follow what happened {where}. {self.agent.why_misread()}"
         )
+
+    def _why_no_likelihood(self, values: np.ndarray) -> str | None:
+        return self._unwritten.get("log_prob") or self.agent.why_no_likelihood(self.named(values.T))
 
     def _opened(self, state: State) -> State:
         keys = self._key_kinds.items()
@@ -244,7 +272,7 @@ class Runtime:
                 self.update(values, state, step),
                 self.beliefs(values, state),
                 self.log_prob(policy, step.action),
-                self.sample(policy, uniforms),
+                policy.sample(uniforms),
                 self.misreads(step),
             )
 
@@ -275,7 +303,8 @@ class Runtime:
                 name: jax.random.key_impl(x) for name, x in states["start"].items() if _is_key(x)
             }
             state = jax.tree.map(_widest, self._closed(states["start"], step.observation))
-            check_distribution(self.agent, self.agent.policy(p, self._opened(state)))
+            check_distribution(self.agent, policy := self.agent.policy(p, self._opened(state)))
+            self._unwritten = unwritten_methods(policy)
             while True:  # a float may take several updates to reach an entry
                 states["update"] = self.agent.update(p, self._opened(state), step)
                 if self.agent.learns_across_episodes():

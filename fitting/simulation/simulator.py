@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from aifgym.agents import Model
+from aifgym.agents.engine.audit import audit
 from aifgym.envs.outcomes import is_bandit
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option, whole_number
@@ -79,6 +80,8 @@ class Simulator:
         played = _with_columns(
             self._source.play(model, copies, used, random), self._source.rewritten
         )
+        # Simulated subjects may go where no real one did.
+        audit(model.runtime(played.task), played, values)
         about = model.describe(played.task, values) | {"seed": seed, "repeats": repeats}
         return replace(played, metadata=played.metadata | about)
 

@@ -122,7 +122,9 @@ def test_indexing_by_a_missed_action_changes_no_arm_and_beliefs_never_hide_data(
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize(("power", "message"), [(5, "reaches 10,000"), (-1, "negative power")])
+@pytest.mark.parametrize(
+    ("power", "message"), [(5, "overflows int64.*amount is -?10000"), (-1, "negative power")]
+)
 def test_a_power_that_integers_cannot_hold_is_refused(power, message, sign):
     def valuing(convert):
         class Valuing(Sound):

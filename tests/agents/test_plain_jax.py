@@ -31,6 +31,14 @@ found = {
     "fit": fit.table["log_likelihood"],
     "replay": aifgym.replay("m2a", played, fits=fit).log_likelihood,
 }
+class Overrunning(Own):
+    def update(self, p, state, step):
+        return state | {"q": state["q"].at[step.action + 1].add(1)}
+
+try:
+    found["refused"] = aifgym.replay(Overrunning, played).log_likelihood
+except aifgym.AifgymError as error:
+    found["refused"] = ["writes outside an array" in str(error)]
 found = {name: list(map(float, values)) for name, values in found.items()}
 insides = [name for name in sys.modules if name.endswith(("ing.fusion", "ing.lanes", "ing.jaxprs"))]
 print(json.dumps([found, insides]))
@@ -47,6 +55,6 @@ def run_jobs(plain, folder):
 
 def test_both_paths_agree(tmp_path):
     (plain, insides), (usual, _) = run_jobs("1", tmp_path), run_jobs("0", tmp_path)
-    assert not insides
+    assert not insides and plain["refused"] == [1]
     for name, values in plain.items():
         np.testing.assert_allclose(usual[name], values, rtol=1e-7, atol=1e-6, err_msg=name)

@@ -1,7 +1,10 @@
+import re
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import aifgym
 from aifgym import AifgymError
@@ -165,3 +168,25 @@ def test_stay_rates_tell_the_better_outcome_when_nothing_is_above_zero(subjects)
     assert len(found.stay_rates) == 4 and found.stay_rates["real"].equals(usual.stay_rates["real"])
     shares = found.choice_rates.set_index(["part", "choice"])["real"]
     assert shares[5, "2"] == (table.query("trial > 64")["choice"] == 2).mean()
+
+
+@pytest.mark.parametrize("in_a_world", [False, True])
+def test_a_draw_from_the_prior_that_diverges_is_drawn_again(subjects, caplog, in_a_world):
+    """A learning rate above 2 overshoots further on every trial."""
+    world = gym.make("aifgym/CounterfactualBandit-v0", blocks=[40, 40]) if in_a_world else None
+
+    def recovered(highest):
+        changes = {
+            "bounds": {"alpha": (0, highest)},
+            "priors": {"alpha": stats.uniform(0, highest)},
+        }
+        return aifgym.recover(subjects, models="m1", from_prior=True, world=world, **changes)
+
+    found = recovered(3.2)
+    assert len(found.table) == 12 and found.table["true_alpha"].max() < 2.7
+    count = found.settings["draws of m1 that diverged"]
+    assert re.search(
+        rf"diverged with {count} of {count + 12} draws.*alpha [23]\.\d+ to", caplog.text
+    )
+    with pytest.raises(AifgymError, match=r"Too many draws.*bounds.*It had alpha=\d"):
+        recovered(100)

@@ -2,6 +2,7 @@
 
 Those shortcuts only save time. They are taken on the versions of JAX that we have tested, and
 otherwise, or when AIFGYM_PLAIN_JAX=1, the same names stand for JAX's public interface.
+The search for faults reads traces on every version, and imports nothing private to do so.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,6 @@ from aifgym.agents.engine.compiling.threads import cores, in_threads, one_at_a_t
 from aifgym.agents.engine.compiling.traces import (
     digest_of,
     factorises,
-    highest_integer_power,
     numbers_computed,
     zeros_of,
 )
@@ -49,7 +49,6 @@ __all__ = [
     "digest_of",
     "factorises",
     "gpu",
-    "highest_integer_power",
     "in_threads",
     "loop_body",
     "numbers_computed",

@@ -15,7 +15,6 @@ _SHAPE_OF_VARIABLE = re.compile(r"\b[a-z_]+:\w+\[([\d,]*)\]")
 _LAPACK_CALL = re.compile(
     r" = (cholesky|eigh?|geq(rf|p3)|hessenberg|lu|qr|schur|svd|triangular_solve|tridiagonal\w*)\b"
 )
-_INTEGER_POWER = re.compile(r":i64\[[\d,]*\] = integer_pow\[y=(\d+)\]")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SOURCE_LOCATION = re.compile(r'^#loc.*| loc\((?:"[^"]*"|\([^()]*\)|[^()"])*\)', re.MULTILINE)
 
@@ -28,11 +27,6 @@ def zeros_of(shapes: Tree) -> Tree:
 def factorises(printed: str) -> bool:
     """Return whether a trace, as printed, factorises matrices or solves equations."""
     return _LAPACK_CALL.search(printed) is not None
-
-
-def highest_integer_power(printed: str) -> int:
-    """Return the highest fixed power to which a printed trace raises integers, or 1."""
-    return max(map(int, _INTEGER_POWER.findall(printed)), default=1)
 
 
 def numbers_computed(printed: str) -> int:

@@ -42,10 +42,12 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
         table = table.with_column("block", table.text("episode"), table.headers["episode"])
         table = table.with_column("resumes", "1").without(["episode"])
     arrangement = arrange(table)
-    rows, missed = arrangement.rows, np.zeros(len(table), bool)
-    if task.can_miss:
-        missed = np.isnan(table.numbers(["action"])[:, 0])
+    action_keys = [column_key(name) for name in _names("action", (), task.action_space)]
+    rows, missed = arrangement.rows, np.isnan(table.numbers(action_keys)).all(axis=1)
     actions = _read_values(table, "action", task.action_space, missed)
+    if missed.any() and not task.can_miss:
+        actions = actions.astype(float)
+        actions[missed] = np.nan
     rewards = table.numbers(["reward"])[:, 0]
     table.refuse("reward", np.isnan(rewards) & ~missed, "it is blank. Every step needs a reward.")
     available_keys = table.numbered("available")
@@ -137,7 +139,7 @@ def columns(data: Episodes) -> dict[str, np.ndarray]:
     refuse_large("A table of these episodes (save them as .npz)", len(before), 2 * width)
     found = _flattened("observation", task.observation_space, steps.observations, before)
     found |= _flattened("action", task.action_space, steps.actions, np.arange(len(before)))
-    if (missed := data.missed).any():
+    if (missed := data.missed).any() and task.can_miss:
         found["action"] = np.where(missed, np.nan, steps.actions)
     found["reward"] = steps.rewards.astype(float)
     found |= _flattened("next_observation", task.observation_space, steps.observations, before + 1)
