@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, NoReturn
 
 from aifgym.agents.distributions import Distribution
+from aifgym.agents.freezing import update_without_learning
 from aifgym.agents.parameter import Parameter
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, unknown_name
@@ -79,6 +80,13 @@ class Agent(ABC):
         """Return the state at the start of a later episode. Override this to keep learning."""
         return self.start(p, observation)
 
+    def update_frozen(self, p: Values, state: State, step: Step) -> State:
+        """Return the state after a transition in evaluation, where it infers but does not learn.
+
+        By default this is `update`, with the entries that `resume` carries on held as they are.
+        """
+        return update_without_learning(self, p, state, step)
+
     def beliefs(self, p: Values, state: State) -> State:
         """Return what to report. Override this to add quantities that acting does not need."""
         return {name: value for name, value in state.items() if not name.startswith("_")}
@@ -146,6 +154,11 @@ class Agent(ABC):
             labels = columns if isinstance(columns, Mapping) else {}
             declared |= {name: tuple(map(str, labels.get(name) or ())) or None for name in columns}
         return declared
+
+    @classmethod
+    def implied_in_a_copy(cls, parameters: Mapping[str, float]) -> dict[str, float]:
+        """Return any further values for a copy that is given these `parameters`."""
+        return {}
 
     def learns_across_episodes(self) -> bool:
         """Return whether `resume` keeps anything."""

@@ -28,6 +28,8 @@ class Model:
     priors: dict[str, PriorLike] = field(default_factory=dict)
     freed: frozenset[str] = frozenset()
     options: dict[str, Any] = field(default_factory=dict)
+    evaluating: bool = False  # the agent's `evaluation` values hold, whatever else is said of them
+    frozen: bool = False  # it learns nothing that would outlast an episode
     # The latest one. Copies start without, and each public call makes a copy, so it sees edits.
     _runtime: list[Runtime] = field(default_factory=list, init=False, repr=False)
 
@@ -35,7 +37,9 @@ class Model:
         check_declaration(self.agent)
         declared = self.agent.declared_parameters()
         named = (*self.fixed, *self.tied, *self.tied.values(), *self.bounds, *self.priors)
-        refuse_unknown(f"parameter of {self.name}", (*named, *self.freed), declared)
+        refuse_unknown(
+            f"parameter of {self.name}", (*named, *self.freed, *self.agent.evaluation), declared
+        )
         self.refuse_parameters_among(self.options)
         refuse_unknown(f"setting of {self.name}", self.options, [*declared, *self.option_names])
         for key, leader in self.tied.items():
@@ -58,6 +62,11 @@ class Model:
             for name, parameter in self.agent.declared_parameters().items()
             if (parameter.free or name in self.freed) and name not in self.fixed | self.tied
         ]
+
+    @property
+    def in_evaluation(self) -> dict[str, float]:
+        """The values that being evaluated imposes, if it is."""
+        return self.agent.evaluation if self.evaluating else {}
 
     def refuse_parameters_among(self, options: Mapping[str, object]) -> None:
         """Raise if one of the agent's parameters is given as an option."""
@@ -110,7 +119,7 @@ class Model:
         """Return the agent's pure functions for this task, with this model's options."""
         runtime = next((known for known in self._runtime if known.task == task), None)
         if runtime is None:
-            self._runtime[:] = [runtime := runtime_for(self.agent, task, self.options)]
+            self._runtime[:] = [runtime := runtime_for(self.agent, task, self.options, self.frozen)]
         return runtime
 
     def split(self, settings: Mapping[str, object]) -> tuple["Model", dict[str, Any]]:
@@ -128,10 +137,12 @@ class Model:
             for name, parameter in parameters.items()
         }
         columns |= {follower: columns[leader] for follower, leader in self.tied.items()}
+        columns |= {name: _column(name, value, runs) for name, value in self.in_evaluation.items()}
         for name, parameter in parameters.items():
             if name in given and (_column(name, given[name], runs) != columns[name]).any():
                 raise self._held_error(name)
-            parameter.check(name, columns[name])
+            if name not in self.in_evaluation:  # a greedy choice is past any bound
+                parameter.check(name, columns[name])
         return np.array(list(columns.values())).reshape(len(columns), runs).T
 
     def draw_from_prior(self, task: Task, count: int, random: np.random.Generator) -> np.ndarray:
@@ -151,6 +162,11 @@ class Model:
         }
 
     def _held_error(self, name: str) -> AifgymError:
+        if name in self.in_evaluation:
+            return AifgymError(
+                f"In evaluation, {name} is {self.in_evaluation[name]:g}. For another value, copy "
+                "the agent that was trained."
+            )
         if name in self.tied:
             held = f"ties {name} to {self.tied[name]}"
         else:

@@ -173,7 +173,9 @@ def many_parameters(count: int, _: Path, **keywords: Any) -> Call:
 
 
 def tournament(seeds: int, _: Path) -> Call:
-    return lambda: aifgym.benchmark(BANDIT, "m1,ucb,random", seeds, seed=seed()).summary()
+    return lambda: aifgym.benchmark(
+        BANDIT, "m1,ucb,random", seeds, episodes=1, seed=seed()
+    ).summary()
 
 
 def fitting(models: str | None, method: str = "mle") -> Callable[[int, Path], Call]:
@@ -281,7 +283,10 @@ COMMANDS = {
         *SUBJECTS,
         "{f}/trials.csv --models m1,m2a --repeats 2 --seed {seed} --out {f}",
     ),
-    "aifgym benchmark": (*SEEDS, BANDIT + " --agents m1,ucb,random --seeds {n} --out {f}"),
+    "aifgym benchmark": (
+        *SEEDS,
+        BANDIT + " --agents m1,ucb,random --episodes 1 --seeds {n} --out {f}",
+    ),
     "aifgym demo": ("tours", (1,), "--out {f}"),
 }
 STATED_PRIOR = {"method": "map", "priors": {"alpha": "uniform"}}

@@ -48,6 +48,7 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        cli()
+        # On Windows, click would turn the ~ of a formula into a home folder.
+        cli(windows_expand_args=False)
     finally:
         gc.freeze()

@@ -24,10 +24,13 @@ if TYPE_CHECKING:
 )
 @click.option("--seeds", default=20, help="Evaluation seeds, the same for every agent.")
 @click.option("--deep-seeds", type=int, help="Fewer seeds for Stable-Baselines3.")
-@click.option("--episodes", default=1, help="Evaluation episodes a seed.")
+@click.option(
+    "--episodes", type=int, help="Evaluation episodes a seed. By default, enough for a fair mean."
+)
 @click.option(
     "--train-steps", default=30_000, help="A seed, for agents that learn across episodes."
 )
+@click.option("--keep-learning", is_flag=True, help="Do not freeze learning in evaluation.")
 @click.option("--target", type=float, help="Count the training steps to reach this return.")
 @click.option("--evaluate-every", type=int, help="Training steps between evaluations.")
 @click.option("--stop-at-target", is_flag=True, help="End a seed's training at the target.")

@@ -38,7 +38,7 @@ class TabularAgent(Agent):
         "epsilon_decay": Parameter(0.01, 0.0, 1.0, free=False),
         "initial_value": Parameter(0.0, -1e6, 1e6, free=False),
     }
-    evaluation = {"epsilon": 0.0}
+    evaluation = {"epsilon": 0.0, "tau": 1e20}  # greedy, however small the values are
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -82,7 +82,8 @@ class TabularAgent(Agent):
     def choice(self, p: Values, state: State) -> Softmax:
         """Return the epsilon-greedy softmax over the present row's values."""
         values = state["q"][state["_row"]].reshape(self.choices)
-        return Softmax(p.tau * values, lapse=p.epsilon / (1 + p.epsilon_decay * state["_episode"]))
+        lapse = p.epsilon / (1 + p.epsilon_decay * state["_episode"])
+        return Softmax(p.tau * (values - values.max()), lapse=lapse)
 
     def row(self, observation: Observation) -> Array:
         """Return the table's row for an observation."""

@@ -1,5 +1,6 @@
 """`efe-continuous`: active inference in a world that is learned from nothing."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -47,6 +48,7 @@ class Mind(NamedTuple):
     """The agent's state, which it stores as one array for each leaf."""
 
     observation: Array
+    turn: Array  # the steps that it has seen, whether or not it learned from them
     memory: Memory
     next_fit: Array
     knowledge: Knowledge
@@ -78,9 +80,9 @@ class ContinuousEfeAgent(Agent):
         "caution": Parameter(0.5, 0.0, 100.0, log=True, free=False),
         "precision": Parameter(1e3, 1e-2, 1e6, log=True, free=False),
         "lapse": Parameter(0.03, 0.0, 1.0, free=False),
-        "action_noise": Parameter(0.1, 1e-4, 1.0, log=True, free=False),
+        "action_noise": Parameter(0.1, 0.0, 1.0, log=True, resolution=1e-4, free=False),
     }
-    evaluation = {"novelty_weight": 0.0, "lapse": 0.0, "action_noise": 1e-4}
+    evaluation = {"novelty_weight": 0.0, "lapse": 0.0, "action_noise": 0.0, "precision": 1e6}
 
     def __init__(
         self,
@@ -138,6 +140,12 @@ class ContinuousEfeAgent(Agent):
         mind = self._learned(mind, transition, *_settings(p))
         return self._state(self._planned(mind, *_settings(p)))
 
+    def update_frozen(self, p: Values, state: State, step: Step) -> State:
+        """Plan from the new observation, with the knowledge that it has."""
+        mind, after = self.mind(state), self.given.observations.encode(step.observation)
+        mind = mind._replace(observation=after, turn=mind.turn + 1)
+        return self._state(self._planned(mind, *_settings(p)))
+
     def policy(self, p: Values, state: State) -> Distribution:
         """Return softmax(-precision G), or for a Box, noise around the best plan's action."""
         mind, actions = self.mind(state), self.given.actions
@@ -159,6 +167,17 @@ class ContinuousEfeAgent(Agent):
         G = -(pragmatic + p.novelty_weight * scale.range * epistemic)
         return {"G": G, "pragmatic": pragmatic, "epistemic": epistemic, "reward_range": scale.range}
 
+    def why_no_likelihood(self, p: Values) -> str | None:
+        """Say so if a continuous action has no noise."""
+        if self.given.actions.discrete or (p.action_noise > 0).all():
+            return None
+        return "With no action_noise its actions have no likelihood. Set action_noise above 0."
+
+    @classmethod
+    def implied_in_a_copy(cls, parameters: Mapping[str, float]) -> dict[str, float]:
+        """A copy with no wish to explore has no lapses or noise either."""
+        return cls.evaluation if parameters.get("novelty_weight") == 0 else {}
+
     def mind(self, state: State) -> Mind:
         """Return a state's arrays in their structure."""
         return jax.tree.unflatten(self._structure, [state[name] for name in self._names])
@@ -176,11 +195,13 @@ class ContinuousEfeAgent(Agent):
         wait = jnp.clip(memory.steps // 10, 3, _LONGEST_WAIT)
         next_fit = jnp.where(due, memory.steps + wait, mind.next_fit)
         memory = memory._replace(fresh=memory.fresh & ~due)
-        return Mind(new.after, memory, next_fit, knowledge, mind.plans, mind.compared)
+        return Mind(
+            new.after, mind.turn + 1, memory, next_fit, knowledge, mind.plans, mind.compared
+        )
 
     def _plan(self, mind: Mind, discount: Array, motives: Motives) -> Mind:
         model, habits, values = mind.knowledge
-        plans = self.variations.around(mind.plans, mind.memory.steps)
+        plans = self.variations.around(mind.plans, mind.turn)
 
         def act(step: Array | int, observations: Array) -> Array:
             return actions_of(plans[step], habits.best.act(self.given.actions, observations))
@@ -199,6 +220,7 @@ class ContinuousEfeAgent(Agent):
         zeros = jnp.zeros_like(first_actions[:, 0])
         return Mind(
             observation,
+            jnp.array(0, int),
             Memory.empty(self.sizes[-1], *sizes),
             jnp.array(_FIRST_FIT, int),
             Knowledge.prior(self.given, *self.sizes),

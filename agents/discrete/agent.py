@@ -59,6 +59,7 @@ class DiscreteAgent(Agent):
         "forgetting": Parameter(0.0, 0.0, 1.0, log=True, free=False),
         "action_precision": Parameter(1.0, 0.0, 1000.0, log=True, resolution=0.1, free=False),
     }
+    evaluation = {"novelty_a_weight": 0.0, "novelty_b_weight": 0.0}
 
     def __init__(
         self,
@@ -135,6 +136,11 @@ class DiscreteAgent(Agent):
         state = _merged(state | {"_time": time + 1}, changes, is_valid)
         beliefs = {g: parts.belief(state, g) for g in parts.steered}
         return state | parts.endings.update(state, beliefs, time + 1, step.terminated)
+
+    def update_frozen(self, p: Values, state: State, step: Step) -> State:
+        """Follow the action and the observation, with every count held."""
+        counts = initial_counts(self._initial(p)) | self.parts.endings.start()
+        return self.update(p, dict(state), step) | {name: state[name] for name in counts}
 
     def policy(self, p: Values, state: State) -> Softmax:
         """Return each action's probability. Groups that no action steers cannot change it."""

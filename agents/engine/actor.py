@@ -2,12 +2,13 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any, Self, SupportsFloat
 
 import gymnasium as gym
+import jax
 import numpy as np
 from jax import Array
 
@@ -37,6 +38,9 @@ class BaseActor:
         ]
         self._set_values(values)
         self.has_begun = False
+        # In a copy for evaluation: the vector and large arrays that each episode starts from.
+        self._trained: tuple[np.ndarray, list[Any]] | None = None
+        self._was_trained = False
         self._sampled = False  # whether the vector holds an action that `act` has not yet returned
 
     @property
@@ -69,6 +73,29 @@ class BaseActor:
             raise AifgymError(f"{self.model.name} gives the action {action} a NaN likelihood.")
         return log_prob if self._slots else float(log_prob)
 
+    def for_evaluation(self, keep_learning: bool = False) -> Self:
+        """Return the copy that a tournament evaluates, which neither explores nor learns.
+
+        Each of its episodes starts from what this agent knows now, and within one it still infers.
+        An agent that has never played has nothing to freeze, and so learns within each episode.
+
+        Args:
+            keep_learning: let a trained agent learn within each episode too.
+        """
+        twin = self._twin()
+        if self._trained is None:
+            twin._trained = self._packed.copy(), jax.tree.map(np.array, self._large)
+            twin._was_trained = self.has_begun and self.learns_across_episodes
+        frozen = twin._was_trained and not keep_learning
+        twin.model = replace(self.model, evaluating=True, frozen=frozen)
+        twin._stepper = stepper_for(twin.model.runtime(self.task), bool(self._slots))
+        imposed = twin.model.in_evaluation
+        kept = {name: x for name, x in self.parameters.items() if name not in imposed}
+        values = twin.model.values(self.task, kept, math.prod(self._slots))
+        twin._set_values(values.reshape(self._values.shape))
+        twin._sampled = False
+        return twin
+
     def describe(self) -> dict[str, Any]:
         """Return the agent's name, options, parameters and seed, for a recording's metadata."""
         return self.model.describe(self.task, self._values) | {"agent_seed": self.seed}
@@ -84,6 +111,23 @@ class BaseActor:
     @property
     def _values(self) -> np.ndarray:
         return self._packed[..., self._stepper.values]
+
+    def _twin(self) -> Self:
+        """Return an agent that shares nothing that changes."""
+        self._follow_edits()
+        twin = copy.copy(self)
+        twin._packed = self._packed.copy()
+        return twin
+
+    def _prepare_episode(self, packed: np.ndarray, slots: Iterable[int]) -> None:
+        """Set what these slots' next episodes start from: nothing, their past, or training."""
+        stepper, evaluating = self._stepper, self._trained is not None
+        packed[..., stepper.first] = not (self._was_trained if evaluating else self.has_begun)
+        if self._trained is not None and self._was_trained:
+            rows, large = np.atleast_2d(self._trained[0]), self._trained[1]
+            for slot in slots:
+                trained = stepper.state(rows[slot], large[slot])
+                self._large[slot] = stepper.store(np.atleast_2d(packed)[slot], trained)
 
     def _set_values(self, values: np.ndarray) -> None:
         self._packed[..., self._stepper.values] = values
@@ -166,7 +210,7 @@ class Actor(BaseActor):
         """Begin an episode. Only an agent that learns across episodes keeps anything."""
         self._follow_edits()
         self._write_observation(self._packed, observation)
-        self._packed[self._stepper.first] = not self.has_begun
+        self._prepare_episode(self._packed, [0])
         self._advance(self._stepper.begin)
         self.has_begun, self._running, self._steps = True, True, 0
 
@@ -218,9 +262,7 @@ class Actor(BaseActor):
 
     def copy(self, seed: int | None = None, **parameters: float) -> Self:
         """Return an independent agent with the same beliefs, and maybe another seed or values."""
-        self._follow_edits()
-        twin = copy.copy(self)
-        twin._packed, twin._noise = self._packed.copy(), copy.copy(self._noise)
+        twin = self._twin()
         if parameters:
             twin._change(parameters)
         if seed is not None:
@@ -235,6 +277,11 @@ class Actor(BaseActor):
         twin.has_begun, twin._running = True, False
         return twin
 
+    def _twin(self) -> Self:
+        twin = super()._twin()
+        twin._noise = copy.copy(self._noise)
+        return twin
+
     def _change(self, settings: dict[str, float]) -> None:
         model, parameters = self.model.split(settings)
         if model.options != self.model.options or any(map(np.ndim, parameters.values())):
@@ -242,6 +289,8 @@ class Actor(BaseActor):
                 "A copy of an agent can only set parameters, each to one number. For options or a "
                 "sweep, start from its name or model."
             )
+        implied = model.agent.implied_in_a_copy(parameters)
+        parameters = {n: x for n, x in implied.items() if n not in model.tied} | parameters
         kept = {name: x for name, x in self.parameters.items() if name not in model.tied}
         self.model = model.changed(free=parameters.keys() & model.fixed.keys())
         self._set_values(self.model.values(self.task, kept | parameters)[0])

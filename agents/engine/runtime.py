@@ -29,6 +29,7 @@ from aifgym.agents.engine.diagnostics import (
     explained,
     unwritten_methods,
 )
+from aifgym.agents.freezing import is_key
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
@@ -58,10 +59,11 @@ class Runtime:
     """The pure functions that acting, rollouts and fitting all call. Get one from `runtime_for`.
 
     `values` are the parameters in the order of `names`. Actions and observations are as the
-    world gives them.
+    world gives them. A `frozen` agent steps by its `update_frozen`.
     """
 
-    def __init__(self, agent_type: type[Agent], task: Task, options: bytes) -> None:
+    def __init__(self, agent_type: type[Agent], task: Task, options: bytes, frozen: bool) -> None:
+        self.frozen = frozen
         self.task, self.name, self._options = task, agent_type.__name__, options
         self.names = tuple(agent_type.declared_parameters())
         self._conventions = Conventions(agent_type, task)
@@ -78,7 +80,8 @@ class Runtime:
         self._factorises = factorises(printed)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return runtime_for, (type(self.agent), self.task, cloudpickle.loads(self._options))
+        options = cloudpickle.loads(self._options)
+        return runtime_for, (type(self.agent), self.task, options, self.frozen)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -142,7 +145,8 @@ class Runtime:
     def update(self, values: Numbers, state: State, step: Step) -> State:
         """Return the state after a transition."""
         step = self._conventions.step(step)
-        after = self.agent.update(self.named(values), self._opened(state), step)
+        update = self.agent.update_frozen if self.frozen else self.agent.update
+        after = update(self.named(values), self._opened(state), step)
         return self._stored(after, step.observation)
 
     def policy(self, values: Numbers, state: State, available: Numbers = None) -> Distribution:
@@ -300,7 +304,7 @@ class Runtime:
             states = {"start": self.agent.start(p, step.observation)}
             check_states(self.agent, states)
             self._key_kinds = {
-                name: jax.random.key_impl(x) for name, x in states["start"].items() if _is_key(x)
+                name: jax.random.key_impl(x) for name, x in states["start"].items() if is_key(x)
             }
             state = jax.tree.map(_widest, self._closed(states["start"], step.observation))
             check_distribution(self.agent, policy := self.agent.policy(p, self._opened(state)))
@@ -322,21 +326,23 @@ class Runtime:
 _RUNTIMES: users_code.Recent[Runtime] = users_code.Recent(128)
 
 
-def runtime_for(agent_type: type[Agent], task: Task, options: Mapping[str, object]) -> Runtime:
+def runtime_for(
+    agent_type: type[Agent], task: Task, options: Mapping[str, object], frozen: bool = False
+) -> Runtime:
     """Return the one runtime, and so the one compilation, of an agent as it is now.
 
     A built-in agent is known by its class. A user's may have been edited, so it is traced again,
     and known by what it computes.
     """
     pickled, referred = users_code.pickled(dict(sorted(options.items())))
-    recipe = (agent_type, task.as_told, pickled)
+    recipe = (agent_type, task.as_told, pickled, frozen)
     if not referred and not users_code.is_users(agent_type):
         return _RUNTIMES.get(recipe, lambda: Runtime(*recipe))
 
     def as_it_is_now() -> Runtime:
         fresh = Runtime(*recipe)
         fresh.code = users_code.Snapshot([agent_type, *referred])
-        shapes = tuple(fresh.blank_state), fresh.names, fresh.name
+        shapes = tuple(fresh.blank_state), fresh.names, fresh.name, frozen
         key = (fresh.task, shapes, fresh.fingerprint, fresh.code.bytecode)
         known = _RUNTIMES.get(key, lambda: fresh)
         # What is compiled already stays valid. What is not must come from the present agent.
@@ -344,10 +350,6 @@ def runtime_for(agent_type: type[Agent], task: Task, options: Mapping[str, objec
         return known
 
     return users_code.once_a_call(recipe, as_it_is_now)
-
-
-def _is_key(value: object) -> bool:
-    return isinstance(value, Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
 def _widest(first: Numbers, *others: Numbers) -> Array:

@@ -1,7 +1,8 @@
 """Independent learners, one for each slot of a vector environment."""
 
+import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -81,10 +82,16 @@ class VectorActor(BaseActor):
         self._packed, self._sampled = self._started(packed, observations, events.started), True
         self._tracker.note(events, ended)
 
+    def _twin(self) -> Self:
+        twin = super()._twin()
+        twin._noise, twin._tracker = copy.deepcopy((self._noise, self._tracker))
+        twin._steps = self._steps.copy()
+        return twin
+
     def _started(self, packed: np.ndarray, observations: Any, slots: np.ndarray) -> np.ndarray:
         if not slots.any():
             return packed
-        packed[:, self._stepper.first] = not self.has_begun
+        self._prepare_episode(packed, np.flatnonzero(slots))
         self._write_observation(packed, observations)
         self._steps[slots] = 0
         return self._advance(self._stepper.begin, packed, slots)

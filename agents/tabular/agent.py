@@ -94,7 +94,7 @@ class TabularEFE(Agent):
         "novelty_discount": Parameter(0.99, 0.0, 0.9999, free=False),
         "discovery_worth": Parameter(1000.0, 0.0, 1e6, log=True, resolution=0.1, free=False),
     }
-    evaluation = {"novelty_weight": 0.0}
+    evaluation = {"novelty_weight": 0.0, "precision": 1e8}
 
     def __init__(
         self,
@@ -151,6 +151,10 @@ class TabularEFE(Agent):
             step = step._replace(truncated=False)
         updated = experience.update(state, after, step, taken=action < self.actions.size)
         return self.planned(p, _with_first_value(p, state, updated))
+
+    def update_frozen(self, p: Values, state: State, step: Step) -> State:
+        """Return the state with only its place changed."""
+        return state | {"_here": self.states.index(step.observation)}
 
     def beliefs(self, p: Values, state: State) -> State:
         """Return, as means under the policy: R, the next step's gain in nats, and G."""

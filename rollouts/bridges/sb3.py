@@ -2,8 +2,9 @@
 
 import copy
 import random
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Self
 
 import gymnasium as gym
@@ -11,7 +12,7 @@ import numpy as np
 
 from aifgym.errors import AifgymError, import_extra
 from aifgym.noise import checked_seed
-from aifgym.spaces import Numbers, Observation, assemble, at_path, integer_range, leaves
+from aifgym.spaces import Numbers, Observation, Space, assemble, at_path, integer_range, leaves
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -67,10 +68,7 @@ class SB3Agent:
             action = self.model.predict(seen, deterministic=True)[0]
         else:
             action = self._sample(seen)
-        if (integers := integer_range(self._action_space)) is None:
-            return action
-        action = (action + integers[0]).astype(self._action_space.dtype)
-        return action if action.ndim else action.item()
+        return worlds_action(self._action_space, action)
 
     def observe(
         self, action: Numbers, observation: Observation, *outcome: object, **named: object
@@ -96,21 +94,57 @@ class SB3Agent:
         seed, model = int(self._random.integers(2**32)), copy.copy(self.model)
         if isinstance(model.action_space, gym.spaces.Discrete):
             model.action_space = gym.spaces.Discrete(model.action_space.n, seed=seed)
-        with global_generators_kept():
-            import_extra("torch", "sb3").manual_seed(seed)
-            np.random.seed(seed)  # noqa: NPY002
+        with global_generators_kept(seed):
             return model.predict(seen, deterministic=False)[0]
 
 
+def network_actions(space: Space) -> gym.Space:
+    """Return a world's actions as the library can learn them: flat, and counted from 0."""
+    if (integers := integer_range(space)) is not None:
+        count = integers[1]
+        if isinstance(space, gym.spaces.MultiBinary):
+            return gym.spaces.MultiBinary(count.size)
+        is_one = isinstance(space, gym.spaces.Discrete)
+        return (
+            gym.spaces.Discrete(int(count)) if is_one else gym.spaces.MultiDiscrete(count.ravel())
+        )
+    if not isinstance(space, gym.spaces.Box) or not space.is_bounded():
+        raise AifgymError(
+            f"A network cannot take the actions {space}. Wrap the world so that they are "
+            "Discrete, MultiDiscrete, MultiBinary or a Box with finite bounds."
+        )
+    return gym.spaces.Box(
+        space.low.ravel().astype(np.float32), space.high.ravel().astype(np.float32)
+    )
+
+
+def worlds_action(space: Space, action: Numbers) -> Numbers:
+    """Return a network's action as a member of the world's `space`."""
+    action = np.reshape(action, space.shape)
+    if (integers := integer_range(space)) is not None:
+        action = action + integers[0]
+    else:
+        action = np.clip(
+            action if space.dtype.kind == "f" else np.rint(action), space.low, space.high
+        )
+    return (
+        int(action) if isinstance(space, gym.spaces.Discrete) else np.asarray(action, space.dtype)
+    )
+
+
 @contextmanager
-def global_generators_kept() -> Iterator[None]:
-    """Restore Python's, NumPy's and PyTorch's global generators, which the library seeds."""
-    torch = import_extra("torch", "sb3")
+def global_generators_kept(seed: int | None = None) -> Iterator[None]:
+    """Restore Python's, NumPy's and any PyTorch's global generators, after a block seeded thus."""
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(devices=gpus):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
+    with ExitStack() as restoring:
+        restoring.callback(random.setstate, python_state)
+        restoring.callback(np.random.set_state, numpy_state)
+        if torch := sys.modules.get("torch"):
+            gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+            restoring.enter_context(torch.random.fork_rng(devices=gpus))
+        if seed is not None:
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+            if torch:
+                torch.manual_seed(seed)
+        yield

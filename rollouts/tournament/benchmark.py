@@ -9,15 +9,16 @@ from aifgym.files import PathLike
 from aifgym.rollouts.loop import single_env
 from aifgym.rollouts.tournament.deep import is_deep
 from aifgym.rollouts.tournament.entrants import Entrants, Settings, by_name
+from aifgym.rollouts.tournament.evaluation import MAX_EPISODES, MAX_SEEDS
 from aifgym.rollouts.tournament.optimum import best_return
-from aifgym.rollouts.tournament.protocol import MAX_SEEDS, Protocol
+from aifgym.rollouts.tournament.protocol import Protocol
 from aifgym.rollouts.tournament.resuming import SavedRuns
 from aifgym.rollouts.tournament.standings import Standings
 from aifgym.rollouts.tournament.training import Schedule
 from aifgym.task import describe_env
 from aifgym.users_code import code_read_once
 
-MAX_EPISODES, MAX_FIRST_SEED = 1000, 10**8
+MAX_FIRST_SEED = 10**8
 
 
 @code_read_once()
@@ -26,8 +27,9 @@ def benchmark(
     agents: Entrants,
     seeds: int = 20,
     *,
-    episodes: int = 1,
+    episodes: int | None = None,
     train_steps: int = 30_000,
+    keep_learning: bool = False,
     settings: Mapping[str, Settings] | None = None,
     tune: Mapping[str, Mapping[str, Sequence[object]]] | None = None,
     tune_seeds: int = 10,
@@ -46,13 +48,16 @@ def benchmark(
         agents: a list, or a dict by name, of anything that `rollout` takes, or of "ppo", "a2c",
             "dqn" and "sac" to train with Stable-Baselines3.
         seeds: how many times each agent is trained and scored, from `seed` on.
-        episodes: evaluation episodes a seed, whose mean return is the score.
+        episodes: evaluation episodes a seed, whose mean return is the score. By default they go on
+            for 10,000 steps, but are at least 20 and at most 1,000.
         train_steps: the budget a seed of each agent that learns across episodes.
+        keep_learning: let trained agents learn on within each evaluation episode. Networks cannot.
         settings: by agent name, its parameters and options.
         tune: by agent name, values to try for some settings, on `tune_seeds` other seeds. Those
             with the best mean return are kept or, given a target, those that reach it soonest.
         deep_seeds: fewer seeds for Stable-Baselines3, which is slow to train.
         target: a return. Agents are evaluated as they train, to count their steps to reach it.
+            It counts as reached once fresh episodes confirm that.
         evaluate_every: the training steps between those evaluations. By default each comes
             about a quarter later than the last.
         stop_at_target: end a seed's training once it has reached the target.
@@ -63,7 +68,7 @@ def benchmark(
         The standings, whose `summary()` is the table to read first.
     """
     env = single_env(env)
-    episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
+    episodes = None if episodes is None else whole_number("episodes", episodes, most=MAX_EPISODES)
     train_steps = whole_number("train_steps", train_steps, 0)
     tune_seeds = whole_number("tune_seeds", tune_seeds, most=MAX_SEEDS)
     schedule = _schedule(evaluate_every, target, stop_at_target)
@@ -73,7 +78,9 @@ def benchmark(
     named, settings, tune = by_name(agents), settings or {}, tune or {}
     refuse_unknown("agent in this tournament", [*settings, *tune], named)
     saved = SavedRuns(checkpoints, env, named, settings)
-    protocol = Protocol(env, episodes, train_steps, tune_seeds, schedule, saved, progress)
+    protocol = Protocol(
+        env, episodes, keep_learning, train_steps, tune_seeds, schedule, saved, progress
+    )
     entries, failures = {}, {}
     for name, agent in named.items():
         fixed, grid = settings.get(name, {}), tune.get(name, {})

@@ -9,15 +9,21 @@ import gymnasium as gym
 import numpy as np
 
 from aifgym.errors import AifgymError, import_extra, option, whole_number
-from aifgym.rollouts.bridges.sb3 import SB3Agent, global_generators_kept
+from aifgym.rollouts.bridges.sb3 import (
+    SB3Agent,
+    global_generators_kept,
+    network_actions,
+    worlds_action,
+)
 from aifgym.rollouts.tournament.training import Training
-from aifgym.spaces import Numbers, Observation, integer_range
+from aifgym.spaces import Numbers, Observation
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
 
 ALGORITHMS = ("ppo", "a2c", "dqn", "sac")
 _PPO_SLOTS = 8
+_ONLY_ACTIONS = {"dqn": gym.spaces.Discrete, "sac": gym.spaces.Box}
 
 
 def is_deep(agent: object) -> bool:
@@ -48,6 +54,11 @@ def train_deep(
     library = import_extra("stable_baselines3", "sb3")
     vectors = import_extra("stable_baselines3.common.vec_env", "sb3")
     history, repeat = whole_number("history", history), whole_number("repeat", repeat)
+    if not isinstance(network_actions(env.action_space), _ONLY_ACTIONS.get(algorithm, object)):
+        raise AifgymError(
+            f"{algorithm} needs {_ONLY_ACTIONS[algorithm].__name__} actions, not "
+            f"{env.action_space}. Use ppo or a2c, which take these."
+        )
     slots = _PPO_SLOTS if algorithm == "ppo" else 1
     if algorithm == "ppo":
         settings = {"n_steps": 2048 // slots} | settings  # the default batch, gathered faster
@@ -65,7 +76,8 @@ def train_deep(
                 f"{algorithm} would learn nothing from {training.budget:,} steps: with these "
                 f"settings its first update needs {needed:,}. Raise {option('train_steps')}."
             )
-        agent = _WrappedAgent(model, history, repeat).playing(env, seed)
+        padding = _padding(env.observation_space)
+        agent = _WrappedAgent(model, history, repeat, padding).playing(env, seed)
         _Learning(agent, training, training.budget // (repeat * slots) * slots).run()
     return agent
 
@@ -124,19 +136,15 @@ class _Learning:
 
 
 class _Counted(gym.Wrapper):
-    """Reports the world's own steps and returns, and takes discrete actions that count from 0."""
+    """Reports the world's own steps and returns, and takes a network's actions."""
 
     def __init__(self, env: gym.Env, training: Training) -> None:
         super().__init__(env)
-        self.training, self.total, self.first_action = training, 0.0, None
-        if (integers := integer_range(env.action_space)) is not None and integers[0].any():
-            self.first_action, count = integers
-            self.action_space = (
-                gym.spaces.MultiDiscrete(count) if count.ndim else gym.spaces.Discrete(int(count))
-            )
+        self.training, self.total = training, 0.0
+        self.action_space = network_actions(env.action_space)
 
     def step(self, action: Numbers) -> tuple:
-        action = action if self.first_action is None else action + self.first_action
+        action = worlds_action(self.env.action_space, action)
         _, reward, terminated, truncated, _ = outcome = self.env.step(action)
         self.training.steps += 1
         self.total += float(reward)
@@ -151,21 +159,29 @@ def _wrapped(env: gym.Env, training: Training, history: int, repeat: int) -> gym
     flat = gym.wrappers.FlattenObservation(repeated)
     if history == 1:
         return flat
+    padding = _padding(env.observation_space)
     return gym.wrappers.FlattenObservation(
-        gym.wrappers.FrameStackObservation(flat, history, padding_type="zero")
+        gym.wrappers.FrameStackObservation(flat, history, padding_type=padding)
     )
+
+
+def _padding(space: gym.Space) -> np.ndarray:
+    """What stands for the observations before an episode's first: the nearest to zeros."""
+    flat: Any = gym.spaces.flatten_space(space)
+    return np.clip(np.zeros_like(flat.low), flat.low, flat.high)
 
 
 class _WrappedAgent(SB3Agent):
     """Sees and acts as `_wrapped` had it do in training."""
 
-    def __init__(self, model: "BaseAlgorithm", history: int, repeat: int) -> None:
+    def __init__(
+        self, model: "BaseAlgorithm", history: int, repeat: int, padding: np.ndarray
+    ) -> None:
         super().__init__(model, seed=0)
-        self.history, self.repeat = history, repeat
+        self.history, self.repeat, self.padding = history, repeat, padding
 
     def reset(self, observation: Observation) -> None:
-        first = gym.spaces.flatten(self._observation_space, observation)
-        self._recent: deque[Any] = deque([np.zeros_like(first)] * self.history, self.history)
+        self._recent: deque[Any] = deque([self.padding] * self.history, self.history)
         self._steps = -1
         self.observe(None, observation)
 

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium as gym
@@ -15,20 +15,20 @@ from tqdm import tqdm
 
 from aifgym.agents import Actor, make_agent
 from aifgym.envs.world import World
-from aifgym.errors import AifgymError, number
-from aifgym.rollouts.bridges.sb3 import SB3Agent
+from aifgym.errors import AifgymError
 from aifgym.rollouts.engine.batches import Batch
 from aifgym.rollouts.engine.blocks import compilable_world, episode_length
-from aifgym.rollouts.loop import Player, is_model, new_learner, play_episode
+from aifgym.rollouts.loop import Player, is_model, new_learner
 from aifgym.rollouts.rollout import rollout
 from aifgym.rollouts.tournament.deep import is_deep, train_deep
 from aifgym.rollouts.tournament.entrants import Settings
+from aifgym.rollouts.tournament.evaluation import Evaluator, episode_seeds
+from aifgym.rollouts.tournament.examinees import Examinees
 from aifgym.rollouts.tournament.resuming import SavedRuns
 from aifgym.rollouts.tournament.standings import Entry, Played
 from aifgym.rollouts.tournament.training import Schedule, Training, train
 
-MAX_SEEDS = 100_000
-_ALONG_THE_WAY, _TRAINING, _TUNING = 5 * 10**8, 10**9, 2 * 10**9  # added to a seed
+_TRAINING, _TUNING = 10**9, 2 * 10**9  # added to a seed
 _STEPS_WORTH_COMPILING = 40_000
 _SEEDS_TOGETHER, _STEPS_TOGETHER = 512, 2**21  # to bound memory
 
@@ -38,12 +38,25 @@ class Protocol:
     """What every agent in one tournament goes through. `benchmark` describes the fields."""
 
     env: gym.Env
-    episodes: int
+    episodes: int | None
+    keep_learning: bool
     train_steps: int
     tune_seeds: int
     schedule: Schedule
     saved: SavedRuns
     progress: bool
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        """Evaluation along the way has its own world, so that it leaves training as it would be."""
+        return Evaluator(
+            copy.deepcopy(self.env) if self.schedule.evaluates else self.env, self.episodes
+        )
+
+    @cached_property
+    def examinees(self) -> Examinees:
+        """What turns each learner into the one that is evaluated."""
+        return Examinees(self.env, self.evaluator.env, self.keep_learning)
 
     def enter(
         self,
@@ -78,8 +91,7 @@ class Protocol:
 
     def _merit(self, runs: list[Played]) -> tuple[float, float, float]:
         """With a target, what counts first is how many seeds reach it, and then how soon."""
-        target = math.inf if self.schedule.target is None else self.schedule.target
-        steps = [first.steps for run in runs if (first := run.first_reaching(target))]
+        steps = [first.steps for run in runs if (first := run.first_reaching())]
         return len(steps), -sum(steps), float(np.mean([run.score for run in runs]))
 
     def _resumed(
@@ -91,7 +103,7 @@ class Protocol:
                 yield played._replace(seconds=time.perf_counter() - started)
                 started = time.perf_counter()
 
-        job = (settings, self.episodes, self.train_steps, self.schedule)
+        job = (settings, self.episodes, self.keep_learning, self.train_steps, self.schedule)
         return self.saved.resume(name, job, seeds, timed)
 
     def _play(self, agent: Player, settings: Settings, seeds: range) -> Iterator[Played]:
@@ -101,29 +113,37 @@ class Protocol:
             actor = make_agent(agent, self.env, seeds[0], **settings)
             trains = actor.learns_across_episodes and self.train_steps > 0
             length = episode_length(*found)
-            steps = self.train_steps if trains else self.episodes * length
+            episodes = self.evaluator.sample().episodes(length)
+            steps = self.train_steps if trains else episodes * length
             if len(seeds) * steps >= _STEPS_WORTH_COMPILING:
-                play = partial(self._train_together, *found) if trains else self._evaluate_together
+                play = (
+                    partial(self._train_together, *found)
+                    if trains
+                    else partial(self._evaluate_together, episodes)
+                )
                 size = max(1, min(_SEEDS_TOGETHER, _STEPS_TOGETHER // length))
                 parts = (seeds[first : first + size] for first in range(0, len(seeds), size))
                 return itertools.chain.from_iterable(play(actor, part) for part in parts)
         return (self._play_one(agent, settings, seed) for seed in seeds)
 
     def _play_one(self, agent: Any, settings: Mapping[str, Any], seed: int) -> Played:
-        # Evaluation along the way has its own world, so that it leaves training as it would be.
-        other_env = copy.deepcopy(self.env) if self.schedule.evaluates else self.env
-
-        evaluate = partial(self._evaluate, other_env, seed=seed + _ALONG_THE_WAY, in_training=True)
-        training = Training(self.train_steps, self.schedule, evaluate)
-        if is_deep(agent):
-            learner: Any = train_deep(agent, self.env, training, seed + _TRAINING, **settings)
-        else:
+        learner: Any = None
+        trains, untrained = False, None
+        if not is_deep(agent):
             learner = new_learner(agent, self.env, seed + _TRAINING, settings)
-            if getattr(learner, "learns_across_episodes", True):
-                train(self.env, learner, training, seed + _TRAINING)
+            trains = getattr(learner, "learns_across_episodes", True) and self.train_steps > 0
+        if trains and not isinstance(learner, Actor):
+            untrained = self.examinees.copy(learner, 0)
+        examinee = partial(self.examinees.of, untrained=untrained)
+        training = Training(self.train_steps, self.schedule, self.evaluator, examinee, seed)
+        if is_deep(agent):
+            learner = train_deep(agent, self.env, training, seed + _TRAINING, **settings)
+        elif trains:
+            train(self.env, learner, training, seed + _TRAINING)
         training.finish(learner)
-        rewards = self._evaluate(self.env, learner, seed).rewards
-        return Played(rewards, training.curve, training.steps, training.evaluations)
+        return self.evaluator.score(examinee(learner), seed)._replace(
+            curve=training.curve, train_steps=training.steps, evaluations=training.evaluations
+        )
 
     def _train_together(
         self, world: World, limit: int | None, actor: Actor, seeds: range
@@ -139,33 +159,13 @@ class Protocol:
         trained = batch.train(self.train_steps, explain)
         for seed, returns, state in zip(seeds, *trained, strict=True):
             curve = list(zip(itertools.count(length, length), returns.tolist()))
-            rewards = self._evaluate(self.env, actor.with_state(state), seed).rewards
-            yield Played(rewards, curve, self.train_steps)
+            played = self.evaluator.score(self.examinees.of(actor.with_state(state)), seed)
+            yield played._replace(curve=curve, train_steps=self.train_steps)
 
-    def _evaluate_together(self, actor: Actor, seeds: range) -> Iterator[Played]:
-        actor, by_episode = actor.copy(None, **actor.model.agent.evaluation), []
+    def _evaluate_together(self, episodes: int, actor: Actor, seeds: range) -> Iterator[Played]:
+        actor, by_episode = actor.for_evaluation(), []
         keywords: dict[str, Any] = {"steps": True, "details": False} | actor.parameters
-        for seed in self._evaluation_seeds(seeds[0]):
+        for seed in episode_seeds(seeds[0])[:episodes]:
             played = rollout(self.env, actor.model, len(seeds), seed=seed, **keywords)
             by_episode.append(played.steps.rewards.reshape(len(seeds), -1))
         return (Played(list(rewards)) for rewards in zip(*by_episode, strict=True))
-
-    def _evaluate(self, env: gym.Env, learner: Any, seed: int, in_training: bool = False) -> Played:
-        """Each episode starts from a copy of the learner, so that none is training for the next."""
-        if isinstance(learner, Actor):
-            learner = learner.copy(seed, **learner.model.agent.evaluation)
-        rewards = []
-        for own_seed in self._evaluation_seeds(seed):
-            if isinstance(learner, Actor):
-                twin: Any = learner.copy(own_seed)
-            elif isinstance(learner, SB3Agent):
-                twin = learner.playing(env, own_seed)
-            else:
-                twin = copy.deepcopy(learner) if in_training or self.episodes > 1 else learner
-            rewards.append(np.array(play_episode(env, twin, own_seed), float))
-        played = Played(rewards)
-        number("The return", played.score)
-        return played
-
-    def _evaluation_seeds(self, seed: int) -> range:
-        return range(seed, seed + self.episodes * MAX_SEEDS, MAX_SEEDS)

@@ -113,7 +113,7 @@ def _write(path: Path, runs: Mapping[int, Played]) -> None:
         np.savez(
             temporary,
             seeds=list(runs),
-            costs=[(run.train_steps, run.seconds) for run in played],
+            costs=[(run.train_steps, run.seconds, run.unfinished) for run in played],
             counts=[(len(run.rewards), len(run.curve), len(run.evaluations)) for run in played],
             lengths=[len(rewards) for rewards in episodes],
             rewards=np.concatenate(episodes),
@@ -129,12 +129,14 @@ def _read(path: Path) -> dict[int, Played]:
     episodes = iter(np.split(saved["rewards"], np.cumsum(saved["lengths"])[:-1]))
     points = ((int(steps), total) for steps, total in saved["curves"].tolist())
     evaluations = (
-        Evaluation(int(steps), score, seconds, int(own_steps))
-        for steps, score, seconds, own_steps in saved["evaluations"].tolist()
+        Evaluation(int(steps), score, seconds, int(own_steps), error, bool(confirmed))
+        for steps, score, seconds, own_steps, error, confirmed in saved["evaluations"].tolist()
     )
     runs = {}
     for seed, costs, counts in zip(saved["seeds"], saved["costs"], saved["counts"], strict=True):
         sources: tuple[Iterator, ...] = (episodes, points, evaluations)
         rewards, curve, along = map(list, map(itertools.islice, sources, counts))
-        runs[int(seed)] = Played(rewards, curve, int(costs[0]), along, float(costs[1]))
+        runs[int(seed)] = Played(
+            rewards, curve, int(costs[0]), along, float(costs[1]), int(costs[2])
+        )
     return runs

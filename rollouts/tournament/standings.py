@@ -23,7 +23,9 @@ class Evaluation(NamedTuple):
     steps: int
     score: float
     cpu_seconds: float  # spent in training so far
-    own_steps: int  # that this evaluation took
+    own_steps: int  # that this evaluation took, with any confirmation
+    error: float  # the score's standard error
+    confirmed: bool  # whether fresh episodes then showed it to be at the target
 
 
 class Played(NamedTuple):
@@ -34,6 +36,7 @@ class Played(NamedTuple):
     train_steps: int = 0
     evaluations: Sequence[Evaluation] = ()
     seconds: float = 0.0
+    unfinished: int = 0  # the evaluation episodes that were cut off, as they would never end
 
     @property
     def score(self) -> float:
@@ -41,14 +44,32 @@ class Played(NamedTuple):
         return float(np.mean([episode.sum() for episode in self.rewards]))
 
     @property
+    def error(self) -> float:
+        """The standard error of the score, which one episode does not give."""
+        returns = np.array([episode.sum() for episode in self.rewards])
+        spread = (returns - returns[0]).std(ddof=1) if len(returns) > 1 else np.nan
+        return float(spread / np.sqrt(len(returns)))
+
+    @property
     def all_steps(self) -> int:
         """The steps taken in the world, in training and in every evaluation."""
         along_the_way = sum(evaluation.own_steps for evaluation in self.evaluations)
         return self.train_steps + along_the_way + sum(map(len, self.rewards))
 
-    def first_reaching(self, target: float) -> Evaluation | None:
-        """Return the first evaluation along the way whose score is at least `target`, if any."""
-        return next((found for found in self.evaluations if found.score >= target), None)
+    def first_reaching(self, other_target: float | None = None) -> Evaluation | None:
+        """Return the first evaluation along the way that was confirmed at the target, if any.
+
+        No other target was confirmed, so one is refused unless luck can have played no part.
+        """
+        if other_target is None:
+            return next((found for found in self.evaluations if found.confirmed), None)
+        first = next((found for found in self.evaluations if found.score >= other_target), None)
+        if first and any(found.error != 0 for found in self.evaluations):
+            raise AifgymError(
+                f"An evaluation may have come to {other_target:g} by luck. Run the tournament with "
+                f"{option('target', other_target)}, which confirms that on fresh episodes."
+            )
+        return first
 
 
 class Entry(NamedTuple):
@@ -86,11 +107,15 @@ class Standings:
         return pd.DataFrame(rows).sort_values(IQM, ascending=False, ignore_index=True)
 
     def improvement(self) -> pd.DataFrame:
-        """How often one agent beats another on the same seed, with a tie counting half."""
-        wide, rows = self.scores.pivot(index="seed", columns="agent", values="return"), []
-        for pair in itertools.permutations(self.entries, 2):
-            own, other = wide[list(pair)].dropna().to_numpy().T
-            rows.append((*pair, len(own), *_with_interval(np.mean, (np.sign(own - other) + 1) / 2)))
+        """The chance that a run of one agent beats a run of another, with a tie counting half.
+
+        It is taken over all pairs of their seeds, and `seeds` is the smaller number of those.
+        """
+        scores = {name: [run.score for run in x.runs.values()] for name, x in self.entries.items()}
+        rows = []
+        for pair in itertools.permutations(scores, 2):
+            own, other = (np.array(scores[name]) for name in pair)
+            rows.append((*pair, min(len(own), len(other)), *_with_interval(_beats, own, other)))
         columns = ["agent", "over", "seeds", "probability (higher is better)", "low", "high"]
         return pd.DataFrame(rows, columns=columns)
 
@@ -115,19 +140,24 @@ class Standings:
         return pd.DataFrame(rows, columns=["agent", "seed", "steps", "return", "cpu_seconds"])
 
     def steps_to_reach(self, target: float | None = None) -> pd.DataFrame:
-        """The training that each agent needed before an evaluation first reached `target`.
+        """The training that each agent needed before it was confirmed to reach `target`.
 
         `steps` and `cpu_seconds` are those of the median seed, or the slower of the middle two.
         If that seed never got there, `steps` is NaN: it needs `more_than` the steps that it had,
         and more than its `cpu_seconds`.
 
         Args:
-            target: a return. By default it is the one that `benchmark` was given.
+            target: a return. By default it is the one that `benchmark` was given. Another is
+                refused if the evaluations were random, as nothing has confirmed it.
         """
         target = self.target if target is None else number("target", target)
         if target is None or self.evaluation_curves().empty:
             raise AifgymError(f"Run the tournament with {option('target')}, to count steps to it.")
-        rows = [{"agent": name} | _reach(entry, target) for name, entry in self.entries.items()]
+        other = None if target == self.target else target
+        rows = [
+            {"agent": name, "target": target} | _reach(entry, other)
+            for name, entry in self.entries.items()
+        ]
         return pd.DataFrame(rows).sort_values("steps", kind="stable", ignore_index=True)
 
     def episode_curves(self) -> pd.DataFrame:
@@ -157,9 +187,12 @@ class Standings:
             by_seed = [np.mean(run.curve, axis=0)[1] for run in entry.runs.values() if run.curve]
             row["mean_while_learning"] = np.mean(by_seed) if by_seed else np.nan
         if self.target is not None:
-            reach = _reach(entry, self.target)
+            reach = _reach(entry)
             row |= {"steps_to_reach": reach["steps"], "seeds_reached": reach["reached"]}
+        if any(run.unfinished for own in self.entries.values() for run in own.runs.values()):
+            row["unfinished_episodes"] = sum(run.unfinished for run in entry.runs.values())
         return row | {
+            "episodes_a_seed": round(np.mean([len(run.rewards) for run in entry.runs.values()])),
             "train_steps_a_seed": max(run.train_steps for run in entry.runs.values()),
             "tuning_steps": entry.tuning_steps,
             "seconds": entry.seconds,
@@ -167,14 +200,13 @@ class Standings:
         }
 
 
-def _reach(entry: Entry, target: float) -> dict[str, float]:
+def _reach(entry: Entry, other_target: float | None = None) -> dict[str, float]:
     outcomes = []
     for run in entry.runs.values():
-        first = run.first_reaching(target)
+        first = run.first_reaching(other_target)
         outcomes.append((first is None, first or run.evaluations[-1]))
     fell_short, median = sorted(outcomes)[len(outcomes) // 2]
     return {
-        "target": target,
         "seeds": len(outcomes),
         "reached": sum(not short for short, _ in outcomes),
         "steps": np.nan if fell_short else median.steps,
@@ -183,12 +215,21 @@ def _reach(entry: Entry, target: float) -> dict[str, float]:
     }
 
 
-def _with_interval(statistic: Callable[..., Any], sample: np.ndarray) -> tuple[float, float, float]:
-    """One seed gives no interval."""
-    if len(sample) < 2:
-        return statistic(sample), np.nan, np.nan
-    batch = max(1, 10**6 // len(sample))
+def _beats(own: np.ndarray, other: np.ndarray, axis: int = -1) -> np.ndarray:
+    """The Mann-Whitney U, as a share of all pairs. Each row is a sample."""
+    count, others = own.shape[-1], other.shape[-1]
+    ranks = stats.rankdata(np.concatenate([own, other], -1), axis=-1)[..., :count]
+    return (ranks.sum(axis) - count * (count + 1) / 2) / (count * others)
+
+
+def _with_interval(
+    statistic: Callable[..., Any], *samples: np.ndarray
+) -> tuple[float, float, float]:
+    """Each sample is resampled apart from the others. One seed gives no interval."""
+    if min(map(len, samples)) < 2:
+        return statistic(*samples), np.nan, np.nan
+    batch = max(1, 10**6 // sum(map(len, samples)))
     found = stats.bootstrap(
-        [sample], statistic, n_resamples=_RESAMPLES, batch=batch, method="percentile", rng=0
+        samples, statistic, n_resamples=_RESAMPLES, batch=batch, method="percentile", rng=0
     )
-    return statistic(sample), *found.confidence_interval
+    return statistic(*samples), *found.confidence_interval

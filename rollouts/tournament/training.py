@@ -10,7 +10,8 @@ import gymnasium as gym
 import numpy as np
 
 from aifgym.rollouts.loop import Learner
-from aifgym.rollouts.tournament.standings import Evaluation, Played
+from aifgym.rollouts.tournament.evaluation import Evaluator, Examinee
+from aifgym.rollouts.tournament.standings import Evaluation
 
 # Renard's series of round numbers, each about a quarter more than the last.
 _ROUND_NUMBERS = (100, 125, 160, 200, 250, 315, 400, 500, 630, 800)
@@ -43,17 +44,24 @@ class Training:
 
     Args:
         budget: the most steps that it may take.
-        evaluate: plays a learner's evaluation episodes, and leaves the learner as it was.
+        examinee_of: gives a learner as it is evaluated, and leaves the learner as it was.
+        seed: that of the run.
     """
 
     def __init__(
-        self, budget: int, schedule: Schedule, evaluate: Callable[[Learner], Played]
+        self,
+        budget: int,
+        schedule: Schedule,
+        evaluator: Evaluator,
+        examinee_of: Callable[[Learner], Examinee],
+        seed: int,
     ) -> None:
         self.budget, self.steps = budget, 0
         self.curve: list[tuple[int, float]] = []
         self.evaluations: list[Evaluation] = []
-        self._schedule, self._evaluate, self._times = schedule, evaluate, schedule.steps()
-        self._next, self._stopped = next(self._times), False
+        self._evaluator, self._examinee_of, self._seed = evaluator, examinee_of, seed
+        self._schedule, self._times = schedule, schedule.steps()
+        self._next, self._reached = next(self._times), False
         self._started = time.process_time()
 
     def end_episode(self, total: float) -> None:
@@ -66,15 +74,19 @@ class Training:
 
     def is_over(self) -> bool:
         """Whether the budget is spent, or the learner has reached a target that it stops at."""
-        return self._stopped or self.steps >= self.budget
+        return (self._reached and self._schedule.stop_at_target) or self.steps >= self.budget
 
     def check(self, learner: Learner) -> None:
         """Evaluate the learner as it is now. The time that this takes is not training's."""
         paused = time.process_time()
-        played, seconds = self._evaluate(learner), paused - self._started
-        score, target = played.score, self._schedule.target
-        self.evaluations.append(Evaluation(self.steps, score, seconds, played.all_steps))
-        self._stopped = self._schedule.stop_at_target and target is not None and score >= target
+        target = None if self._reached else self._schedule.target
+        look, confirmed, own_steps = self._evaluator.along_the_way(
+            self._examinee_of(learner), target, self._seed, self.steps
+        )
+        seconds, self._reached = paused - self._started, self._reached or confirmed
+        self.evaluations.append(
+            Evaluation(self.steps, look.score, seconds, own_steps, look.error, confirmed)
+        )
         self._next = next(steps for steps in self._times if steps > self.steps)
         self._started += time.process_time() - paused
 

@@ -1,0 +1,78 @@
+"""An agent's update with its learning taken out. What `resume` carries on is what was learned."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import jax
+from jax import Array
+
+from aifgym.errors import AifgymError
+
+if TYPE_CHECKING:
+    from aifgym.agents.agent import Agent, State, Step, Values
+
+
+def update_without_learning(agent: "Agent", p: "Values", state: "State", step: "Step") -> "State":
+    """Return the agent's update, but for the entries of the state that outlast an episode.
+
+    It raises where that would not part learning from inference.
+    """
+    resume = _Flow(lambda old: agent.resume(p, old, step.observation), state)
+    update = _Flow(partial(agent.update, p, step=step), state)
+    carried = {name for name, sources in resume.sources.items() if name in sources}
+    # A random key is carried too, but holding it would repeat one draw for ever.
+    learned = {name for name in carried & update.changed if not is_key(state[name])}
+    for name in sorted(learned & resume.changed):
+        if any(name in resume.sources[other] for other in carried - {name}):
+            _refuse(agent, f"resume both changes {name!r} and learns from it")
+    policy = _Flow(lambda old: {"choice": agent.policy(p, old).log_prob(step.action)}, state)
+    in_use = policy.sources["choice"].union(*(update.sources[n] for n in update.changed - learned))
+    for name in sorted((update.following(learned) & in_use) - learned):
+        _refuse(agent, f"update computes {name!r} from what it has just learned")
+    return agent.update(p, dict(state), step) | {name: state[name] for name in learned}
+
+
+def is_key(value: object) -> bool:
+    """Return whether an entry of a state is a random key."""
+    return isinstance(value, Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+class _Flow:
+    """Which entries of a state each entry of a function's result is computed from."""
+
+    def __init__(self, function: Callable[["State"], "State"], state: "State") -> None:
+        traced, shapes = jax.make_jaxpr(function, return_shape=True)(state)
+        self._equations = traced.jaxpr.eqns
+        inputs = dict(zip(sorted(state), traced.jaxpr.invars, strict=True))
+        self._outputs = dict(zip(sorted(shapes), traced.jaxpr.outvars, strict=True))
+        self.changed = {name for name, new in self._outputs.items() if new is not inputs.get(name)}
+        self.sources = self._reaching(inputs)
+
+    def following(self, names: set[str]) -> set[str]:
+        """Return the results that are computed from the results with these names."""
+        sources = self._reaching({name: self._outputs[name] for name in names})
+        return {name for name, found in sources.items() if found}
+
+    def _reaching(self, variables: dict[str, Any]) -> dict[str, set[str]]:
+        """For each result, the names of those `variables` that it depends on."""
+        found = {id(variable): {name} for name, variable in variables.items()}
+        for equation in self._equations:
+            if not _is_times_zero(equation):
+                sources = set().union(*(found.get(id(x), ()) for x in equation.invars))
+                found |= {id(x): sources | found.get(id(x), set()) for x in equation.outvars}
+        return {name: found.get(id(variable), set()) for name, variable in self._outputs.items()}
+
+
+def _is_times_zero(equation: Any) -> bool:
+    """`0 * old` is a usual way to clear an entry."""
+    constants = (getattr(factor, "val", None) for factor in equation.invars)
+    return equation.primitive.name == "mul" and any(value == 0 for value in constants)
+
+
+def _refuse(agent: "Agent", why: str) -> NoReturn:
+    raise AifgymError(
+        f"The learning of {type(agent).__name__} cannot be frozen for evaluation, because its "
+        f"{why}. Give it a method update_frozen(p, state, step) that follows a step and learns "
+        "nothing."
+    )
