@@ -126,11 +126,10 @@ def baseline_steps(row: Row, keep: str) -> pd.Series:
 
 def play(row: Row, keep: str, **job: object) -> aifgym.rollouts.Standings:
     """Run one tournament, in which no agent may fail."""
-    env = gym.make(row.world)
-    if row.world == "CliffWalking-v1" and "target" in job:  # or a half-trained SARSA may never end
-        env = gym.wrappers.TimeLimit(env, 1000)
+    # A target is confirmed on episodes of its own, so a few are enough to prompt that.
+    episodes = min(row.episodes, 10) if "target" in job else row.episodes
     standings = aifgym.benchmark(
-        env, episodes=row.episodes, tune_seeds=row.tuning_seeds, checkpoints=keep, **job
+        row.world, episodes=episodes, tune_seeds=row.tuning_seeds, checkpoints=keep, **job
     )
     if standings.failures:
         raise SystemExit(f"{row.world}: {standings.failures}")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from aifgym.scripts import options as shared
-from aifgym.scripts.fit import write_results
+from aifgym.scripts.fit import show_results, write_results
 from aifgym.scripts.results_folder import results_folder
 
 _POINT_MASS_RUNS = (
@@ -90,3 +90,4 @@ def _bandit(out: Path) -> None:
     write_table(fitting.trial_table(subjects), out / "trials.csv")
     fitted = fit(None, subjects)
     write_results(fitted, out / "fit", fitting.predictive_check(fitted))
+    show_results(fitted)

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from aifgym.files import replacing
 from aifgym.scripts import estimating, inputs, output
 from aifgym.scripts import options as shared
 from aifgym.scripts.results_folder import results_folder
@@ -56,9 +58,12 @@ def command(
         if held_out:
             scores = fitting.held_out(models, episodes, blocks=held_out == "blocks", **keywords)
         fit = fitting.fit(models, episodes, **keywords)
-        if check:
-            predicted = fitting.predictive_check(fit, world=world, seed=options["seed"])
-        write_results(fit, folder, predicted, scores, options["figures"])
+        try:
+            if check:
+                predicted = fitting.predictive_check(fit, world=world, seed=options["seed"])
+        finally:  # a check that fails must not cost the fit
+            write_results(fit, folder, predicted, scores, options["figures"])
+    show_results(fit, scores)
     click.echo(f"Wrote fits.csv and report.html, with their tables and figures, in {out}")
 
 
@@ -69,17 +74,26 @@ def write_results(
     held_out: "pd.DataFrame | None" = None,
     formats: Sequence[str] = (),
 ) -> None:
-    """Write a fit's tables, posteriors, figures and report in a folder, and print the gist."""
+    """Write a fit's tables, posteriors, figures and report. If one fails, the rest go on."""
+    tables = {"fits": fit.table, "comparison": fit.comparison(), "held_out": held_out}
+    with ExitStack() as afterwards:
+        afterwards.callback(output.write_report_and_figures, folder, fit, formats, check, held_out)
+        for name, posterior in fit.posteriors.items():
+            afterwards.callback(_write_posterior, folder, name, posterior)
+        output.write_tables(folder, tables | fit.group_tables() | (check.tables() if check else {}))
+
+
+def _write_posterior(folder: Path, model: str, posterior: Any) -> None:
+    # A file's name cannot hold every character that a model's can.
+    with replacing(folder / f"posterior_{re.sub(_UNSAFE, '_', model)}.nc") as temporary:
+        posterior.to_netcdf(str(temporary))
+
+
+def show_results(fit: "Fit", held_out: "pd.DataFrame | None" = None) -> None:
+    """Print the gist of a fit."""
     from aifgym.fitting.held_out import summed_by_model
 
     comparison = fit.comparison()
-    tables = {"fits": fit.table, "comparison": comparison, "held_out": held_out}
-    output.write_tables(folder, tables | fit.group_tables() | (check.tables() if check else {}))
-    for name, posterior in fit.posteriors.items():
-        # A file's name cannot hold every character that a model's can.
-        posterior.to_netcdf(str(folder / f"posterior_{re.sub(_UNSAFE, '_', name)}.nc"))
-    output.write_report_and_figures(folder, fit, formats, check, held_out)
-
     output.show(comparison)
     if held_out is not None:
         output.show(summed_by_model(held_out))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from aifgym.files import write_table
+from aifgym.files import replacing, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +37,7 @@ def write_report_and_figures(
     from aifgym.plots import save_figure, write_report
 
     for name, drawn in write_report(result, folder / "report.html", check, held_out).items():
-        (folder / f"{name}.png").write_bytes(drawn.png)
+        with replacing(folder / f"{name}.png") as temporary:
+            temporary.write_bytes(drawn.png)
         for kind in formats:
             save_figure(drawn.figure, folder / f"{name}.{kind}")

@@ -30,13 +30,15 @@ def results_folder(out: Path, command: str) -> Iterator[Path]:
     """Lock `out`, and yield a folder whose files replace its results if the block succeeds.
 
     A file that is in the way and is not ours, or has been edited, is moved into a folder `kept-N`.
+    If the block fails, the files that it had finished go into a folder `partial-N`.
     """
     with _locked(out):
         written = _written_before(out, command)
         shutil.rmtree(staging := out / _STAGING, ignore_errors=True)
         (new := staging / "new").mkdir(parents=True)
         try:
-            yield new
+            with _salvaging(new, out):
+                yield new
             _swap(out, staging, command, written)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
@@ -82,6 +84,24 @@ def _locked(out: Path) -> Iterator[None]:
                 out.rmdir()  # only if the command failed, and left nothing
 
 
+@contextmanager
+def _salvaging(new: Path, out: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not any(path.is_file() for path in new.rglob("*")):
+            raise
+        new.rename(partial := _unused(out, "partial"))
+        why = str(error) if isinstance(error, AifgymError | OSError) else repr(error)
+        raise AifgymError(
+            f"{why}\nNot every result could be written. Those that were finished are in {partial}."
+        ) from error
+
+
+def _unused(out: Path, stem: str) -> Path:
+    return next(path for n in itertools.count(1) if not (path := out / f"{stem}-{n}").exists())
+
+
 def _written_before(out: Path, command: str) -> dict[str, str]:
     """The digests of the earlier results, by name. A damaged list vouches for none."""
     try:
@@ -108,7 +128,7 @@ def _swap(out: Path, staging: Path, command: str, written: dict[str, str]) -> No
     for name in ours:
         if name in digests:
             inherit_permissions(new / name, out / name)
-    kept = next(path for n in itertools.count(1) if not (path := out / f"kept-{n}").exists())
+    kept = _unused(out, "kept")
     _move_all_or_none(
         [(out / name, staging / "old" / name) for name in ours]
         + [(out / name, kept / name) for name in others]

@@ -75,7 +75,7 @@ class Evaluator:
     def along_the_way(
         self, examinee: Examinee, target: float | None, seed: int, steps: int
     ) -> tuple[Played, bool, int]:
-        """Evaluate a run after these `steps` of training, and confirm any `target` that it may meet.
+        """Evaluate a run after these `steps` of training, and confirm a `target` if it may be met.
 
         Return the episodes, whether the target was confirmed, and the steps taken in all.
         """

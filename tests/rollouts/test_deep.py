@@ -69,6 +69,55 @@ def test_it_is_first_evaluated_after_an_update_and_can_stop_there():
     assert standings.evaluation_curves()["steps"].tolist() == [104]
 
 
+class Strict(gym.Env):
+    """Three steps with observations that are never 0, which takes only members of its space."""
+
+    observation_space = gym.spaces.Box(5, 9, (1,))
+
+    def __init__(self, actions):
+        self.action_space = actions
+
+    def reset(self, seed=None, options=None):
+        self.steps = 0
+        return np.float32([6]), {}
+
+    def step(self, action):
+        assert action in self.action_space and action.dtype == self.action_space.dtype
+        self.steps += 1
+        return np.float32([6 + self.steps]), float(np.sum(action)), self.steps == 3, False, {}
+
+
+@pytest.mark.parametrize(
+    ("actions", "refusing"),
+    [
+        (gym.spaces.Box(-3, 3, (2,), int), {"dqn"}),
+        (gym.spaces.Box(0.1, 0.7, (2, 2), np.float64), {"dqn"}),
+        (gym.spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[1, 0], [-2, 5]]), {"dqn", "sac"}),
+        (gym.spaces.MultiBinary([2, 2]), {"dqn", "sac"}),
+    ],
+)
+def test_a_network_sends_members_of_the_space_or_is_refused_with_a_remedy(actions, refusing):
+    settings = {"sac": {"learning_starts": 18, "batch_size": 4}}
+    job = {"episodes": 1, "train_steps": 20, "settings": settings}
+    failures = aifgym.benchmark(Strict(actions), "a2c,dqn,sac", 1, **job).failures
+    assert set(failures) == refusing and all("Use ppo or a2c" in why for why in failures.values())
+
+
+def test_history_is_padded_in_evaluation_as_in_training(monkeypatch):
+    seen, predict = [], sb3.DQN.predict
+
+    def spy(model, observation, **keywords):
+        seen.append(np.ravel(observation).tolist())
+        return predict(model, observation, **keywords)
+
+    monkeypatch.setattr(sb3.DQN, "predict", spy)
+    monkeypatch.setattr(Strict, "step", lambda self, _, step=Strict.step: step(self, np.int64(0)))
+    settings = {"dqn": {"history": 3, "normalise": False, "learning_starts": 0}}
+    env = Strict(gym.spaces.Discrete(2))
+    aifgym.benchmark(env, ["dqn"], 1, episodes=1, train_steps=6, settings=settings)
+    assert seen[:3] == seen[-3:] == [[5, 5, 6], [5, 6, 7], [6, 7, 8]]
+
+
 @pytest.mark.parametrize("algorithm", ["A2C", "DQN"])
 def test_a_stochastic_policy_follows_the_seed_and_the_spaces_starts(algorithm):
     model = getattr(sb3, algorithm)("MlpPolicy", Offset(), seed=0)

@@ -31,7 +31,7 @@ class Always:
 def test_statistics_by_hand_and_a_failure_is_kept_apart():
     env = gym.make(BANDIT, probabilities=[[0.8, 0.6]], blocks=[10])
     standings = aifgym.benchmark(
-        env, {"good": Always(0), "bad": Always(1), "broken": Always(7)}, seeds=8
+        env, {"good": Always(0), "bad": Always(1), "broken": Always(7)}, seeds=8, episodes=1
     )
     assert "Invalid action 7" in standings.failures["broken"]
     good, bad = standings.scores["return"].to_numpy().reshape(2, 8)
@@ -40,7 +40,7 @@ def test_statistics_by_hand_and_a_failure_is_kept_apart():
     assert row["iqm (higher is better)"] == np.sort(good)[2:6].mean()
     assert row["low"] < row["iqm (higher is better)"] < row["high"]
     assert row["regret (lower is better)"] == pytest.approx(8 - good.mean())
-    assert standings.improvement().iloc[0, 3] == (good > bad).mean() + (good == bad).mean() / 2
+    assert standings.improvement().iloc[0, 3] == (np.sign(good[:, None] - bad).mean() + 1) / 2
 
 
 def test_training_tuning_and_evaluation_never_share_a_seed():
@@ -161,8 +161,9 @@ def test_an_interrupted_tournament_resumes_and_an_edit_is_played_anew(tmp_path, 
         return Always(arm[0])
 
     def play(world=BANDIT, **changes):
-        job = {"seeds": 4, "train_steps": 300, "target": 100, "evaluate_every": 200} | changes
-        standings = aifgym.benchmark(world, ["sarsa", maker], **{"checkpoints": tmp_path} | job)
+        job = {"seeds": 4, "episodes": 1, "train_steps": 300, "checkpoints": tmp_path}
+        job |= {"target": 150, "evaluate_every": 200} | changes
+        standings = aifgym.benchmark(world, ["sarsa", maker], **job)
         return standings, capsys.readouterr().out.count("made")
 
     interrupt.touch()
@@ -173,6 +174,7 @@ def test_an_interrupted_tournament_resumes_and_an_edit_is_played_anew(tmp_path, 
     (resumed, made), (fresh, _) = play(), play(checkpoints=None)
     assert made == 2 and play()[1] == 0
     assert resumed.scores.equals(fresh.scores)
+    assert resumed.steps_to_reach().iloc[:, :6].equals(fresh.steps_to_reach().iloc[:, :6])
     assert resumed.training_curves().equals(fresh.training_curves())
     assert resumed.evaluation_curves().iloc[:, :4].equals(fresh.evaluation_curves().iloc[:, :4])
     assert play(episodes=2)[1] == play(gym.make(BANDIT, blocks=[20]))[1] == 4

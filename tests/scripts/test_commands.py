@@ -53,6 +53,41 @@ def test_fit_replay_and_simulate_in_turn():
     assert all((c.steps.actions == copies[0].steps.actions).all() for c in copies)
 
 
+@pytest.mark.parametrize(
+    ("failing", "written"),
+    [
+        ("aifgym.plots.write_report", {"fits.csv", "comparison.csv"}),
+        ("aifgym.scripts.output.write_table", {"report.html"}),
+        ("aifgym.fitting.predictive_check", {"fits.csv", "report.html"}),
+    ],
+)
+def test_a_failure_after_the_fit_loses_neither_it_nor_earlier_results(
+    failing, written, monkeypatch
+):
+    def fail(*arguments, **keywords):
+        raise ValueError("no such filter")
+
+    run("fit trials.csv --models m1 --out out")
+    earlier = Path("out/fits.csv").read_bytes()
+    monkeypatch.setattr(failing, fail)
+    printed = run("fit trials.csv --models m1 --fix tau=3 --check --out out", 1)
+    assert "no such filter" in printed and "partial-1" in printed
+    assert written <= {path.name for path in Path("out/partial-1").iterdir()}
+    assert Path("out/fits.csv").read_bytes() == earlier
+
+
+def test_arguments_are_taken_as_typed_on_windows():
+    script = (
+        "import click, os, types, aifgym.scripts as scripts\n"
+        "click.core.os = types.SimpleNamespace(**vars(os) | {'name': 'nt'})\n"
+        "scripts.cli.add_command(click.Command('say', params=[click.Argument(['x'])], "
+        "callback=lambda x: print(x)))\n"
+        "scripts.main()"
+    )
+    said = subprocess.check_output([sys.executable, "-c", script, "say", "~/$HOME"], text=True)
+    assert said == "~/$HOME\n"
+
+
 def test_recover():
     run("recover trials.csv --generate m2a --models m1 --repeats 2 --out out")
     table = pd.read_csv("out/recovery.csv")

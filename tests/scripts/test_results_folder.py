@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -72,6 +73,18 @@ def test_another_command_is_refused_at_the_same_time_and_afterwards(tmp_path):
     with pytest.raises(AifgymError, match="results of `aifgym fit`"):
         write(tmp_path, "recover", report="2")
     assert contents(tmp_path) == {"report": "1"}
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+def test_a_file_system_without_flock_is_still_locked(tmp_path, monkeypatch):
+    def unsupported(*arguments):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
+    with results_folder(tmp_path, "fit"), pytest.raises(AifgymError, match="Another command"):
+        write(tmp_path, fits="1")
+    write(tmp_path, fits="2")
+    assert contents(tmp_path) == {"fits": "2"}
 
 
 def test_a_damaged_cache_is_mended_in_silence(tmp_path):
