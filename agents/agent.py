@@ -83,7 +83,7 @@ class Agent(ABC):
     def update_frozen(self, p: Values, state: State, step: Step) -> State:
         """Return the state after a transition in evaluation, where it infers but does not learn.
 
-        By default this is `update`, with the entries that `resume` carries on held as they are.
+        By default this is `update`, but entries that it builds up and `resume` carries on are held.
         """
         return update_without_learning(self, p, state, step)
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import jax
+import numpy as np
 from jax import Array
 
 from aifgym.errors import AifgymError
@@ -21,8 +22,11 @@ def update_without_learning(agent: "Agent", p: "Values", state: "State", step: "
     resume = _Flow(lambda old: agent.resume(p, old, step.observation), state)
     update = _Flow(partial(agent.update, p, step=step), state)
     carried = {name for name, sources in resume.sources.items() if name in sources}
-    # A random key is carried too, but holding it would repeat one draw for ever.
-    learned = {name for name in carried & update.changed if not is_key(state[name])}
+    # Learning builds on itself, whereas a latest observation is simply replaced. A random key
+    # builds on itself too, but holding it would repeat one draw for ever.
+    changing = {name for name in carried & update.changed if not is_key(state[name])}
+    growing = {name for name in changing if name in update.sources[name]}
+    learned = {name for name in changing if update.sources[name] & growing}
     for name in sorted(learned & resume.changed):
         if any(name in resume.sources[other] for other in carried - {name}):
             _refuse(agent, f"resume both changes {name!r} and learns from it")
@@ -67,7 +71,7 @@ class _Flow:
 def _is_times_zero(equation: Any) -> bool:
     """`0 * old` is a usual way to clear an entry."""
     constants = (getattr(factor, "val", None) for factor in equation.invars)
-    return equation.primitive.name == "mul" and any(value == 0 for value in constants)
+    return equation.primitive.name == "mul" and any(np.all(value == 0) for value in constants)
 
 
 def _refuse(agent: "Agent", why: str) -> NoReturn:

@@ -161,13 +161,18 @@ class Standings:
         return pd.DataFrame(rows).sort_values("steps", kind="stable", ignore_index=True)
 
     def episode_curves(self) -> pd.DataFrame:
-        """At each step, the mean reward and the number of the evaluation episodes still going."""
+        """At each step, the mean reward and the number of the evaluation episodes still going.
+
+        Each seed counts alike, though one whose episodes are short has played more of them.
+        """
         frames = []
         for name, entry in self.entries.items():
             episodes = [rewards for run in entry.runs.values() for rewards in run.rewards]
             step = np.concatenate([np.arange(len(rewards)) for rewards in episodes])
-            counts = np.bincount(step)
-            mean = np.bincount(step, np.concatenate(episodes)) / counts
+            played = np.array([len(run.rewards) for run in entry.runs.values()])
+            weights = (played.mean() / played).repeat(played)[np.cumsum(step == 0) - 1]
+            counts = np.bincount(step, weights)
+            mean = np.bincount(step, weights * np.concatenate(episodes)) / counts
             curve = {"agent": name, "step": np.arange(len(mean)) + 1, "reward": mean}
             frames.append(pd.DataFrame(curve | {"episodes": counts}))
         return pd.concat(frames, ignore_index=True)

@@ -60,6 +60,33 @@ def test_novelty_finds_the_large_reward_behind_the_small_one():
     assert trained(TwoExits(), 400, novelty_weight=0)[1].rewards.max() == 1
 
 
+class Unmarked(TwoExits):
+    """The same line, without the mark past 10, whose jump the agent's smooth model cannot fit."""
+
+    def observation(self):
+        return super().observation()[0], 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_learns_to_walk_straight_to_the_large_reward(seed):
+    twin = trained(Unmarked(), 400, seed)[0].for_evaluation()
+    for episode in range(3):
+        rewards = play_episode(Unmarked(), twin, episode)
+        assert sum(rewards) == 100 and len(rewards) <= 44  # the shortest way is 40 steps
+
+
+def test_in_evaluation_it_learns_nothing_and_has_no_lapses():
+    agent = trained(Unmarked(), 400)[0]
+    twin = agent.for_evaluation()
+    assert sum(play_episode(Unmarked(pay=1e6), twin, 0)) == 1e8
+    assert twin.beliefs["reward_range"] == agent.beliefs["reward_range"]
+    for copy in (twin, agent.copy(novelty_weight=0)):
+        copy.reset(Unmarked().reset(seed=0)[0])
+        assert min(map(copy.log_prob, (-1, 0, 1))) < -50
+        assert copy.parameters["action_noise"] == 0
+    assert agent.copy(novelty_weight=0, lapse=0.5).parameters["lapse"] == 0.5
+
+
 @pytest.mark.parametrize(("exits", "wage"), [(True, 0.0), (False, -7.0)])
 def test_units_change_no_action(exits, wage):
     _, plain = trained(TwoExits(exits=exits), 60)

@@ -3,6 +3,7 @@
 import pickle
 
 import gymnasium as gym
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -97,6 +98,28 @@ def test_each_episode_starts_from_the_training_and_only_infers(
         assert twin.beliefs == {"life": life, "episode": 4}
     play_episode(Echo(), agent, 0)
     assert agent.beliefs["life"] == {Fading: 6, Consolidating: 4}.get(model, 4 * episodes + 4)
+
+
+def test_a_latest_action_and_a_random_key_go_on_although_resume_keeps_them():
+    class Careless(Tally):
+        def start(self, p, observation):
+            return {"life": 0.0, "episode": 0.0, "draw": 0.0, "key": jax.random.key(0)}
+
+        def resume(self, p, state, observation):
+            return state
+
+        def update(self, p, state, step):
+            key, drawn = jax.random.split(state["key"])
+            random = {"key": key, "draw": jax.random.uniform(drawn)}
+            return {"life": state["life"] + 1, "episode": step.action} | random
+
+    twin, draws = trained(Careless, Echo()).for_evaluation(), set()
+    twin.reset(0)
+    for action in (0, 1, 0):
+        twin.observe(action, 0, 0.0, False, False)
+        assert (twin.beliefs["life"], twin.beliefs["episode"]) == (4, action)
+        draws.add(twin.beliefs["draw"])
+    assert len(draws) == 3
 
 
 @pytest.mark.parametrize("model", [Caching, Entangled])
