@@ -35,7 +35,7 @@ def test_the_point_mass_figure_shows_the_recording():
 
 
 def test_the_curve_within_an_episode_adds_up_to_the_mean_return():
-    standings = aifgym.benchmark("CartPole-v1", ["random"], 5)
+    standings = aifgym.benchmark("CartPole-v1", ["random"], 5, episodes=1)
     curve = line(plots.plot_learning(standings).axes[0], "random").get_ydata()
     assert curve.sum() == pytest.approx(standings.scores["return"].mean())
 

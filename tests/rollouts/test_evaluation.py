@@ -154,6 +154,13 @@ def test_a_frozen_policy_that_circles_is_cut_off_unless_the_world_has_a_clock():
     assert score(Coin(length=3000), Plain()) == 1
 
 
+def test_a_seed_with_more_episodes_counts_no_more_in_the_curve():
+    runs = {0: Played([np.array([1.0])] * 3), 1: Played([np.array([3.0, 5.0])])}
+    curve = Standings({"a": Entry(runs, {}, 0, 0.0)}, {}, None, "").episode_curves()
+    assert curve["reward"].tolist() == pytest.approx([2, 5])
+    assert curve["episodes"].tolist() == pytest.approx([4, 2])
+
+
 def test_improvement_is_over_all_pairs_of_runs():
     def entry(*scores):
         return Entry({seed: Played([np.array([x])]) for seed, x in enumerate(scores)}, {}, 0, 0.0)
