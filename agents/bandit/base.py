@@ -6,7 +6,7 @@ import gymnasium as gym
 import jax.numpy as jnp
 from jax import Array
 
-from aifgym.agents.agent import Agent, Step
+from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.envs.outcomes import is_bandit
 from aifgym.spaces import Numbers
 from aifgym.task import Task
@@ -53,6 +53,10 @@ class BanditAgent(Agent):
         if is_bandit(self.task):
             return Trial(chosen, step.observation["outcomes"], step.observation["shown"] > 0)
         return Trial(chosen, chosen * step.reward, chosen)
+
+    def update_frozen(self, p: Values, state: State, step: Step) -> State:
+        """Go on learning, since the worth of the arms is what a bandit learner infers."""
+        return self.update(p, state, step)
 
     def misreads(self, step: Step) -> Numbers:
         """Return whether outcomes were shown, and the reward is not the chosen arm's."""

@@ -161,6 +161,17 @@ def test_it_is_greedy_whatever_noise_it_trained_with_and_however_small_the_pay(n
     assert twin.log_prob(0) < -30
 
 
+def test_a_bandit_learner_that_keeps_its_values_still_learns_within_its_episode():
+    class Lasting(aifgym.model("m1").agent):
+        def resume(self, p, state, observation):
+            return state
+
+    env = gym.make("aifgym/CounterfactualBandit-v0")
+    agent = trained(Lasting, env)
+    twin = agent.for_evaluation()
+    assert play_episode(env, twin.copy(1), 1) == play_episode(env, agent.copy(1), 1)
+
+
 def test_slots_are_frozen_each_at_its_own_training():
     envs = gym.vector.SyncVectorEnv([Echo] * 2)
 
