@@ -71,9 +71,9 @@ def swept(outlook: Outlook, predicted: Prediction, state: State, rows: Rows, swe
 def _with_first_value(p: Values, before: State, state: State) -> State:
     """A new state's R starts at its prior. Any other value would echo round the world's loops."""
     is_new = state["_states_seen"] > before["_states_seen"]
-    row = jnp.where(is_new, state["_here"], len(state["_R"]))  # past the end, it is skipped
+    row = jnp.where(is_new, state["_here"], len(state["_R"]))
     first = experience.outlook(p, state).prior.untried_return
-    return state | {"_R": state["_R"].at[row].set(first)}
+    return state | {"_R": state["_R"].at[row].set(first, mode="drop")}
 
 
 class TabularEFE(Agent):
