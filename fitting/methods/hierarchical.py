@@ -32,7 +32,6 @@ EVIDENCE_ERROR = 0.025  # nats, for each subject
 _WARM_UP, _DRAWS, _STRIDE = 96, 64, 2
 _SAMPLES_A_ROUND, _MOST_ROUNDS, _RUNS_AT_ONCE = 1024, 24, 128
 _COLUMNS = ("log_evidence", "effective_samples", "ibic", "ibic_error")
-_STUCK = 2  # times the variance within chains, for that between them
 _PARTS = 4  # of the chains, whose differing says how far the typical group could be off
 
 
@@ -68,6 +67,8 @@ class HierarchicalChunk:
         return self.posterior.by_subject(objective, draws) | evidence | found
 
     def _shortfall(self, draws: Draws, sweeps: int) -> float:
+        if sweeps < self.effort * 4 * _PATIENCE and _is_stuck(draws).any():
+            return 2.0
         wanted = np.clip(WANTED_DRAWS * _PATIENCE / sweeps, LEAST_DRAWS, WANTED_DRAWS)
         effective = _effective_draws(draws)
         of_means = self.posterior.group.coefficients(effective).min()
@@ -119,8 +120,9 @@ def _effective_draws(draws: Draws) -> np.ndarray:
 
 def _is_stuck(draws: Draws) -> np.ndarray:
     """For each run, whether its chains stay apart, as they do on peaks with a gulf between them."""
-    between, within = draws.subjects.mean(0).var(-1), draws.subjects.var(0).mean(-1)
-    return (between > _STUCK * within).any(0)
+    # Only the side of the median counts, so that a chain or two far out do not decide.
+    above = draws.subjects > np.median(draws.subjects[-1], axis=-1, keepdims=True)
+    return (above.mean(0).var(-1) > above.var(0).mean(-1)).any(0)
 
 
 def _gain(drawn: Weighted, prior: Normals, other: Normals) -> float:

@@ -22,6 +22,7 @@ from aifgym.fitting.optimising.objective import Objective
 
 _DEGREES = 8  # of freedom, of the t distributions
 _FROM_GROUP = 0.1  # the share of subjects' proposals that are drawn afresh, to reach other optima
+_HOPS = 0.1  # the share that go by the difference between two places where chains have been
 _ACCEPTANCE = 0.35  # what the sizes of steps are tuned to
 _TUNING_SAMPLES = 1024  # for each subject
 
@@ -79,7 +80,7 @@ class Sampler:
         is_possible = np.isfinite(self._evaluate(scattered))
         self._subjects = np.where(is_possible, scattered, starts.transpose(2, 0, 1))
         self._log_likelihood = self._evaluate(self._subjects)
-        self._positions = group.start(chains)
+        self._positions, self._places = group.start(chains), self._subjects
         for _ in range(5):
             self._positions = group.update(self._positions, scattered, random)
 
@@ -119,6 +120,7 @@ class Sampler:
         by_block = np.array([slowness[block].max() for block in self._blocks]).clip(0, 1e6) ** 2
         self._turns = 0.9 * by_block / by_block.sum() + 0.1 / len(by_block)
 
+        self._places = np.concatenate(draws.evenly(2).subjects, axis=2)
         few = draws.evenly(max(2, _TUNING_SAMPLES // len(self._positions)))
         log_likelihood = few.log_likelihood.swapaxes(0, 1).reshape(len(self._log_likelihood), -1)
         typical = self._conditionals(self._group_centre[None])
@@ -140,9 +142,18 @@ class Sampler:
         """Return the share of each run's chains that took the proposal."""
         random, old = self._random, self._subjects
         standard, correction = _crank_nicolson(given.standardised(old), self._subject_steps, random)
-        new = given.at(standard)
-        correction += given.group_log_density(new) - given.group_log_density(old)
-        afresh = random.random(correction.shape) < _FROM_GROUP
+        kind, pairs = (
+            random.random(correction.shape),
+            random.integers(self._places.shape[2], size=(2, old.shape[2])),
+        )
+        afresh, hops = kind < _FROM_GROUP, kind > 1 - _HOPS
+        hopped = old + self._places[..., pairs[0]] - self._places[..., pairs[1]]
+        new = np.where(hops, hopped, given.at(standard))
+        correction = (
+            np.where(hops, 0, correction)
+            + given.group_log_density(new)
+            - given.group_log_density(old)
+        )
         new = np.where(afresh, given.from_group(random.standard_normal(old.shape)), new)
         log_likelihood = self._evaluate(new)
         taken = accepts(
