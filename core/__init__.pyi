@@ -11,6 +11,7 @@ from .episode_file import load_episodes as load_episodes
 from .episodes import Episodes as Episodes
 from .errors import AifgymError as AifgymError
 from .fitting import fit as fit
+from .fitting import inspect as inspect
 from .fitting import read_data as read_data
 from .fitting import recover as recover
 from .fitting import replay as replay

@@ -2,6 +2,7 @@
 
 from aifgym.fitting.compare import Selection, select_models
 from aifgym.fitting.data.frames import trial_table
+from aifgym.fitting.data.inspection import Inspection, inspect
 from aifgym.fitting.data.layouts.study import write_study
 from aifgym.fitting.data.sources import read_data
 from aifgym.fitting.data.summary import summarise
@@ -16,12 +17,14 @@ from aifgym.fitting.simulation.statistics import stay_probabilities
 
 __all__ = [
     "Fit",
+    "Inspection",
     "PredictiveCheck",
     "Recovery",
     "Replay",
     "Selection",
     "fit",
     "held_out",
+    "inspect",
     "predictive_check",
     "read_data",
     "recover",

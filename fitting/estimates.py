@@ -18,9 +18,16 @@ from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing, option, refuse_unknown
 from aifgym.fitting.data.cells import code
 from aifgym.fitting.data.columns import with_agent_columns
-from aifgym.fitting.data.headers import column_key
-from aifgym.fitting.data.sheets import MAX_TITLE_ROWS, Sheet, TableSource, read_matrix, read_sheet
-from aifgym.fitting.data.table import Table
+from aifgym.fitting.data.files.formats import read_sheet
+from aifgym.fitting.data.files.sheet import (
+    MAX_TITLE_ROWS,
+    Sheet,
+    TableSource,
+    read_matrix,
+    with_header,
+)
+from aifgym.fitting.data.roles.keys import column_key
+from aifgym.fitting.data.roles.table import Table
 from aifgym.fitting.effects.slopes import Slope, values_by_step
 from aifgym.fitting.results import Fit
 
@@ -121,7 +128,9 @@ def start_values(
 def _as_table(sheet: Sheet) -> Table | None:
     """None for a sheet with no header."""
     has_header = "subject" in map(column_key, sheet.cells[:MAX_TITLE_ROWS].ravel())
-    return Table.of_sheet(sheet, ["subject"], {}) if has_header else None
+    return (
+        Table.of(with_header(sheet, lambda x: column_key(x) == "subject")) if has_header else None
+    )
 
 
 def _model_and_rows(

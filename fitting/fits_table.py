@@ -11,7 +11,7 @@ from aifgym.agents import Model
 from aifgym.episodes import Episodes, starts_of
 from aifgym.errors import AifgymError
 from aifgym.fitting.data.frames import in_subjects_order
-from aifgym.fitting.data.headers import column_key
+from aifgym.fitting.data.roles.keys import column_key
 from aifgym.fitting.effects.covariates import varies_within
 from aifgym.fitting.effects.design import Design
 from aifgym.fitting.estimates import (

@@ -9,7 +9,7 @@ import gymnasium as gym
 
 import aifgym
 from aifgym.errors import AifgymError, advising_for_command
-from aifgym.scripts import benchmark, demo, fit, listing, recover, replay, run, simulate
+from aifgym.scripts import benchmark, demo, fit, inspect, listing, recover, replay, run, simulate
 from aifgym.scripts.cache import use_compilation_cache
 from aifgym.users_code import code_read_once
 
@@ -36,7 +36,7 @@ def cli() -> None:
     """Run agents in Gymnasium worlds, benchmark them, and fit them to behaviour."""
 
 
-for _module in (benchmark, demo, fit, listing, recover, replay, run, simulate):
+for _module in (benchmark, demo, fit, inspect, listing, recover, replay, run, simulate):
     cli.add_command(_module.command)
 
 

@@ -1,5 +1,6 @@
 """The options of the subcommands that read data, and the data and world that they describe."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,12 +17,13 @@ if TYPE_CHECKING:
     from aifgym.episodes import Episodes
 
 _KEYWORDS = ["outcomes", "subjects", "columns", "keep", "later", "recode", "missing", "arms"]
-_KEYWORDS += ["carry_over", "decimal", "sheet", "encoding"]
+_KEYWORDS += ["carry_over", "decimal", "sheet", "encoding", "task"]
 
 
 def _codes(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[str]:
-    """Values with commas between, from an option that may be repeated."""
-    return list(dict.fromkeys(code.strip() for text in texts for code in text.split(",")))
+    """Values with commas between, from an option that may be repeated. A space alone is a key."""
+    codes = (code for text in texts for code in text.split(","))
+    return list(dict.fromkeys(code if code == " " else code.strip() for code in codes))
 
 
 def _by_column(
@@ -39,7 +41,8 @@ def _by_column(
 def _changes(
     context: click.Context, option: click.Parameter, texts: Sequence[str]
 ) -> dict[str, dict[str, str]]:
-    by_column = _by_column(context, option, texts)
+    # The space of ' :go' is the space bar, whereas that of 'a:1, b:2' is nothing.
+    by_column = _by_column(context, option, [re.sub('(?<=[=,]) :', '<space>:', x) for x in texts])
     if unpaired := [text for listed in by_column.values() for text in listed if ":" not in text]:
         raise click.BadParameter(f"write OLD:NEW, as in reward=win:1,lose:0, not {unpaired[0]!r}.")
     return {
@@ -47,6 +50,13 @@ def _changes(
         for name, listed in by_column.items()
     }
 
+
+file_options = together(
+    click.option("--task", multiple=True, callback=_codes, help="The task of a BIDS dataset."),
+    click.option("--sheet", multiple=True, help="A sheet of a workbook. Repeat it for several."),
+    click.option("--encoding", help="That of text files, as in shift-jis."),
+)
+"""Adds the options that say which files to open, and how."""
 
 read_options = together(
     pairs(
@@ -88,8 +98,7 @@ read_options = together(
     click.option("--subjects", type=FILE, help="A table of subjects, or ids for one-hot choices."),
     click.option("--outcomes", type=FILE, help="The outcomes, when the data are one-hot choices."),
     click.option("--decimal", type=click.Choice([".", ","]), help="Settles numbers such as 1,250."),
-    click.option("--sheet", multiple=True, help="A sheet of a workbook. Repeat it for several."),
-    click.option("--encoding", help="That of text files, as in shift-jis."),
+    file_options,
     click.option("--world", metavar="ENV", help="The world of a table's steps, or to simulate in."),
     world_settings,
 )
@@ -117,7 +126,7 @@ def read(
     Nothing is read if one of `outputs` would overwrite the data or the files in `others`.
     `reading` has keywords of `read_data`, such as a fit's, for the options that were not given.
     """
-    from aifgym.fitting.data.folders import find_files
+    from aifgym.fitting.data.files.finding import find_files
     from aifgym.fitting.data.sources import as_episodes
     from aifgym.fitting.data.summary import summarise
 
@@ -129,5 +138,5 @@ def read(
     keywords |= {name: options[name] for name in _KEYWORDS if options[name]}
     data = as_episodes(sources, world=make_world(options), **keywords)
     for name, line in summarise(data).items():
-        click.echo(f"{name:>14}: {line}")
+        click.echo(f"{name:>15}: {line}")
     return data

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from aifgym.errors import AifgymError, option
+from aifgym.errors import AifgymError, listing, option
 from aifgym.files import from_spreadsheet_text
 
 Blame = Callable[[int, str], AifgymError]
@@ -16,7 +16,7 @@ Blame = Callable[[int, str], AifgymError]
 
 LARGEST_NUMBER = 1e15
 MAX_CELLS = 50_000_000
-BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "<na>"])
+BLANKS = frozenset(["", " ", "na", "n/a", "#n/a", "nan", "null", "<na>"])
 UNCALCULATED = "#FORMULA!"
 """Stands for a workbook's formula whose value was never stored."""
 MISS_WORDS = re.compile(
@@ -59,6 +59,16 @@ def as_text(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return "" if value is None else str(value).strip()
+
+
+def as_cell(value: object) -> str:
+    """Return a value as `as_text` does, but keep a lone space, which may name the space bar."""
+    return " " if isinstance(value, str) and value == " " else as_text(value)
+
+
+def filled(cells: np.ndarray) -> np.ndarray:
+    """Return which cells hold more than a space."""
+    return (cells != "") & (cells != " ")
 
 
 def name(text: str) -> str:
@@ -166,11 +176,11 @@ def _parsed(texts: list[str], mark: str) -> np.ndarray | None:
 
 
 def _why_not_numbers(texts: list[str]) -> tuple[int, str]:
-    filled = [(index, text) for index, text in enumerate(texts) if text != "nan"]
-    for index, text in filled:
-        if not is_number(text):
-            return index, "is not a number. Correct it, or leave the cell blank."
-    odd = next(index for index, text in filled if not _NUMBER["."].fullmatch(text))
+    given = [(index, text) for index, text in enumerate(texts) if text != "nan"]
+    if words := [(index, text) for index, text in given if not is_number(text)]:
+        others = f" Nor are {listing((repr(text) for _, text in words[1:]), 5)}." * (len(words) > 1)
+        return words[0][0], f"is not a number.{others} Correct it, or leave the cell blank."
+    odd = next(index for index, text in given if not _NUMBER["."].fullmatch(text))
     return odd, "has another decimal mark than the rest. Use one."
 
 

@@ -16,12 +16,10 @@ from aifgym.agents.models import Model
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, listing, option
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.headers import column_key
-from aifgym.fitting.data.reading import ANYTHING, Reading
+from aifgym.fitting.data.inspection import columns_in_brief
+from aifgym.fitting.data.reading import ANYTHING, Blank, Reading
+from aifgym.fitting.data.roles.keys import STRUCTURE, column_key
 from aifgym.task import Task
-
-STRUCTURE = ("session", "block", "context", "trial", "step")
-"""The columns of a table that say where a row belongs."""
 
 
 def has_column(data: Episodes, name: str) -> bool:
@@ -102,7 +100,8 @@ def with_agent_columns(data: Episodes, agents: Iterable[ModelLike]) -> Episodes:
     if question := data.metadata.get("no_reward"):
         for model in models:
             if _learns_from_rewards(data, model):
-                raise AifgymError(f"{model.name} learns from rewards, but {question}")
+                columns = columns_in_brief(data.steps.columns.items())
+                raise AifgymError(f"{model.name} learns from rewards, but {question}\n{columns}")
     return data
 
 
@@ -234,10 +233,10 @@ def _carried_name(data: Episodes, name: str) -> str | None:
     """A column that was given a role, as the stimulus may be the context, answers to both names."""
     if name in data.steps.columns:
         return name
-    carried = {column_key(header): header for header in data.steps.columns}
+    carried = {column_key(header): header for header in reversed(data.steps.columns)}
     for role, header in data.metadata.get("reading", {}).get("columns", {}).items():
-        if header and role in carried:
-            carried.setdefault(column_key(header), carried[role])
+        if header and role in carried and (header == name or column_key(header) not in carried):
+            carried[column_key(header)] = carried[role]
     return carried.get(column_key(name), carried.get(f"other_{column_key(name)}"))
 
 
@@ -246,7 +245,7 @@ def _column(data: Episodes, name: str) -> np.ndarray:
         raise AifgymError(
             f"The data have no column {name}. Their other columns are "
             f"{listing(data.steps.columns, 20)}. If it has another header, pass "
-            f"{option('columns', {name: 'HEADER'})}."
+            f"{option('columns', {name: Blank('HEADER')})}."
         )
     column = data.steps.columns[carried]
     return column if column.dtype.kind in "biufO" else column.astype(str).astype(object)
@@ -262,7 +261,7 @@ def blank_error(data: Episodes, name: str, blank: np.ndarray, user: str) -> Aifg
             f"or leave those subjects out with {reading.advise('keep', {name: ANYTHING})}."
         )
     problem = f"it is blank, and {user} needs it. Fill it in, or say what a blank stands for"
-    recode = reading.advise("recode", {name: {"": "VALUE"}})
+    recode = reading.advise("recode", {name: {"": Blank("VALUE")}})
     return step_error(data, name, int(blank.argmax()), f"{problem}, as in {recode}.")
 
 

@@ -7,8 +7,9 @@ import pandas as pd
 
 from aifgym.episodes import MISSED, Episodes, index_within
 from aifgym.errors import AifgymError
-from aifgym.fitting.data.columns import STRUCTURE, column_values
+from aifgym.fitting.data.columns import column_values
 from aifgym.fitting.data.layouts import layouts_of
+from aifgym.fitting.data.roles.keys import STRUCTURE
 
 Columns = dict[str, np.ndarray]
 """A table's columns by name, each with a value a step."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from aifgym.errors import AifgymError, option
-from aifgym.fitting.data.cells import as_text
+from aifgym.fitting.data.cells import as_cell, as_text
 
 Code = str | float | None
 """A cell's value as a user types it. None and "" are a blank."""
@@ -16,12 +16,21 @@ ANYTHING = "*"
 """The value in `keep` that matches every cell but a blank."""
 FILE_NAME = "<file>"
 """The header in `columns` that stands for the name of each row's file or sheet."""
+SPACE_BAR = "<space>"
+"""What a cell of one space becomes where it is a key. A user may write either."""
 
 _EXAMPLES = {
     "columns": {"choice": "response"},
     "keep": {"screen": "pick"},
     "recode": {"reward": {"win": 1, "lose": 0}},
 }
+
+
+class Blank(str):
+    """A word in some advice, in whose place the user must write their own."""
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Reading:
     decimal: str | None = None
     sheet: list[str] = field(default_factory=list)
     encoding: str | None = None
+    task: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Reading":
@@ -45,9 +55,9 @@ class Reading:
         if (decimal := given.get("decimal")) not in (None, ".", ","):
             raise AifgymError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
         columns, keep, recode = (_entries(name, given.get(name)) for name in _EXAMPLES)
-        missing, arms, later = (
+        missing, arms, later, task = (
             [] if given.get(name) is None else _texts(given[name], split=True)
-            for name in ("missing", "arms", "later")
+            for name in ("missing", "arms", "later", "task")
         )
         if later and not keep:
             raise AifgymError(f"{option('later')} needs {option('keep')}, to say which are trials.")
@@ -65,6 +75,7 @@ class Reading:
             decimal=decimal,
             sheet=_texts(given.get("sheet") or ()),
             encoding=given.get("encoding"),
+            task=task,
         )
 
     def given(self) -> dict[str, object]:
@@ -93,11 +104,15 @@ def typed(codes: Iterable[str]) -> list[int | str]:
     return [int(text) if re.fullmatch(r"0|-?[1-9]\d{0,14}", text) else text for text in codes]
 
 
+def _text(code: object) -> str:
+    return SPACE_BAR if (text := as_cell(code)) == " " else text
+
+
 def _texts(codes: Codes, split: bool = False) -> list[str]:
     """One value or several as a list of texts. With `split`, "a,b" is two values."""
     if isinstance(codes, str):
         codes = codes.split(",") if split else [codes]
-    return [as_text(code) for code in (codes if isinstance(codes, Iterable) else [codes])]
+    return [_text(code) for code in (codes if isinstance(codes, Iterable) else [codes])]
 
 
 def _entries(keyword: str, mapping: object) -> list[tuple[str, Any]]:
@@ -105,4 +120,4 @@ def _entries(keyword: str, mapping: object) -> list[tuple[str, Any]]:
     if not isinstance(mapping, Mapping | None):
         example = option(keyword, _EXAMPLES[keyword])
         raise AifgymError(f"{keyword} is written as in {example}, not with {mapping!r}.")
-    return [(as_text(name), value) for name, value in (mapping or {}).items()]
+    return [(_text(name), value) for name, value in (mapping or {}).items()]

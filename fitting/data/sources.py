@@ -1,28 +1,37 @@
 """Reading behaviour, whichever form it comes in."""
 
 import inspect
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import gymnasium as gym
+import pandas as pd
 
 from aifgym.episode_file import load_episodes
 from aifgym.episodes import Episodes
-from aifgym.errors import AifgymError, option
-from aifgym.fitting.data.editing import edited
-from aifgym.fitting.data.folders import Found, find_files, read_tables
-from aifgym.fitting.data.headers import likely_header
-from aifgym.fitting.data.layouts import MARKERS, layout_of_table
+from aifgym.errors import AifgymError, listing, option
+from aifgym.fitting.data import cells
+from aifgym.fitting.data.checks import check
+from aifgym.fitting.data.files.finding import find_files
+from aifgym.fitting.data.files.formats import read_sheet
+from aifgym.fitting.data.files.gathering import gather
+from aifgym.fitting.data.files.sheet import File, Sheet, TableSource
+from aifgym.fitting.data.layouts import LAYOUTS
 from aifgym.fitting.data.layouts.study import read_study
-from aifgym.fitting.data.participants import with_participants
 from aifgym.fitting.data.reading import Code, Codes, Reading
-from aifgym.fitting.data.sheets import Sheet, TableSource, read_sheet
+from aifgym.fitting.data.roles.choosing import choose
+from aifgym.fitting.data.roles.keys import wanted_headers
+from aifgym.fitting.data.steps.trials import Trials
 from aifgym.rollouts.loop import single_env
 from aifgym.task import Task
 
 DataSource: TypeAlias = Episodes | TableSource | Sequence[TableSource]
 """Episodes, or what they can be read from: a file, a folder, a DataFrame, or a list of these."""
+
+_FOR_TABLES = ("columns", "keep", "recode", "missing", "carry_over", "task")
+logger = logging.getLogger("aifgym")
 
 
 def read_data(
@@ -40,6 +49,7 @@ def read_data(
     decimal: str | None = None,
     sheet: str | Sequence[str] | None = None,
     encoding: str | None = None,
+    task: str | Sequence[str] | None = None,
     world: gym.Env | str | None = None,
 ) -> Episodes:
     """Read a table of trials or steps, the original study's files, or an episode file.
@@ -62,21 +72,15 @@ def read_data(
         decimal: "." or ",", where a number such as 1,250 could be read either way.
         sheet: which sheet or sheets of a workbook.
         encoding: that of text files, if it is not UTF-8, UTF-16 or Windows-1252.
+        task: which task of a BIDS dataset, as its files' names have it after task-.
         world: the environment, or its id, whose steps or trajectories the table holds.
 
     Returns:
-        Episodes with a run for each subject. Where a file could be read in two ways, an
-        AifgymError names the row, and the keyword that settles it.
+        Episodes with a run for each subject. One AifgymError lists all that is wrong or could be
+        read in two ways, each with its row and the keyword that settles it.
     """
-    data = as_episodes(**locals())
-    if data is source:
-        return data
-    if "no_reward" in data.metadata and likely_header("reward", data.steps.columns):
-        reading = Reading(**data.metadata["reading"])
-        if "reward" not in reading.columns:
-            none = reading.advise("columns", {"reward": ""})
-            raise AifgymError(f"{data.metadata['no_reward']} If there is none, pass {none}.")
-    return data if world is None else _in_world(data, Task.of(single_env(world)))
+    data = _read(locals(), asks_for_reward=True)
+    return data if world is None or data is source else _in_world(data, Task.of(single_env(world)))
 
 
 def _in_world(data: Episodes, task: Task) -> Episodes:
@@ -94,20 +98,24 @@ def as_episodes(source: DataSource, **keywords: object) -> Episodes:
     Their `world` may be one to simulate in, so it is used only by a table that needs one.
     """
     given = inspect.signature(read_data).bind(source, **keywords).arguments
-    outcomes, subjects = given.get("outcomes"), given.get("subjects")
+    return _read(given, asks_for_reward=False)
+
+
+def _read(given: Mapping[str, Any], asks_for_reward: bool) -> Episodes:
+    source, outcomes, subjects = map(given.get, ("source", "outcomes", "subjects"))
     reading = Reading.of(given)
     files = [] if isinstance(source, Episodes) else find_files(source)
     if not files or any(file.path.suffix.lower() == ".npz" for file in files):
-        reading.refuse_for("episodes", "columns", "keep", "recode", "missing", "arms", "carry_over")
+        reading.refuse_for("episodes", *_FOR_TABLES, "arms")
         if len(files) > 1 or outcomes is not None or subjects is not None:
             raise AifgymError("Episodes are read alone. Leave out the other files.")
         return source if isinstance(source, Episodes) else load_episodes(files[0].path)
     people = None if subjects is None else read_sheet(subjects, replace(reading, sheet=[]))
     if outcomes is None:
-        world = given.get("world")
-        data = _from_tables(files, people, reading, None if world is None else single_env(world))
+        world = None if given.get("world") is None else single_env(given["world"])
+        data = _from_tables(files, people, reading, world, asks_for_reward)
     else:
-        reading.refuse_for("one-hot choices", "columns", "keep", "recode", "missing", "carry_over")
+        reading.refuse_for("one-hot choices", *_FOR_TABLES)
         if len(files) > 1:
             raise AifgymError(f"{option('outcomes')} goes with one file of choices, not several.")
         picks, shown = (read_sheet(file, reading) for file in (files[0].source, outcomes))
@@ -116,18 +124,33 @@ def as_episodes(source: DataSource, **keywords: object) -> Episodes:
 
 
 def _from_tables(
-    files: Sequence[Found], people: Sheet | None, reading: Reading, world: gym.Env | None
+    files: Sequence[File],
+    people: Sheet | None,
+    reading: Reading,
+    world: gym.Env | None,
+    asks_for_reward: bool,
 ) -> Episodes:
-    table, beside = read_tables(files, MARKERS, reading)
-    people, rows = people or beside, len(table)
-    table = edited(with_participants(table, people) if people else table)
-    # Programs such as PsychoPy write a session column whether or not it is used.
-    unused = [key for key in ("session", "step") if key in table and table.blank(key).all()]
-    data = layout_of_table(table).read(table.without(unused), world)
-    notes: dict[str, object] = {"rows_not_kept": rows - len(table)} if reading.keep else {}
+    """The three stages: files to DataFrames, those to columns by role, and those to Episodes."""
+    found = gather(files, reading, wanted_headers(reading.columns))
+    trials = Trials(choose(found, reading), people or found.participants, reading, asks_for_reward)
+    check(trials)
+    data = LAYOUTS[trials.layout].read(trials, world)
+    return replace(data, metadata=data.metadata | _notes(trials, data))
+
+
+def _notes(trials: Trials, data: Episodes) -> dict[str, object]:
+    """What a summary accounts for, and what is needed to make sense of the carried columns."""
+    table, passed_over = trials.table, trials.chosen.passed_over
+    lost = set(map(cells.name, pd.unique(trials.all_rows.text("subject")))) - {"", *data.subjects}
+    if lost:
+        logger.warning(f"No row is kept of the subjects {listing(sorted(lost))}.")
+    if passed_over:
+        logger.warning(f"Not read: {listing((text.rstrip('.') for text in passed_over), 5)}.")
+    notes: dict[str, object] = {"rows": [len(trials.kept), int(trials.kept.sum())]}
+    notes |= {"not_read": len(passed_over)} if passed_over else {}
     if levels := {table.carried_name(k): x for k in table.columns if (x := table.levels_of(k))}:
         notes["levels"] = levels
-    marks = {decimal for _, decimal in table.sheets} | ({people.decimal} if people else set())
+    marks = {sheet.decimal for sheet in (*table.sheets, *getattr(trials.people, "sheets", ()))}
     if marks != {"."}:  # carried columns are text, and become numbers only when they are needed
-        notes["decimal"] = reading.decimal
-    return replace(data, metadata=data.metadata | notes)
+        notes["decimal"] = marks.pop() if len(marks) == 1 else trials.reading.decimal
+    return notes

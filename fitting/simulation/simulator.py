@@ -12,8 +12,7 @@ from aifgym.agents.engine.audit import audit
 from aifgym.envs.outcomes import is_bandit
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option, whole_number
-from aifgym.fitting.data.columns import STRUCTURE
-from aifgym.fitting.data.headers import column_key
+from aifgym.fitting.data.roles.keys import STRUCTURE, column_key
 from aifgym.fitting.estimates import Fitted
 from aifgym.fitting.simulation.free_play import MAX_SIMULATED_STEPS
 from aifgym.fitting.simulation.in_world import InWorld

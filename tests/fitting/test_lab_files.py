@@ -6,7 +6,6 @@ import json
 import re
 import shlex
 import zipfile
-from ast import literal_eval
 
 import click
 import numpy as np
@@ -16,7 +15,7 @@ import pytest
 from click.testing import CliRunner
 
 from aifgym import AifgymError, read_data
-from aifgym.errors import advising_for_command
+from aifgym.errors import advising_for_command, option
 from aifgym.fitting import summarise, trial_table
 from aifgym.fitting.data.columns import column_values
 from aifgym.scripts import inputs
@@ -66,58 +65,125 @@ def error_of(function, *arguments, **keywords):
 
 
 PSYCHOPY = "welcome.started,trials.thisN,choice,reward,rt"
+PICK = {"keep": {"screen": "pick"}}
+TWO_ROWS = PICK | {"later": ["reward"]}
+# For each file: its text, what the question must show, and the user's answer.
 ASKED = {
-    "screens": rows("screen,choice,reward", "cross,,\npick,{c},{w}\n", "welcome,,\n", "bye,,\n"),
-    "one other screen": rows("screen,choice,reward", "pick,{c},{w}\n", after="bye,,\n"),
-    "screens and practice": rows(
-        "screen,block,choice,reward", "cross,,,\npick,1,{c},{w}\n", "warmup,0,L,1\n"
+    "screens": (
+        rows("screen,choice,reward", "cross,,\npick,{c},{w}\n", "welcome,,\n", "bye,,\n"),
+        r"screen +pick \(12\) +cross \(12\), welcome \(1\), bye \(1\)",
+        PICK,
     ),
-    "one screen by number": rows("screen,choice,reward", "2,{c},{w}\n", "0,,\n"),
-    "screens by number": rows("screen,choice,reward", "1,,\n2,{c},{w}\n"),
-    "two rows a trial": rows("screen,choice,reward", "pick,{c},\nresult,,{w}\n"),
-    "two rows, with a placeholder": rows("screen,choice,reward", "pick,{c},0\nresult,,{w}\n"),
-    "two rows and no screen": rows("choice,reward", "{c},\n,{w}\n"),
-    "two rows, with the choice twice": rows("choice,reward", "{c},\n{c},{w}\n"),
-    "jsPsych, with a miss": rows(
-        "stimulus,task,choice,reward", "+,,null,\ncards,bandit,{c},{w}\n", "cards,bandit,null,\n"
+    "one other screen": (
+        rows("screen,choice,reward", "pick,{c},{w}\n", after="bye,,\n"),
+        r"pick \(12\) +bye \(1\)",
+        PICK,
     ),
-    "PsychoPy": rows(PSYCHOPY, ",{n},{c},{w},0.4\n", "3.2,,,,\n"),
-    "PsychoPy, with practice and a miss": rows(
-        "instr.keys,practice.thisN,trials.thisN,key_resp.keys,reward",
-        ",,{n},{c},{w}\n",
-        "space,,,,\n,0,,L,1\n,,0,,0\n",
+    "screens and practice": (
+        rows("screen,block,choice,reward", "cross,,,\npick,1,{c},{w}\n", "warmup,0,L,1\n"),
+        r"pick \(12\), warmup \(1\) +cross",
+        PICK,
     ),
-    "Gorilla, with a miss": rows(
-        "Screen Name,Zone Type,Response,reward",
-        "fix,fixation,,0\npick,response_button,{c},{w}\n",
-        after="pick,timelimit_screen,,0\nEND OF FILE\n",
+    "one screen by number": (
+        rows("screen,choice,reward", "2,{c},{w}\n", "0,,\n"),
+        r"screen +2 \(12\) +0 \(1\)",
+        {"keep": {"screen": 2}},
     ),
-    "E-Prime": rows("Block,choice,reward", "{n},{c},{w}\n"),
-    "a break": rows("choice,reward,break_time", "{c},{w},\n", after=",,31.5\n"),
-    "two words for a miss": rows("choice,reward", "{c},{w}\n", after="too slow,0\n"),
-    "words for rewards": rows("choice,reward", "{c},{w}\n")
-    .replace("1", "Win")
-    .replace("0", "no win"),
-    "a screen named choice": rows("task,key,reward", "choice,{c},{w}\n"),
-    "another header": rows("key resp,reward", "{c},{w}\n"),
+    "screens by number": (
+        rows("screen,choice,reward", "1,,\n2,{c},{w}\n"),
+        r"screen +2 \(12\) +1 \(12\)",
+        {"keep": {"screen": 2}},
+    ),
+    "two rows a trial": (
+        rows("screen,choice,reward", "pick,{c},\nresult,,{w}\n"),
+        r"(?s)pick \(12\) +result \(12\).*later=",
+        TWO_ROWS,
+    ),
+    "two rows, with a placeholder": (
+        rows("screen,choice,reward", "pick,{c},0\nresult,,{w}\n"),
+        r"pick \(12\) +result \(12\)",
+        TWO_ROWS,
+    ),
+    "two rows and no screen": (
+        rows("choice,reward", "{c},\n,{w}\n"),
+        "12 of 24 rows have no choice",
+        {"keep": {"choice": "*"}, "later": ["reward"]},
+    ),
+    "jsPsych, with a miss": (
+        rows(
+            "stimulus,task,choice,reward",
+            "+,,null,\ncards,bandit,{c},{w}\n",
+            "cards,bandit,null,\n",
+        ),
+        r"task +bandit \(12\) +blank \(12\), bandit \(1\)",
+        {"keep": {"task": "bandit"}},
+    ),
+    "PsychoPy": (
+        rows(PSYCHOPY, ",{n},{c},{w},0.4\n", "3.2,,,,\n"),
+        r"trials.thisN +1 \(1\).* blank \(1\)",
+        {"keep": {"trials.thisN": "*"}},
+    ),
+    "PsychoPy, with practice and a miss": (
+        rows(
+            "instr.keys,practice.thisN,trials.thisN,key_resp.keys,reward",
+            ",,{n},{c},{w}\n",
+            "space,,,,\n,0,,L,1\n,,0,,0\n",
+        ),
+        r"key_resp.keys +text +2 +2 +L \(7\), R \(6\)",
+        {"columns": {"choice": "key_resp.keys"}, "keep": {"trials.thisN": "*"}},
+    ),
+    "Gorilla, with a miss": (
+        rows(
+            "Screen Name,Zone Type,Response,reward",
+            "fix,fixation,,0\npick,response_button,{c},{w}\n",
+            after="pick,timelimit_screen,,0\nEND OF FILE\n",
+        ),
+        r"Screen Name +text +0 +3 +pick \(13\)",
+        {"columns": {"choice": "Response"}, "keep": {"Screen Name": "pick"}},
+    ),
+    "a sound's start among the choices": (
+        rows("zone type,choice,reward", "audio,SOUND ON,{w}\nbutton,{c},{w}\n"),
+        "never come with the same zone type",
+        {"keep": {"zone type": "button"}},
+    ),
+    "a break": (
+        rows("choice,reward,break_time", "{c},{w},\n", after=",,31.5\n"),
+        "1 of 13 rows have no choice",
+        {"keep": {"choice": "*"}},
+    ),
+    "words for rewards": (
+        rows("choice,reward", "{c},{w}\n").replace("1", "Win").replace("0", "no win"),
+        "'Win': NUMBER, 'no win': NUMBER",
+        {"recode": {"reward": {"Win": 1, "no win": 0}}},
+    ),
+    "a screen named choice": (
+        rows("task,key,reward", "choice,{c},{w}\n"),
+        r"key +text +0 +2 +L \(6\), R \(6\)",
+        {"columns": {"choice": "key"}},
+    ),
+    "another header": (
+        rows("key resp,reward", "{c},{w}\n"),
+        "key resp +text",
+        {"columns": {"choice": "key resp"}},
+    ),
 }
 
 
+def in_the_shell(keywords):
+    with advising_for_command():
+        return shlex.split(" ".join(option(*keyword) for keyword in keywords.items()))
+
+
 @pytest.mark.parametrize("kind", ASKED)
-def test_the_advice_can_be_pasted_in_python_and_in_the_shell(tmp_path, kind):
-    path, misses = saved(tmp_path, {"a.csv": ASKED[kind]}), int("miss" in kind)
-    in_python, in_shell = {}, []
-    for _ in range(3):
-        try:
-            data = read_data(path, **in_python)
-        except AifgymError as error:
-            keyword, value = re.search(r"(\w+)=(\{.*?\}+|\[.*?\])", str(error)).groups()
-            in_python[keyword] = literal_eval(value)
-            advice = error_of(read_by_command, path, *in_shell)
-            in_shell += shlex.split(re.search(r"--.*?(?=\.( |$))", advice)[0])
-    assert in_python
-    assert_is_person(data := read_data(path, **in_python), misses)
-    assert read_by_command(path, *in_shell).metadata["reading"] == data.metadata["reading"]
+def test_a_question_about_structure_shows_the_columns_and_guesses_nothing(tmp_path, kind):
+    text, shown, answer = ASKED[kind]
+    path = saved(tmp_path, {"a.csv": text})
+    question = error_of(read_data, path)
+    assert re.search(shown, question)
+    assert not re.search(r"keep=\{'|'(choice|subject|reward)': '\w|arms=\[", question)
+    assert_is_person(data := read_data(path, **answer), int("miss" in kind))
+    by_command = read_by_command(path, *in_the_shell(answer))
+    assert by_command.metadata["reading"] == data.metadata["reading"]
 
 
 @pytest.mark.parametrize(
@@ -134,12 +200,12 @@ def test_a_real_miss_raises_no_question(tmp_path, text):
 
 
 def test_keep_is_matched_and_a_slip_in_it_is_named(tmp_path):
-    path = saved(tmp_path, {"a.csv": ASKED["screens and practice"] + "pick,1,,\n"})
+    path = saved(tmp_path, {"a.csv": ASKED["screens and practice"][0] + "pick,1,,\n"})
     assert_is_person(read_data(path, keep={"block": 1.0, "Screen": ["pick", "cross"]}), misses=1)
     assert "Did you mean 'pick'" in error_of(read_data, path, keep={"screen": ["pik", "warmup"]})
     assert "Unknown value" in error_of(read_data, path, keep={"screen": "p.*"})
     assert "Did you mean 'screen'" in error_of(read_data, path, keep={"scren": "pick"})
-    slips = ASKED["screens"].replace("pick", "Pick.", 1).replace("pick", "\uff50ick", 1)
+    slips = ASKED["screens"][0].replace("pick", "Pick.", 1).replace("pick", "\uff50ick", 1)
     assert_is_person(read_data(saved(tmp_path, {"b.csv": slips}), keep={"screen": "pick"}))
     assert summarise(read_data(path, keep={"block": 1}))["rows not kept"] == "13"
 
@@ -327,7 +393,7 @@ def test_folders(tmp_path, kind):
         ({f"{d}/{s}.csv": PERSON for d in "xy" for s in "ab"}, "the same name"),
         ({f"{d}/a.csv": PERSON.assign(subject="a") for d in "xy"}, "session"),
         ({f"a_visit{n}.csv": PERSON.assign(subject="a") for n in (1, 2)}, "session"),
-        ({f"{n}.csv": PERSON.assign(participant="a") for n in (1, 2)}, "'participant'"),
+        ({f"{n}.csv": PERSON.assign(participant="a") for n in (1, 2)}, "no column subject"),
     ],
 )
 def test_no_file_of_a_folder_is_lost_or_doubled(tmp_path, files, words):
@@ -384,7 +450,8 @@ def test_several_people_never_pass_for_one(tmp_path, header):
     path = saved(
         tmp_path, {"all.csv": rows(f"{header},choice,reward", "a,{c},{w}\n") + "b,L,1\n" * 2}
     )
-    assert f"columns={{'subject': '{header}'}}" in error_of(read_data, path)
+    assert re.search(rf"(?s)no column subject.*{header} +text", error_of(read_data, path))
+    assert read_data(path, columns={"subject": header}).subjects == ("a", "b")
     assert read_data(path, columns={"subject": None}).subjects == ("all",)
 
 
@@ -398,7 +465,7 @@ def test_sums_and_recoding():
         assert data.steps.rewards[:2].tolist() == rewards
         assert data.steps.actions.tolist() == [1, 0, -1]
     table = pd.DataFrame({"choice": [1, 2], "gain": [5, 5], "loss": [2, None]})
-    assert "'reward': 'gain-loss'" in error_of(read_data, table)
+    assert "has no column reward" in error_of(read_data, table)
     options = {"columns": {"reward": "gain-loss"}}
     assert "recode={'loss': {'': 0}}" in error_of(read_data, table, **options)
     assert read_data(table, **options, recode={"loss": {"": 0}}).steps.rewards.tolist() == [3, 5]
@@ -407,12 +474,16 @@ def test_sums_and_recoding():
 
 
 def test_other_columns_with_decimal_commas_are_numbers(tmp_path):
-    data = read_data(saved(tmp_path, {"a.csv": "choice;reward;x;y\nL;1;0,5;1,250\nR;0;1,250;3\n"}))
+    text = "choice;reward;x;y\nL;1;0,5;1,250\nR;0;1,250;3\n"
+    data = read_data(saved(tmp_path, {"a.csv": text}))
     assert column_values(data, "x").tolist() == trial_table(data)["x"].tolist() == [0.5, 1.25]
-    assert "could be 1250 or 1.25" in error_of(column_values, data, "y")
+    assert column_values(data, "y").tolist() == [1.25, 3]
+    for unsettled in (text.replace("0,5", "5"), text.replace("L;1", "L;0.5")):
+        data = read_data(saved(tmp_path, {"a.csv": unsettled}))
+        assert "could be 1250 or 1.25" in error_of(column_values, data, "y")
 
 
-PICK = {"keep": {"screen": "pick"}}
+GORILLA, BUTTON = {"columns": {"choice": "Response", "reward": "Correct"}}, "response_button_text"
 SIDES = {"columns": {"option_1": "on_left", "option_2": "on_right"}}
 
 
@@ -420,12 +491,12 @@ SIDES = {"columns": {"option_1": "on_left", "option_2": "on_right"}}
     ("name", "options", "expected"),
     [
         ("stray_quotes.csv", {}, "row 5"),
-        ("two_rows_a_trial.csv", {}, "keep={'screen': 'pick'}"),
+        ("two_rows_a_trial.csv", {}, "rows have no choice"),
         ("two_rows_a_trial.csv", PICK, "later=['reward']"),
         ("two_rows_a_trial.csv", PICK | {"later": "reward"}, (1, 12, 7)),
-        ("screens.csv", {}, "keep={'screen': 'pick'}"),
+        ("screens.csv", {}, "rows have no choice"),
         ("screens.csv", PICK, (1, 12, 7)),
-        ("screens_block.csv", {}, "keep={'screen': 'pick'}"),
+        ("screens_block.csv", {}, "rows have no choice"),
         ("screens_block.csv", PICK, (1, 12, 7)),
         ("screens.json", {}, (1, 240, 140)),
         ("losses_only.csv", {}, (1, 12, -5)),
@@ -440,10 +511,26 @@ SIDES = {"columns": {"option_1": "on_left", "option_2": "on_right"}}
         ("visits", {}, (4, 24, 14)),
         ("sides_swap.csv", SIDES, "arms=['left', 'right']"),
         ("sides_swap.csv", SIDES | {"arms": ["left", "right"]}, (1, 12, 12)),
-        ("gain_and_loss.csv", {}, "columns={'reward': 'gain+loss'}"),
+        ("gain_and_loss.csv", {}, "has no column reward"),
         ("gain_and_loss.csv", {"columns": {"reward": "gain+loss"}}, (1, 12, -30)),
-        ("worded_outcomes.csv", {}, "recode={'reward': {'win': 1, 'lose': 0}}"),
+        ("worded_outcomes.csv", {}, "recode={'reward': {'win': NUMBER, 'lose': NUMBER}}"),
         ("worded_outcomes.csv", {"recode": {"reward": {"win": 1, "lose": 0}}}, (1, 12, 7)),
+        ("open/blank_is_no_reward.csv", {}, "If a blank means no reward"),
+        ("open/space_bar.json", {"columns": {"choice": "response"}}, "every choice is <space>"),
+        ("open/two_spellings", {}, "two spellings of the same arms"),
+        ("open/ratings.csv", {}, "look like numbers, such as ratings"),
+        ("open/two_tasks", {}, "task='doors' or task='slots'"),
+        ("open/two_tasks", {"task": "slots"}, (1, 6, 3)),
+        ("open/bids", {}, (2, 12, 6)),
+        ("open/bids/**/*_beh.tsv", {"keep": {"group": "a"}}, (1, 6, 3)),
+        ("open/gorilla_events.csv", GORILLA, "4 of 16 rows have no choice"),
+        ("open/gorilla_events.csv", GORILLA | {"keep": {"Zone Type": BUTTON}}, (1, 6, 3)),
+        ("open/case_twins.csv", {"columns": {"context": "Stimulus"}}, (2, 8, 4)),
+        ("open/pandas_index.csv", {}, "has no column choice"),
+        ("open/edataaid.txt", {}, "ExperimentName"),
+        ("open/aborted", {}, (1, 6, 3)),
+        ("open/three_decimals.tsv", {}, (2, 6, 3)),
+        ("open/lfs_pointer.csv", {}, "Git LFS pointer"),
     ],
 )
 def test_the_sample_files(shared, name, options, expected):

@@ -162,9 +162,9 @@ def test_a_choice_that_could_be_a_numbered_stimulus_is_a_position():
     assert plain.arm_labels == ["1", "2"]
 
 
-def test_labelled_positions_are_offered_in_the_order_of_their_headers():
+def test_labelled_positions_are_offered_in_both_orders():
     table = frame(top_card="sun", bottom_card="moon", choice=["top", "bottom"], reward=1)
-    with pytest.raises(AifgymError, match=r"arms=\['top', 'bottom'\]"):
+    with pytest.raises(AifgymError, match=r"top_card is for top, pass arms=\['top', 'bottom'\]"):
         read_data(table, columns={"option_1": "top_card", "option_2": "bottom_card"})
 
 
@@ -245,7 +245,9 @@ def test_a_missing_column_a_blank_or_a_slip_is_named(table, message):
 
 @pytest.mark.parametrize("agent", [Learner, "m1"])
 def test_an_agent_that_learns_from_rewards_needs_them(agent):
-    with pytest.raises(AifgymError, match=r"learns from rewards.*'reward': 'points'"):
+    with pytest.raises(
+        AifgymError, match=r"(?s)learns from rewards.*'reward': HEADER.*points +whole"
+    ):
         with_agent_columns(as_episodes(GAMBLES.assign(points=1)), [agent])
 
 

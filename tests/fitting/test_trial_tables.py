@@ -103,7 +103,7 @@ def test_mapped_and_carried_columns(tmp_path):
         ("0.75", "0,75", r"row 5, column 7: the row has more cells"),
         ("0.75", "1e999", "past the limit"),
         ("Zoë,2", ",2", "row 6, column subject: it is blank"),
-        ("choice", "response", "no column choice.*columns={'choice': 'response'}"),
+        ("choice", "response", "(?s)no column choice.*columns={'choice': HEADER}.*response +whole"),
         ("subject", "who", "no column subject"),
         ("rt", "Choice", "a second column is named"),
         ("410", '"410', "quotation marks"),

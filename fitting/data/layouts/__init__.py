@@ -3,7 +3,6 @@
 The original study's matrices have no header to be known by, so `read_data` calls `study` itself.
 """
 
-import re
 from typing import Protocol
 
 import gymnasium as gym
@@ -11,20 +10,18 @@ import numpy as np
 
 from aifgym.episodes import Episodes
 from aifgym.fitting.data.layouts import any_world, bandit, point_mass
-from aifgym.fitting.data.table import Table
+from aifgym.fitting.data.steps.trials import Trials
 
 
 class Layout(Protocol):
     """What a layout's module defines."""
 
-    MARKER: str
-    """A pattern for the key of a column that only this layout's tables have."""
     ACTION: str
     """What replay's output calls the action."""
     EPISODE: str
     """The column that numbers a recording's episodes."""
 
-    def read(self, table: Table, world: gym.Env | None) -> Episodes:
+    def read(self, trials: Trials, world: gym.Env | None) -> Episodes:
         """Return the table's episodes. `world` is the user's, if one was given."""
 
     def suits(self, data: Episodes) -> bool:
@@ -37,17 +34,10 @@ class Layout(Protocol):
         """Return its own lines of a summary."""
 
 
-LAYOUTS: tuple[Layout, ...] = (bandit, point_mass, any_world)
-"""In the order in which they are tried. The last suits any episodes."""
-MARKERS = ("choice", *(layout.MARKER for layout in LAYOUTS))
-
-
-def layout_of_table(table: Table) -> Layout:
-    """Return the first layout whose marker the table has."""
-    marked = (one for one in LAYOUTS for key in table.columns if re.fullmatch(one.MARKER, key))
-    return next(marked, LAYOUTS[0])
+LAYOUTS: dict[str, Layout] = {"bandit": bandit, "point_mass": point_mass, "any_world": any_world}
+"""By their names in `MARKERS`, and in the order in which they are tried. The last suits all."""
 
 
 def layouts_of(data: Episodes) -> list[Layout]:
     """Return the layouts that suit these episodes, best first."""
-    return [layout for layout in LAYOUTS if layout.suits(data)]
+    return [layout for layout in LAYOUTS.values() if layout.suits(data)]

@@ -6,18 +6,19 @@ import numpy as np
 from aifgym.episodes import MISSED, Episodes, Steps, last_steps, rows_before_steps
 from aifgym.errors import AifgymError, as_typed, listing
 from aifgym.fitting.data.cells import refuse_large
-from aifgym.fitting.data.headers import column_key
-from aifgym.fitting.data.ordering import Arrangement, arrange
-from aifgym.fitting.data.table import Table
+from aifgym.fitting.data.roles.keys import column_key
+from aifgym.fitting.data.roles.table import Table
+from aifgym.fitting.data.steps.ordering import Arrangement
+from aifgym.fitting.data.steps.trials import Trials
 from aifgym.spaces import Observation, assemble, at_path, integer_range, leaves, map_arrays
 from aifgym.task import Task
 
-MARKER = r"next_observation(_.+)?"
 ACTION, EPISODE = "action", "episode"
 
 
-def read(table: Table, world: gym.Env | None) -> Episodes:
+def read(trials: Trials, world: gym.Env | None) -> Episodes:
     """Return the episodes of a table that has a column for each number in the world's spaces."""
+    table, arrangement = trials.table, trials.arrangement
     if world is None:
         advice = as_typed("Read it with aifgym.read_data(..., world='ID')", "Pass --world=ID")
         raise AifgymError(
@@ -38,10 +39,6 @@ def read(table: Table, world: gym.Env | None) -> Episodes:
             f"{table.name} and the world differ in the columns {listing(odd, 5)}. Give the world "
             "that the table was written from, with the same options."
         )
-    if "episode" in table and "block" not in table:
-        table = table.with_column("block", table.text("episode"), table.headers["episode"])
-        table = table.with_column("resumes", "1").without(["episode"])
-    arrangement = arrange(table)
     action_keys = [column_key(name) for name in _names("action", (), task.action_space)]
     rows, missed = arrangement.rows, np.isnan(table.numbers(action_keys)).all(axis=1)
     actions = _read_values(table, "action", task.action_space, missed)

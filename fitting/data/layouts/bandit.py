@@ -8,60 +8,37 @@ import numpy as np
 
 from aifgym.envs.outcomes import bandit_spaces, is_bandit, reward_facts, trial_outcomes
 from aifgym.episodes import MISSED, Episodes, Steps, last_steps, rows_before_steps
-from aifgym.errors import AifgymError, listing, option
-from aifgym.fitting.data.cells import refuse_large
+from aifgym.errors import AifgymError, listing
 from aifgym.fitting.data.columns import column_values, count_trials, has_column, trial_starts
-from aifgym.fitting.data.headers import column_key
-from aifgym.fitting.data.layouts import stimuli
-from aifgym.fitting.data.layouts.arms import Choices, arm_keys, have_an_order
-from aifgym.fitting.data.layouts.decisions import a_row_a_decision, choice_keys, missed_trials
-from aifgym.fitting.data.layouts.outcomes import (
-    read_outcomes,
-    refuse_worded_rewards,
-    reward_question,
-)
-from aifgym.fitting.data.ordering import Arrangement, arrange
-from aifgym.fitting.data.reading import typed
-from aifgym.fitting.data.screens import refuse_other_rows
-from aifgym.fitting.data.table import Table
+from aifgym.fitting.data.roles.keys import column_key
+from aifgym.fitting.data.steps import stimuli
+from aifgym.fitting.data.steps.arms import advise_order, arm_keys, have_an_order
+from aifgym.fitting.data.steps.decisions import missed_trials
+from aifgym.fitting.data.steps.trials import Trials
 from aifgym.task import Task
 
-MARKER = r"choice(_\d+)?"
 ACTION, EPISODE = "choice", "block"
 
 
-def read(table: Table, world: gym.Env | None) -> Episodes:
+def read(trials: Trials, world: gym.Env | None) -> Episodes:
     """Return a step for each decision, whose observation is what each arm was seen to pay."""
-    refuse_other_rows(table, choice_keys(table))
-    table = a_row_a_decision(table)
-    table = stimuli.with_choices_as_positions(table)
-    arrangement, choices = arrange(table), Choices(table)
-    _refuse_blocks_of_one(table, arrangement)
-    refuse_worded_rewards(table, choices.codes != "")
-    labels = choices.arms()
-    refuse_large(table.name, len(table), len(labels))
-    actions = choices.indices(labels)
-    chosen = actions[:, None] == np.arange(len(labels))
-    outcome_keys, available_keys = (
-        arm_keys(table.name, kind, table.suffixes(kind), labels)
-        for kind in ("outcome", "available")
-    )
-    numbers = list(filter(str.isdecimal, table.suffixes("option")))
-    option_keys = arm_keys(table.name, "option", numbers, labels)
-    outcomes = read_outcomes(table, outcome_keys, chosen)
-    available = _availability(table, available_keys, chosen)
-    used = {"choice", "reward", "forgone", "forced", *outcome_keys, *available_keys, *option_keys}
+    table, arrangement, choices = trials.table, trials.arrangement, trials.choices
+    actions, outcomes = choices.actions, trials.outcomes.values
+    available_keys, option_keys = choices.keys("available"), choices.keys("option")
+    flags = [table.flags(key, blank=None) for key in available_keys]
+    available = np.stack(flags, axis=1) if flags else None
+    used = {"choice", "forced", "forgone", *trials.outcomes.keys, *available_keys, *option_keys}
     rows, carried = arrangement.rows, arrangement.carried(table, used)
-    metadata: dict[str, object] = {"arms": labels}
+    metadata: dict[str, object] = {"arms": choices.arms}
     if option_keys:
         carried |= {key: table.text(key)[rows] for key in option_keys}
         shown = stimuli.stimuli_of(table, option_keys)
-        metadata = {"arms": shown, "positions": labels, "option_columns": option_keys}
+        metadata = {"arms": shown, "positions": choices.arms, "option_columns": option_keys}
         actions, outcomes, available = stimuli.as_arms(
             table, option_keys, shown, actions, outcomes, available
         )
-    if not outcome_keys and "reward" not in table:
-        metadata["no_reward"] = reward_question(table)
+    if trials.outcomes.keys in ([], ["forgone"]):
+        metadata["no_reward"] = table.lacks("reward")
 
     missed = missed_trials(table, arrangement.trials, actions == MISSED)
     outcomes[missed & (actions != MISSED)] = np.nan
@@ -91,25 +68,6 @@ def bandit_steps(
     ends = last_steps(lengths)
     steps = Steps(observations, actions, rewards, ends, np.zeros_like(ends), scored)
     return Task(*spaces, reward_facts(outcomes)), steps
-
-
-def _refuse_blocks_of_one(table: Table, arrangement: Arrangement) -> None:
-    """E-Prime calls its outermost list Block, even where that is the list of trials."""
-    is_many = len(arrangement.lengths) == len(table) >= 10 * len(arrangement.subjects)
-    if is_many and arrangement.restarts and "block" in table:
-        advice = table.advise_role("block", "")
-        problem = f"learning would restart on every trial. If this only counts them, pass {advice}."
-        raise table.error("block", 0, problem)
-
-
-def _availability(table: Table, keys: list[str], chosen: np.ndarray) -> np.ndarray | None:
-    if not keys:
-        return None
-    available = np.stack([table.flags(key, blank=None) for key in keys], axis=1)
-    for arm, key in enumerate(keys):
-        problem = f"{table.headers[key]} calls the chosen arm unavailable. Correct one of the two."
-        table.refuse("choice", chosen[:, arm] & ~available[:, arm], problem)
-    return available
 
 
 def suits(data: Episodes) -> bool:
@@ -159,12 +117,14 @@ def describe(data: Episodes) -> dict[str, str]:
     """Return the arms' shares, the missed and forced trials, the feedback and the rewards."""
     steps, labels, first = data.steps, data.arm_labels, trial_starts(data)
     made, (outcomes, shown) = steps.actions != MISSED, trial_outcomes(data)
-    shares = np.bincount(steps.actions[made], minlength=len(labels)) / max(made.sum(), 1)
+    arms = np.where(made, steps.actions - data.task.action_space.start, 0)
+    shares = np.bincount(arms[made], minlength=len(labels)) / max(made.sum(), 1)
     by_arm = (f"{label}: {share:.0%}" for label, share in zip(labels, shares, strict=True))
-    rewards = outcomes[shown]
+    rewards, is_paid = outcomes[shown], made & shown[np.arange(len(made)), arms]
     return {
         "arms": f"{len(labels)}, chosen {listing(by_arm)}",
         "misses": f"{(first & ~made).sum():,}",
+        "no reward shown": f"{count_trials(first, made) - count_trials(first, is_paid):,}",
         "forced trials": f"{count_trials(first, made & ~steps.scored):,}",
         "feedback": feedback_kind(data) if rewards.size else "none",
         "rewards": f"{rewards.min():g} to {rewards.max():g}" if rewards.size else "none shown",
@@ -206,8 +166,8 @@ def arm_values(data: Episodes, prefix: str) -> np.ndarray | None:
     is_ordered = have_an_order(labels) or "arms" in data.metadata.get("reading", {})
     if keys[0][-1].isdecimal() and offered is None and not is_ordered:
         raise AifgymError(
-            f"The arms {listing(labels)} do not say whose column {keys[0]} is. List them in order, "
-            f"as with {option('arms', typed(labels))}."
+            f"The arms {listing(labels)} do not say whose column {keys[0]} is. "
+            f"{advise_order(keys[0], labels)}"
         )
     values = [column_values(data, key) for key in keys]
     if any(one.dtype == object for one in values):

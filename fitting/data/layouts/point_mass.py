@@ -12,24 +12,25 @@ from aifgym.envs.point_mass import Env
 from aifgym.episodes import Episodes, Steps, last_steps, rows_before_steps, spans, starts_of
 from aifgym.errors import AifgymError, as_typed
 from aifgym.fitting.data.layouts import any_world
-from aifgym.fitting.data.ordering import Arrangement, arrange
-from aifgym.fitting.data.table import Table
+from aifgym.fitting.data.roles.table import Table
+from aifgym.fitting.data.steps.ordering import Arrangement
+from aifgym.fitting.data.steps.trials import Trials
 from aifgym.task import Task
 
-MARKER = r"force(_[01x])?"
 ACTION, EPISODE = "action", "block"
 _SENSED = ("position", "velocity", "target")
 _ROUNDING = 1e-6
 
 
-def read(table: Table, world: gym.Env | None) -> Episodes:
+def read(trials: Trials, world: gym.Env | None) -> Episodes:
     """Return the trajectories, in the default physics unless `world` has others.
 
     An episode's last force may be blank.
     """
+    table = trials.table
     table.reading.refuse_for("trajectories", "missing", "arms", "carry_over")
     suffixes = _axis_suffixes(table)
-    task, arrangement = _task(table, world, len(suffixes)), arrange(table)
+    task, arrangement = _task(table, world, len(suffixes)), trials.arrangement
     rows, physics = arrangement.rows, Physics(**task.facts["physics"])
     is_last = np.zeros(len(table), bool)
     is_last[rows] = last_steps(arrangement.lengths)

@@ -9,10 +9,11 @@ import pandas as pd
 from aifgym.episodes import MISSED, Episodes
 from aifgym.errors import AifgymError, listing, option
 from aifgym.files import PathLike, replacing
-from aifgym.fitting.data.headers import ID_KEYS, column_key
+from aifgym.fitting.data import cells
+from aifgym.fitting.data.files.sheet import Sheet, read_matrix
 from aifgym.fitting.data.layouts import bandit
-from aifgym.fitting.data.layouts.arms import given_arms
-from aifgym.fitting.data.sheets import Sheet, read_matrix
+from aifgym.fitting.data.roles.keys import ID_KEYS, column_key
+from aifgym.fitting.data.steps.arms import given_arms
 
 
 def read_study(
@@ -63,7 +64,7 @@ def _actions(sheet: Sheet, picks: np.ndarray) -> np.ndarray:
 
 def _subject_ids(sheet: Sheet, count: int, data_name: str) -> list[str]:
     rows = sheet.cells.T if len(sheet.cells) == 1 and count > 1 else sheet.cells
-    ids = [" ".join(filter(None, row)) for row in rows if any(row)]
+    ids = [" ".join(row[cells.filled(row)]) for row in rows if cells.filled(row).any()]
     if column_key(ids[0]) in (*ID_KEYS, "subjects", "ids"):
         ids = ids[1:]
     if len(ids) != count:

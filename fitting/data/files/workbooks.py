@@ -4,37 +4,45 @@ import io
 import re
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import python_calamine as calamine
 
 from aifgym.errors import AifgymError, refuse_unknown
-from aifgym.fitting.data.cells import UNCALCULATED, as_text, refuse_large
+from aifgym.fitting.data.cells import UNCALCULATED, as_cell, refuse_large
+from aifgym.fitting.data.files.sheet import Sheet
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def read_grids(name: str, content: bytes, wanted: Sequence[str]) -> dict[str, np.ndarray]:
-    """Return a grid of text for each sheet that is `wanted`, or else for each that has a table."""
+def read_workbook(
+    name: str, content: bytes, wanted: Sequence[str], passed_over: list[str]
+) -> list[Sheet]:
+    """Return the sheets that are `wanted`, or else each visible one that has a table."""
     is_ods = name.lower().endswith(".ods")
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         refuse_unknown(f"sheet of {name}", wanted, book.sheet_names)
+        visible = calamine.SheetVisibleEnum.Visible
+        hidden = [x.name for x in book.sheets_metadata if x.visible != visible and not wanted]
         pages = [
             book.get_sheet_by_name(title, load_merged_cells=not is_ods)
             for title in wanted or book.sheet_names
+            if title not in hidden
         ]
     except (calamine.CalamineError, OSError) as error:
         raise AifgymError(f"{name} is not a workbook that can be read ({error}).") from error
     if _contains(content, "content.xml", rb'rows-spanned="(?!1")|value-type="error"'):
         raise AifgymError(f"{name} has merged rows or errors in its cells. Save it as .xlsx.")
+    passed_over += [f"{name}, sheet {title} is hidden." for title in hidden]
     if not wanted:
         pages = [page for page in pages if page.height > 1 and page.width > 1] or pages[:1]
     formulas = _formula_cells(content, [page.name for page in pages])
     # Programs that cannot calculate store 0 or nothing, and ask Excel to calculate on opening.
     stale = _contains(content, "xl/workbook.xml", rb'fullCalcOnLoad="(1|true)"')
-    grids = {}
+    sheets = []
     for page in pages:
         places = np.array(formulas.get(page.name, []), int).reshape(-1, 2)
         shape = np.vstack([places, page.end or (0, 0)]).max(axis=0) + 1
@@ -49,12 +57,16 @@ def read_grids(name: str, content: bytes, wanted: Sequence[str]) -> dict[str, np
         for (top, left), (bottom, right) in [] if is_ods else page.merged_cell_ranges:
             merged = values[top : bottom + 1, left : right + 1]
             merged[...] = merged[:1, :1].copy()
-        grids[page.name] = np.vectorize(_text, [object])(values)
-    return grids
+        title = page.name * (len(pages) > 1)
+        sheet = Sheet.of(
+            f"{name}, sheet {title}" if title else name, np.vectorize(_text, [object])(values)
+        )
+        sheets.append(replace(sheet, title=title))
+    return sheets
 
 
 def _text(value: object) -> str:
-    return value.value if isinstance(value, calamine.CellError) else as_text(value)
+    return value.value if isinstance(value, calamine.CellError) else as_cell(value)
 
 
 def _formula_cells(content: bytes, titles: Sequence[str]) -> dict[str, list[tuple[int, int]]]:

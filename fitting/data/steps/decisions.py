@@ -7,19 +7,12 @@ import pandas as pd
 
 from aifgym.errors import AifgymError, listing
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.table import Table
+from aifgym.fitting.data.roles.table import Table
 
 # The numbers of these columns count arms, and not decisions.
 _BY_ARM = ("outcome", "available", "option")
 _SCHEDULE = ("probability", "mean", "sd", "spread")
 _OUTCOMES = ("reward", "forgone")
-_MOST_LOST = 2  # of a trial's other choices, before a miss raises a question
-
-
-def choice_keys(table: Table) -> list[str]:
-    """Return the keys of the table's choices: one, or one for each decision of a trial."""
-    keys = table.numbered("choice")
-    return ["choice"] if "choice" in table or len(keys) < 2 else keys
 
 
 def a_row_a_decision(table: Table) -> Table:
@@ -28,7 +21,7 @@ def a_row_a_decision(table: Table) -> Table:
     Of decisions side by side, a numbered column belongs to that step, and is 0 at a step that has
     none. The reward belongs to the last step, and every other column to all of them.
     """
-    choices = choice_keys(table)
+    choices = table.choice_keys
     if len(choices) == 1:
         return _with_trials_counted(table) if "step" in table and "trial" not in table else table
     _check(table, choices)
@@ -52,7 +45,7 @@ def a_row_a_decision(table: Table) -> Table:
 def _with_trials_counted(table: Table) -> Table:
     """A trial begins wherever the first step comes again. If it never does, `step` is no step."""
     steps = pd.Series(table.labels("step"))
-    groups = [table.text(key) for key in ("subject", "session", "block") if key in table]
+    groups = table.groups("subject", "session", "block")
     begins = (steps == steps.groupby(groups).transform("first")).to_numpy()
     if begins.sum() == steps.groupby(groups).ngroups:
         return table.with_column("other_step", table.text("step")).without(["step"])
@@ -66,19 +59,7 @@ def _counted(table: Table, begins: np.ndarray) -> np.ndarray:
 
 def missed_trials(table: Table, trials: np.ndarray, missed: np.ndarray) -> np.ndarray:
     """Return the rows of every trial that has a `missed` row, as such a trial is skipped whole."""
-    if table.reading.columns.get("step") == "":
-        return missed
-    whole = np.isin(trials, trials[missed])
-    lost = np.bincount(trials, whole & ~missed)[trials]
-    if "" not in table.reading.missing:
-        table.refuse(
-            "choice",
-            missed & (lost > _MOST_LOST),
-            f"this miss would drop up to {lost.max():.0f} other choices of its trial. To score "
-            f"each row by itself, pass {table.reading.advise('columns', {'step': '', 'trial': ''})}"
-            f". To drop them, pass {table.reading.advise('missing', [''])}.",
-        )
-    return whole
+    return missed if table.reading.columns.get("step") == "" else np.isin(trials, trials[missed])
 
 
 def _columns_by_step(table: Table, steps: list[str]) -> dict[str, dict[str, str]]:
@@ -104,20 +85,3 @@ def _check(table: Table, choices: list[str]) -> None:
                 f"{table.name} has the decisions {headers} side by side, and it is not clear which "
                 f"{table.headers[key]} belongs to. Give each decision a row, with a column step."
             )
-    codes = np.stack([table.labels(key) for key in choices], axis=1)
-    if np.isin(codes, ["0", "1", ""]).all() and ((codes == "1").sum(axis=1) < 2).all():
-        raise AifgymError(
-            f"In {table.name}, {headers} look like one choice that is coded one-hot. Put the "
-            "chosen arm's code in one column, named choice."
-        )
-    if "reward" in table and "" not in table.reading.missing:
-        as_miss = table.reading.advise("missing", [""])
-        paid = cells.each(
-            lambda text: cells.code(text) not in ("", "0"), table.text("reward"), bool
-        )
-        table.refuse(
-            choices[-1],
-            paid & (codes[:, -1] == "") & (codes[:, 0] != "") & ~table.missed("reward"),
-            "it is blank, yet the trial has a reward. If trials can end early, give each decision "
-            f"a row, with a column step. If it is a miss, pass {as_miss}.",
-        )

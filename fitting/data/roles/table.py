@@ -1,5 +1,6 @@
 """Named columns from one or more sheets, with errors that name the file, row and column."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,15 +9,12 @@ import numpy as np
 
 from aifgym.errors import AifgymError, listing, unknown_name
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.headers import (
-    column_key,
-    header_keys,
-    is_role,
-    no_such_column,
-    split_header,
-)
-from aifgym.fitting.data.reading import Reading
-from aifgym.fitting.data.sheets import Sheet
+from aifgym.fitting.data.files.sheet import Sheet
+from aifgym.fitting.data.problems import StructureError
+from aifgym.fitting.data.reading import Blank, Reading
+from aifgym.fitting.data.roles.keys import column_key, header_keys, is_role, position_of
+
+_TWIN = r"_column_\d+$"  # ends the key of a column whose header is like an earlier one
 
 
 @dataclass(frozen=True)
@@ -25,29 +23,31 @@ class Table:
 
     columns: dict[str, np.ndarray]
     headers: dict[str, str]  # how the user spells each key
-    sheets: list[tuple[str, str | None]]  # each one's name and decimal mark
+    sheets: Sequence[Sheet]
     sheet_of_row: np.ndarray  # in increasing order
     row_numbers: np.ndarray
     is_short: np.ndarray  # the rows that end before the header does
     reading: Reading
-    levels: Mapping[str, list[str]]  # the declared order of a column's labels, by header
+    levels: Mapping[str, list[str]]  # by header, as for `Sheet`
 
     @classmethod
-    def of_sheet(cls, sheet: Sheet, markers: Sequence[str], roles: Mapping[str, str]) -> "Table":
-        """Return a sheet's rows. `markers` and `roles` find its header, as in `split_header`."""
-        header, body = split_header(sheet, markers, roles)
-        columns, headers = {}, {}
-        for position, key in enumerate(header_keys(sheet.name, list(header), roles)):
-            text = header[position]
+    def of(cls, sheet: Sheet, reading: Reading | None = None) -> "Table":
+        """Return the rows of a sheet that has its header."""
+        reading, names, grid = reading or Reading(), list(sheet.frame), sheet.cells
+        columns: dict[str, np.ndarray] = {}
+        headers: dict[str, str] = {}
+        for place, key in enumerate(header_keys(names, reading.columns)):
+            text, twin = names[place], f"_column_{place + 1}"
             if key in columns and is_role(key):
-                raise AifgymError(f"{sheet.name}: a second column is named {text}. Rename one.")
+                exact = f", or pass {reading.advise('columns', {key: Blank('HEADER')})}"
+                remedy = "Rename one" + exact * (text != headers[key])
+                raise AifgymError(f"{sheet.name}: a second column is named {text}. {remedy}.")
             if key in columns:
-                key, text = f"{key}_column_{position + 1}", f"{text}_column_{position + 1}"
+                key, text = key + twin, text + twin * (text in headers.values())
             if key:
-                columns[key], headers[key] = body.cells[:, position], text
-        origin = [(sheet.name, sheet.decimal)], np.zeros(len(body.cells), int), body.row_numbers
-        is_short = body.widths < len(header)
-        return cls(columns, headers, *origin, is_short, Reading(dict(roles)), sheet.levels)
+                columns[key], headers[key] = grid[:, place], text
+        origin = [sheet], np.zeros(len(grid), int), sheet.frame.index.to_numpy()
+        return cls(columns, headers, *origin, sheet.widths < len(names), reading, sheet.levels)
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> "Table":
@@ -57,14 +57,12 @@ class Table:
         headers: dict[str, str] = {}
         for table in tables:
             headers |= {key: text for key, text in table.headers.items() if key not in headers}
-        columns = {}
-        for key, text in headers.items():
-            if (lacking := [table for table in tables if key not in table]) and is_role(key):
-                raise AifgymError(f"{lacking[0].name} has no column {text}, which others have.")
-            parts = (table.columns.get(key, np.full(len(table), "", object)) for table in tables)
-            columns[key] = np.concatenate(list(parts))
+        blanks = np.full(max(map(len, tables)), "", object)
         return cls(
-            columns,
+            {
+                k: np.concatenate([x.columns.get(k, blanks[: len(x)]) for x in tables])
+                for k in headers
+            },
             headers,
             [table.sheets[0] for table in tables],
             np.repeat(np.arange(len(tables)), [len(table) for table in tables]),
@@ -77,7 +75,7 @@ class Table:
     @property
     def name(self) -> str:
         """The names of its first few sheets, for a message."""
-        return listing([name for name, _ in self.sheets], 2)
+        return listing([sheet.name for sheet in self.sheets], 2)
 
     def __contains__(self, key: str) -> bool:
         return key in self.columns
@@ -86,7 +84,7 @@ class Table:
         return len(self.sheet_of_row)
 
     def take(self, rows: np.ndarray) -> "Table":
-        """Return the given rows, by mask or by increasing index."""
+        """Return the given rows, by mask or by index. Each sheet's must stay together."""
         return replace(
             self,
             columns={key: column[rows] for key, column in self.columns.items()},
@@ -108,17 +106,20 @@ class Table:
 
     def find(self, name: str) -> str:
         """Return the key of the column that the user calls `name`, by its role or its header."""
-        keys = {column_key(text): key for key, text in self.headers.items()}
-        if (wanted := column_key(name)) not in self and wanted not in keys:
-            raise unknown_name(f"column of {self.name}", name, self.headers.values())
-        return wanted if wanted in self else keys[wanted]
+        key, headers = column_key(name), list(self.headers.values())
+        if key in self and (column_key(self.headers[key]) != key or is_role(key)):
+            return key
+        if (place := position_of(name, headers)) is None:
+            raise StructureError(unknown_name(f"column of {self.name}", name, headers))
+        return list(self.headers)[place]
 
     def carried_name(self, key: str) -> str:
         """Return what a column is called once read: its header, unless it was given a role."""
-        return self.headers[key] if column_key(self.headers[key]) == key else key
+        is_plain = column_key(self.headers[key]) in (key, re.sub(_TWIN, "", key))
+        return self.headers[key] if is_plain else key
 
     def levels_of(self, key: str) -> list[str]:
-        """Return the order that was declared for a column's labels, if any."""
+        """Return the order that a pandas Categorical declared for a column's labels, if any."""
         return self.levels.get(self.headers[key], [])
 
     def suffixes(self, prefix: str) -> list[str]:
@@ -130,28 +131,48 @@ class Table:
         keys = (f"{prefix}_{suffix}" for suffix in self.suffixes(prefix) if suffix.isdecimal())
         return sorted(keys, key=cells.natural_order)
 
+    @property
+    def choice_keys(self) -> list[str]:
+        """The keys of its choices: one, or one for each decision of a trial."""
+        keys = self.numbered("choice")
+        return ["choice"] if "choice" in self or len(keys) < 2 else keys
+
+    def groups(self, *keys: str) -> list[np.ndarray]:
+        """Return those of these columns that it has, by which to group its rows."""
+        return [self.columns[key] for key in keys if key in self]
+
     def place(self, row: int) -> str:
         """Return a row's file and number, for a message."""
-        return f"{self.sheets[self.sheet_of_row[row]][0]}, row {self.row_numbers[row]}"
+        return f"{self.sheets[self.sheet_of_row[row]].name}, row {self.row_numbers[row]}"
 
     def error(self, key: str, row: int, problem: str) -> AifgymError:
         """Return the error for one cell."""
         return AifgymError(f"{self.place(row)}, column {self.headers[key]}: {problem}")
 
     def refuse(self, key: str, rows: np.ndarray, problem: str) -> None:
-        """Raise for the first of the masked `rows`, if any."""
-        if rows.any():
-            raise self.error(key, int(rows.argmax()), problem)
+        """Raise for the first of the masked `rows`, if any, and say how many there are."""
+        if count := np.count_nonzero(rows):
+            others = f" There are {count:,} such rows." if count > 1 else ""
+            raise self.error(key, int(rows.argmax()), problem + others)
 
     def advise_role(self, role: str, header: str) -> str:
         """Return the `columns` to paste that gives a role to a header, or with "" to none."""
         return self.reading.advise("columns", {role: header})
 
+    def lacks(self, key: str) -> str:
+        """Return the words for a role that no column has."""
+        advice = self.advise_role(key, Blank("HEADER"))
+        return f"{self.name} has no column {key}. Say which it is, as in {advice}."
+
     def text(self, key: str) -> np.ndarray:
         """Return a column's cells, or raise if the table has no such column."""
         if key not in self:
-            headers = list(self.headers.values())
-            raise AifgymError(no_such_column(self.name, key, headers, self.reading.columns, None))
+            given = self.reading.columns.get(key)
+            raise StructureError(
+                unknown_name(f"column of {self.name}", given, self.headers.values())
+                if given
+                else self.lacks(key)
+            )
         return self.columns[key]
 
     def folded(self, key: str) -> np.ndarray:
@@ -185,12 +206,12 @@ class Table:
             grid[skip] = ""
         values = np.empty(grid.shape)
         edges = np.searchsorted(self.sheet_of_row, range(len(self.sheets) + 1))
-        for (_, decimal), first, last in zip(self.sheets, edges, edges[1:], strict=False):
+        for sheet, first, last in zip(self.sheets, edges, edges[1:], strict=False):
 
             def blame(index: int, problem: str, first: int = first) -> AifgymError:
                 return self.error(keys[index % len(keys)], first + index // len(keys), problem)
 
-            values[first:last] = cells.numbers(grid[first:last], decimal, blame)
+            values[first:last] = cells.numbers(grid[first:last], sheet.decimal, blame)
         return values
 
     def flags(self, key: str, blank: bool | None) -> np.ndarray:

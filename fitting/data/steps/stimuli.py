@@ -10,8 +10,8 @@ from aifgym.envs.outcomes import MAX_ARMS
 from aifgym.episodes import MISSED
 from aifgym.errors import AifgymError, listing
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.headers import column_key
-from aifgym.fitting.data.table import Table
+from aifgym.fitting.data.roles.keys import column_key
+from aifgym.fitting.data.roles.table import Table
 
 
 def with_choices_as_positions(table: Table) -> Table:

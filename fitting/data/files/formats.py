@@ -1,28 +1,23 @@
-"""A file or a DataFrame as grids of text cells."""
+"""A file or a DataFrame as sheets of text."""
 
 import io
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from bs4 import UnicodeDammit
 
 from aifgym.errors import AifgymError, listing, option
-from aifgym.files import PathLike
-from aifgym.fitting.data import cells, workbooks
+from aifgym.fitting.data import cells
+from aifgym.fitting.data.files import workbooks
+from aifgym.fitting.data.files.sheet import EmptyError, NotATableError, Sheet, TableSource
 from aifgym.fitting.data.reading import Reading
 
-TableSource: TypeAlias = PathLike | pd.DataFrame
-"""A file's path, or a DataFrame."""
-
 MAX_FILE_BYTES = 2**28
-MAX_TITLE_ROWS = 50
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", *workbooks.SUFFIXES)
 
 _SAMPLE_LINES, _SAMPLE_BYTES = 60, 500_000
@@ -42,77 +37,52 @@ _OTHER_FORMATS = {
     ".numbers": "a Numbers document. Export it there as CSV",
     ".zip .gz .bz2 .xz .7z .tar": "an archive. Unpack it, and give the files inside",
 }
-
-
-class NotATableError(AifgymError):
-    """A file holds something other than the table that is wanted, such as notes."""
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """A grid of stripped text cells, without its empty rows."""
-
-    name: str
-    cells: np.ndarray
-    row_numbers: np.ndarray  # as the user's editor or spreadsheet shows them
-    widths: np.ndarray  # how many cells each row had, before it was padded with blanks
-    decimal: str | None  # the decimal mark, where the format or the user settles it
-    title: str = ""  # its tab, if it is one of several that are read from a workbook
-    levels: Mapping[str, list[str]] = field(default_factory=dict)  # of Categoricals, by header
-
-    def rows(self, which: np.ndarray | slice) -> "Sheet":
-        """Return the given rows, by mask or slice."""
-        kept = {name: getattr(self, name)[which] for name in ("cells", "row_numbers", "widths")}
-        return replace(self, **kept)
-
-    def error(self, row: int, column: object, problem: str) -> AifgymError:
-        """Return the error for a cell, by its row's index and its column's name or number."""
-        return AifgymError(f"{self.name}, row {self.row_numbers[row]}, column {column}: {problem}")
+_POINTERS = {
+    b"version https://git-lfs": "a Git LFS pointer. Fetch the data with: git lfs pull",
+    b"/annex/objects/": "a git-annex pointer. Fetch the data with: git annex get",
+}
 
 
 def read_sheet(source: TableSource, reading: Reading | None = None) -> Sheet:
     """Return the one sheet of a file or a DataFrame, and ask which if a workbook has several."""
-    first, *others = read_sheets(source, reading or Reading())
+    first, *others = sheets = read_sheets(source, reading or Reading(), [])
     if others:
-        raise which_sheet(source, [first, *others], [first.title])
+        raise AifgymError(
+            f"{source} has the sheets {listing(sheet.title for sheet in sheets)}. Name the one to "
+            f"read, with {option('sheet')}."
+        )
     return first
 
 
-def which_sheet(source: TableSource, sheets: Sequence[Sheet], likely: list[str]) -> AifgymError:
-    """Return the error that asks which of a workbook's sheets to read."""
-    return AifgymError(
-        f"{source} has the sheets {listing(sheet.title for sheet in sheets)}. Name those to read, "
-        f"as with {option('sheet', likely)}."
-    )
-
-
-def read_sheets(source: TableSource, reading: Reading) -> list[Sheet]:
-    """Return the sheets of a file or a DataFrame. Only a workbook has more than one."""
+def read_sheets(source: TableSource, reading: Reading, passed_over: list[str]) -> list[Sheet]:
+    """Return the sheets of a file or a DataFrame. Hidden ones are noted in `passed_over`."""
     if isinstance(source, pd.DataFrame):
         sheets = [_from_frame("The DataFrame", source, first_row=0)]
-    elif isinstance(source, str | os.PathLike):
-        sheets = _from_file(Path(source), reading)
-    else:
+    elif not isinstance(source, str | os.PathLike):
         raise AifgymError(f"Expected a file's path or a DataFrame, not {type(source).__name__}.")
+    elif (path := Path(source)).suffix.lower() in workbooks.SUFFIXES:
+        sheets = workbooks.read_workbook(str(path), _content(path), reading.sheet, passed_over)
+    else:
+        sheets = [_from_file(path, reading.encoding)]
     return [replace(sheet, decimal=reading.decimal or sheet.decimal) for sheet in sheets]
 
 
-def _from_file(path: Path, reading: Reading) -> list[Sheet]:
+def _from_file(path: Path, encoding: str | None) -> Sheet:
     name, suffix = str(path), path.suffix.lower()
     for suffixes, advice in _OTHER_FORMATS.items():
         if suffix in suffixes.split():
             raise AifgymError(f"{name} is {advice}.")
-    if suffix in workbooks.SUFFIXES:
-        return _from_workbook(name, _content(path), reading.sheet)
     if suffix == ".parquet":
-        return [_from_parquet(name, _content(path))]
-    content = _as_utf8(name, _content(path), reading.encoding)
+        return _from_parquet(name, _content(path))
+    content = _as_utf8(name, _content(path), encoding)
+    if not content.strip():
+        raise EmptyError(f"{name} is empty.")
     # JATOS and others keep JSON in files named .txt.
     if suffix in (".json", ".jsonl") or content.startswith((b'[{"', b'{"')):
-        return [_from_json(name, content)]
+        return _from_json(name, content)
     if content.startswith(b"*** Header Start"):
         raise NotATableError(f"{name} is an E-Prime log. Export its .edat file from E-DataAid.")
-    return [_from_delimited(name, content)]
+    return _from_delimited(name, content)
 
 
 def _content(path: Path) -> bytes:
@@ -122,11 +92,16 @@ def _content(path: Path) -> bytes:
                 f"{path} has {size / 2**20:,.0f} MiB, past the limit of {MAX_FILE_BYTES // 2**20} "
                 "MiB. Split it by subject, or drop the columns that are not needed."
             )
-        if not (content := path.read_bytes()):
-            raise NotATableError(f"{path} is empty.")
-        return content
+        content = path.read_bytes()
     except OSError as error:
-        raise AifgymError(f"Cannot read {path}: {error.strerror}.") from error
+        is_link = " It is a link, so fetch what it points to." * path.is_symlink()
+        raise AifgymError(f"Cannot read {path}: {error.strerror}.{is_link}") from error
+    if not content:
+        raise EmptyError(f"{path} is empty.")
+    for start, advice in _POINTERS.items():
+        if content.startswith(start):
+            raise AifgymError(f"{path} holds no data, as it is {advice}")
+    return content
 
 
 def _as_utf8(name: str, content: bytes, encoding: str | None) -> bytes:
@@ -167,7 +142,10 @@ def _separator(name: str, content: bytes) -> str:
 def _from_delimited(name: str, content: bytes) -> Sheet:
     try:
         separator = _separator(name, content)
-        widths = _widths(content, separator)
+        # Spaces after separators are padding, unless they are few. One alone may be a key.
+        mark = separator.encode()
+        is_padded = 2 * content.count(mark + b" ") > content.count(mark) or mark + b' "' in content
+        widths = _widths(content, mark)
         cells.refuse_large(name, len(widths), width := int(widths.max()))
         frame = pd.read_csv(
             io.BytesIO(content),
@@ -176,7 +154,7 @@ def _from_delimited(name: str, content: bytes) -> Sheet:
             index_col=False,
             dtype=object,
             na_filter=False,
-            skipinitialspace=True,
+            skipinitialspace=is_padded or separator == " ",
             skip_blank_lines=False,
         )
     except pd.errors.ParserError as error:
@@ -186,15 +164,16 @@ def _from_delimited(name: str, content: bytes) -> Sheet:
         _refuse_swallowed_rows(name, frame.to_numpy(), separator, widths)
     grid = np.empty(frame.shape, object, order="F")
     for index, column in frame.items():
-        grid[:, index] = np.fromiter(map(str.strip, column.to_numpy()), object)
+        raw = column.to_numpy()
+        grid[:, index] = np.fromiter(map(str.strip, raw), object)
+        grid[raw == " ", index] = " "
     del frame
-    decimal = "." if separator == "," else None
-    return _filled(Sheet(name, grid, np.arange(len(grid)) + 1, widths, decimal))
+    return Sheet.of(name, grid, 1, widths, "." if separator == "," else None)
 
 
-def _widths(content: bytes, separator: str) -> np.ndarray:
+def _widths(content: bytes, mark: bytes) -> np.ndarray:
     """Each row's number of cells. pandas needs the most, and does not say which rows it pads."""
-    mark, content = separator.encode(), content.removesuffix(b"\n")
+    content = content.removesuffix(b"\n")
     if b'"' in content or mark == b" ":
         # As pandas does, skip the spaces and the quoted text with which a cell starts.
         content = re.sub(rb'(?<![^%b\n])(?: *"(?:[^"]++|"")*+"?| +)' % mark, b"", content)
@@ -213,16 +192,6 @@ def _refuse_swallowed_rows(name: str, rows: np.ndarray, separator: str, widths: 
             )
 
 
-def _from_workbook(name: str, content: bytes, wanted: Sequence[str]) -> list[Sheet]:
-    grids, sheets = workbooks.read_grids(name, content, wanted), []
-    for title, grid in grids.items():
-        sheet = Sheet(name, grid, np.arange(len(grid)) + 1, np.full(len(grid), grid.shape[1]), ".")
-        if len(grids) > 1:
-            sheet = replace(sheet, name=f"{name}, sheet {title}", title=title)
-        sheets.append(_filled(sheet))
-    return sheets
-
-
 def _from_json(name: str, content: bytes) -> Sheet:
     """One list of records, or a record or a list of them on each line."""
     try:
@@ -233,6 +202,8 @@ def _from_json(name: str, content: bytes) -> Sheet:
     except (ValueError, RecursionError) as error:
         raise AifgymError(f"{name} is not valid JSON. Export it again.") from error
     records = [one for part in parts for one in (part if isinstance(part, list) else [part])]
+    if not records:
+        raise EmptyError(f"{name} is empty.")
     if len(records) < 2 or not all(isinstance(record, dict) for record in records):
         raise NotATableError(
             f'{name} is not a list of records such as [{{"choice": 1, "reward": 0}}, ...]. '
@@ -259,6 +230,8 @@ def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Sheet:
     if any(level is not None and level not in frame.columns for level in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     cells.refuse_large(name, *frame.shape)
+    if not frame.size:
+        raise EmptyError(f"{name} is empty.")
     grid = np.empty((len(frame) + 1, frame.shape[1]), object, order="F")
     grid[0] = [cells.as_text(header) for header in frame.columns]
     for index, (_, column) in enumerate(frame.items()):
@@ -266,8 +239,7 @@ def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Sheet:
             indices, distinct = pd.factorize(column)
         except TypeError:  # cells that hold lists or dicts
             indices, distinct = pd.factorize(column.map(str, na_action="ignore"))
-        grid[1:, index] = np.array([*map(cells.as_text, distinct.tolist()), ""], object)[indices]
-    row_numbers = np.arange(len(grid)) + first_row - 1
+        grid[1:, index] = np.array([*map(cells.as_cell, distinct.tolist()), ""], object)[indices]
     levels = {
         cells.as_text(header): list(map(cells.as_text, kind.categories))
         for header, kind in frame.dtypes.items()
@@ -275,39 +247,4 @@ def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Sheet:
         if isinstance(kind, pd.CategoricalDtype)
         and (kind.ordered or not kind.categories.is_monotonic_increasing)
     }
-    widths = np.full(len(grid), grid.shape[1])
-    return _filled(Sheet(name, grid, row_numbers, widths, ".", levels=levels))
-
-
-def _filled(sheet: Sheet) -> Sheet:
-    filled = np.asarray(sheet.cells.astype(bool).any(axis=1))
-    if not filled.any():
-        raise NotATableError(f"{sheet.name} is empty.")
-    return sheet if filled.all() else sheet.rows(filled)
-
-
-def read_matrix(sheet: Sheet, blanks: bool = False) -> tuple[np.ndarray, Sheet]:
-    """Return a sheet's numbers, and their rows, below any title or header.
-
-    A blank cell is refused, or with `blanks` is NaN.
-    """
-    body = sheet.rows(np.s_[_first_row_of_numbers(sheet.cells[:MAX_TITLE_ROWS]) :])
-    used = np.flatnonzero((body.cells != "").any(axis=0))
-    grid = body.cells[:, used[0] : used[-1] + 1]
-
-    def blame(index: int, problem: str) -> AifgymError:
-        return body.error(index // grid.shape[1], used[0] + index % grid.shape[1] + 1, problem)
-
-    matrix = cells.numbers(grid, sheet.decimal, blame)
-    if not blanks and np.isnan(matrix).any():
-        raise blame(int(np.isnan(matrix).argmax()), "it is blank, or the row is cut short.")
-    return matrix, body
-
-
-def _first_row_of_numbers(top: np.ndarray) -> int:
-    # A row of data with a slip in it is still mostly numbers, and must not pass for a title.
-    filled = (top != "").sum(axis=1)
-    for index, row in enumerate(top):
-        if sum(map(cells.is_number, row)) >= min(filled.max() / 2, filled[index]):
-            return index
-    return 0
+    return replace(Sheet.of(name, grid, first_row - 1), levels=levels)

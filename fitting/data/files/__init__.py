@@ -1,0 +1,1 @@
+"""The first stage of reading: from files to DataFrames of text."""
