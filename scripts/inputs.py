@@ -42,7 +42,7 @@ def _changes(
     context: click.Context, option: click.Parameter, texts: Sequence[str]
 ) -> dict[str, dict[str, str]]:
     # The space of ' :go' is the space bar, whereas that of 'a:1, b:2' is nothing.
-    by_column = _by_column(context, option, [re.sub('(?<=[=,]) :', '<space>:', x) for x in texts])
+    by_column = _by_column(context, option, [re.sub("(?<=[=,]) :", "<space>:", x) for x in texts])
     if unpaired := [text for listed in by_column.values() for text in listed if ":" not in text]:
         raise click.BadParameter(f"write OLD:NEW, as in reward=win:1,lose:0, not {unpaired[0]!r}.")
     return {

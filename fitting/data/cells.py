@@ -178,7 +178,7 @@ def _parsed(texts: list[str], mark: str) -> np.ndarray | None:
 def _why_not_numbers(texts: list[str]) -> tuple[int, str]:
     given = [(index, text) for index, text in enumerate(texts) if text != "nan"]
     if words := [(index, text) for index, text in given if not is_number(text)]:
-        others = f" Nor are {listing((repr(text) for _, text in words[1:]), 5)}." * (len(words) > 1)
+        others = f" Nor are {listing((repr(x) for _, x in words[1:]), 5)}." if words[1:] else ""
         return words[0][0], f"is not a number.{others} Correct it, or leave the cell blank."
     odd = next(index for index, text in given if not _NUMBER["."].fullmatch(text))
     return odd, "has another decimal mark than the rest. Use one."

@@ -126,7 +126,8 @@ def described(columns: Iterable[tuple[str, np.ndarray]]) -> pd.DataFrame:
         counts = value_counts(column)
         filled = counts.drop("", errors="ignore")
         row = header, _kind(filled.index), counts.get("", 0), len(filled), commonest(filled)
-        rows += [row] * bool(header or len(filled))
+        if header or len(filled):
+            rows.append(row)
     return pd.DataFrame(rows, columns=["column", "kind", "blanks", "distinct", "commonest"])
 
 

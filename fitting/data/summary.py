@@ -51,7 +51,7 @@ def _rows(data: Episodes) -> dict[str, str]:
 
 def _blanks(data: Episodes, name: str) -> str:
     column = data.steps.columns[name]
-    count = pd.Series(column).astype(object).isin(_BLANKS).sum()
+    count = pd.Series(column, dtype=object).isin(_BLANKS).sum()
     return f" ({count:,} blank)" if count else ""
 
 

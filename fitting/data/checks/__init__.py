@@ -53,7 +53,7 @@ RULES_FOR_CHOICES = (
 
 def check(trials: Trials) -> None:
     """Raise one error with all that the rules find."""
-    rules = RULES + RULES_FOR_CHOICES * (trials.layout == "bandit")
+    rules = RULES + RULES_FOR_CHOICES if trials.layout == "bandit" else RULES
     table = trials.as_saved
     saved = {key for part in trials.parts for key in part.columns}
     shown = [(table.headers[key], table.text(key)) for key in table.columns if key in saved]

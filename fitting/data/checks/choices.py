@@ -40,12 +40,11 @@ def codes_are_arms(trials: Trials) -> None:
     choices, reading = trials.choices, trials.reading
     if not (doubts := choices.doubts):
         return
-    reasons = "; ".join(f"the code {code} {why}" for code, why in list(doubts.items())[:8])
-    reasons += f"; and so could {len(doubts) - 8} more" * (len(doubts) > 8)
-    verb = "it is a miss" if len(doubts) == 1 else "they are misses"
-    answers = [f"If {verb}, pass {reading.advise('missing', list(doubts))}."] * (
-        len(choices.arms) > 1
-    )
+    reasons = listing((f"the code {code} {why}" for code, why in doubts.items()), 8)
+    answers = []
+    if len(choices.arms) > 1:
+        verb = "it is a miss" if len(doubts) == 1 else "they are misses"
+        answers.append(f"If {verb}, pass {reading.advise('missing', list(doubts))}.")
     could_be_arms = (choices.by_codes_alone and "forgone" not in trials.table) or reading.arms
     if could_be_arms and not trials.signs_of_screens and not _kinds_of_row(trials):
         every = choices.seen if choices.by_codes_alone else [*choices.arms, *doubts]
@@ -60,13 +59,12 @@ def there_are_two_arms(trials: Trials) -> None:
     choices, table = trials.choices, trials.table
     if len(choices.arms) > 1 or choices.doubts:
         return
-    only, waiting = choices.arms[0], table.reading.advise("recode", {"choice": {"": "wait"}})
-    raise choices.error(
-        f"every choice is {only}. List the other arms too, as in "
-        f"{option('arms', [*typed([only]), Blank('OTHER')])}."
-        + f" If a blank is the choice not to respond, pass {waiting}."
-        * bool(table.blank("choice").any())
-    )
+    arms = option("arms", [*typed(choices.arms), Blank("OTHER")])
+    problem = f"every choice is {choices.arms[0]}. List the other arms too, as in {arms}."
+    if table.blank("choice").any():
+        waiting = table.reading.advise("recode", {"choice": {"": "wait"}})
+        problem += f" If a blank is the choice not to respond, pass {waiting}."
+    raise choices.error(problem)
 
 
 def everyone_has_the_same_arms(trials: Trials) -> None:

@@ -24,10 +24,9 @@ def every_file_is_read(trials: Trials) -> None:
 def named_columns_exist(trials: Trials) -> None:
     """Each column that a keyword names is there, and so are the choices."""
     table, reading = trials.as_saved, trials.reading
-    sums = sums_of(table)
-    needed = [role_key(role) for role, text in reading.columns.items() if text]
-    needed = [*table.choice_keys * (trials.layout == "bandit"), *needed]
-    check_each(table.text, [key for key in needed if key not in sums])
+    needed = table.choice_keys if trials.layout == "bandit" else []
+    needed += [role_key(role) for role, text in reading.columns.items() if text]
+    check_each(table.text, [key for key in needed if key not in sums_of(table)])
 
 
 def every_file_has_the_roles(trials: Trials) -> None:

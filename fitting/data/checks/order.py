@@ -27,20 +27,19 @@ def each_trial_comes_once(trials: Trials) -> None:
     table, twins = trials.table, trials.arrangement.twins
     if not len(twins):
         return
-    first, second = twins[0]
+    first, second = twins[twins[:, 1].argmin()]
     differing = [key for key, column in table.columns.items() if column[first] != column[second]]
     others = [table.headers[key] for key in differing if not is_role(key)]
     in_one_file = table.sheet_of_row[first] == table.sheet_of_row[second]
     header = Blank("HEADER") if in_one_file else FILE_NAME
     advice = table.advise_role("session" if "block" in table else "block", header)
-    raise table.error(
+    table.refuse(
         "trial",
-        second,
+        np.isin(np.arange(len(table)), twins[:, 1]),
         f"trial {table.text('trial')[second]} of subject {table.text('subject')[second]} is a "
         f"duplicate of {table.place(first)}. Delete one, or name the session, block, context or "
         f"step that tells them apart, as in {advice}."
-        + f" They differ in {listing(others)}." * bool(others and in_one_file)
-        + f" There are {len(twins):,} such rows." * (len(twins) > 1),
+        + (f" They differ in {listing(others)}." if others and in_one_file else ""),
     )
 
 

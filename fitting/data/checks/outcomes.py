@@ -60,10 +60,10 @@ def rewards_are_numbers(trials: Trials) -> None:
 def columns_agree(trials: Trials) -> None:
     """`reward` and `forgone` say what the arms' own columns do."""
     table, outcomes = trials.table, trials.outcomes
-    for key, given in outcomes.given.items() if outcomes.keys != list(outcomes.given) else ():
+    for key, given in outcomes.given.items():
         table.refuse(
             key,
-            np.any(~np.isnan(given) & ~np.isclose(outcomes.as_written, given), axis=1),
+            np.any(np.abs(outcomes.as_written - given) > 1e-5 * np.abs(given) + 1e-8, axis=1),
             f"it differs from the {'chosen' if key == 'reward' else 'other'} arm's outcome. Check "
             f"the order of the arms ({option('arms')}), or if it means something else, pass "
             f"{table.advise_role(key, '')}.",
@@ -86,12 +86,8 @@ def no_row_is_cut_short(trials: Trials) -> None:
 
 def each_is_on_its_choices_row(trials: Trials) -> None:
     """An outcome on the row after its choice would be dropped, or pass for a trial of its own."""
-    table, reading, keys, made = (
-        trials.table,
-        trials.reading,
-        trials.outcomes.keys,
-        trials.choices.made,
-    )
+    table, reading = trials.table, trials.reading
+    keys, made = trials.outcomes.keys, trials.choices.made
     after_bare = np.append(False, (made & (trials.outcomes.counts == 0))[:-1])
     # Rows with trial numbers of their own are trials, as a number that recurs is refused.
     if not keys or "trial" in table or "" in reading.missing or not after_bare.any():
@@ -144,15 +140,15 @@ def nines_are_declared(trials: Trials) -> None:
 def blanks_mean_not_shown(trials: Trials) -> None:
     """Where no outcome is ever 0, a blank among the others may well stand for that."""
     table, outcomes, choices = trials.table, trials.outcomes, trials.choices
-    rows, made = trials.rows, choices.made
-    keys = [key for key in outcomes.keys if key != "forgone"]
-    doubtful = keys * _could_be_zeros(table, made, outcomes.as_written[choices.chosen])
+    rows, made, sums = trials.rows, choices.made, sums_of(trials.rows)
+    doubtful = []
+    if _could_be_zeros(table, made, outcomes.as_written[choices.chosen]):
+        doubtful = [key for key in outcomes.keys if key != "forgone"]
     if "forgone" in outcomes.given:
         others = outcomes.as_written[choices.chosen[:, ::-1]]
         # Tasks often hide the forgone outcome of some trials, so only one value alone is odd.
-        is_one = len(np.unique(others[~np.isnan(others)])) == 1
-        doubtful += ["forgone"] * (is_one and _could_be_zeros(table, made, others))
-    sums = sums_of(rows)
+        if pd.Series(others).nunique() == 1 and _could_be_zeros(table, made, others):
+            doubtful.append("forgone")
     names = [part for key in doubtful for part in sums.get(key, [key]) if part in rows]
     for name, changes in trials.reading.recode.items():
         if "" in map(cells.folded, [*changes, *changes.values()]):  # the user has spoken of blanks
@@ -176,7 +172,7 @@ def blanks_mean_not_shown(trials: Trials) -> None:
 
 def _could_be_zeros(table: Table, made: np.ndarray, values: np.ndarray) -> bool:
     """Whether a subject has no 0 among these outcomes of the choices, but blanks between them."""
-    if not (blank := np.isnan(values)).any():
+    if not (blank := np.isnan(values)).any() or blank.all():
         return False
     subjects = pd.factorize(table.text("subject")[made])[0]
     has_zero = np.bincount(subjects, values == 0) > 0

@@ -18,7 +18,7 @@ from aifgym.fitting.data.roles.table import Table
 from aifgym.fitting.data.steps.trials import Trials
 
 _TOTAL = re.compile(r"(.+ )?((sub)?totals?|sum|means?|average|avg|overall|all)( \S+)?:?", re.I)
-_MOST_COLUMNS = 12  # that are shown
+_MOST_COLUMNS, _MOST_LABELS = 12, 12  # that are shown; with more values, only its blanks can tell
 
 
 def kept_values_occur(trials: Trials) -> None:
@@ -63,7 +63,9 @@ def _tells_apart(table: Table, empty: np.ndarray, key: str) -> bool:
     usual = set(column[~empty])
     if is_role(key) or not filled[~empty].any():
         return False
-    return not usual >= set(column[empty]) if len(usual) < 13 else not filled[empty].all()
+    return (
+        not usual >= set(column[empty]) if len(usual) <= _MOST_LABELS else not filled[empty].all()
+    )
 
 
 def none_is_a_total(trials: Trials) -> None:

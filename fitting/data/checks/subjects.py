@@ -107,7 +107,7 @@ def visits_are_told_apart(trials: Trials) -> None:
                 f"({place.subject}). If learning restarts in each, pass "
                 f"{table.advise_role('session', FILE_NAME)}. If it goes on, pass "
                 f"{table.advise_role('block', FILE_NAME)} and {option('carry_over', True)}."
-                f"{as_people * is_unnamed}"
+                f"{as_people if is_unnamed else ''}"
             )
         if np.array_equal(first.cells, again.cells):
             raise AifgymError(f"{again.name} is a copy of {first.name}. Delete one.")

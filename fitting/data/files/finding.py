@@ -75,8 +75,8 @@ def _in_folder(folder: Path) -> list[Path]:
     found = []
     for path in _visible(folder, "*"):
         if not path.is_dir():
-            is_table = path.suffix.lower() in TABLE_SUFFIXES and not NOTES.fullmatch(path.stem)
-            found += [path] * is_table
+            if path.suffix.lower() in TABLE_SUFFIXES and not NOTES.fullmatch(path.stem):
+                found.append(path)
         elif not folder.resolve().is_relative_to(path.resolve()):  # a link that leads back
             found += _in_folder(path)
     return found

@@ -94,7 +94,7 @@ def _content(path: Path) -> bytes:
             )
         content = path.read_bytes()
     except OSError as error:
-        is_link = " It is a link, so fetch what it points to." * path.is_symlink()
+        is_link = " It is a link, so fetch what it points to." if path.is_symlink() else ""
         raise AifgymError(f"Cannot read {path}: {error.strerror}.{is_link}") from error
     if not content:
         raise EmptyError(f"{path} is empty.")

@@ -57,7 +57,7 @@ def read_workbook(
         for (top, left), (bottom, right) in [] if is_ods else page.merged_cell_ranges:
             merged = values[top : bottom + 1, left : right + 1]
             merged[...] = merged[:1, :1].copy()
-        title = page.name * (len(pages) > 1)
+        title = page.name if len(pages) > 1 else ""
         sheet = Sheet.of(
             f"{name}, sheet {title}" if title else name, np.vectorize(_text, [object])(values)
         )

@@ -45,7 +45,7 @@ def _subject(sheet: Sheet, by_folder: bool) -> str:
     if in_bids := bids.entity("sub", sheet.label):
         return f"sub-{in_bids}"
     folders = (x for x in sheet.file.folders if not VISIT.match(x) and not PARTITION.fullmatch(x))
-    return "/".join(folders) * by_folder or sheet.file.path.stem
+    return (by_folder and "/".join(folders)) or sheet.file.path.stem
 
 
 def _in_order_of_onset(table: Table) -> Table:

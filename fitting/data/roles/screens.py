@@ -36,7 +36,8 @@ def signs_of_screens(table: Table) -> list[str]:
     signs = [key for key in others if _names_screens(table, key, empty)]
     for key in filter(_COUNTER.fullmatch, table.columns):
         blank = table.blank(key)
-        signs += [key] * bool((blank & empty).any() and (blank & ~empty).sum() < (~empty).sum() / 2)
+        if (blank & empty).any() and (blank & ~empty).sum() < (~empty).sum() / 2:
+            signs.append(key)
     # People miss now and then, but a screen comes with nearly every choice.
     is_regular = (np.diff(empty.astype(int)) != 0).sum() > max(1.6 * (~empty).sum(), 6)
     if is_regular or any(_is_of_another_screen(table, key, empty) for key in others):

@@ -40,7 +40,7 @@ class Table:
             text, twin = names[place], f"_column_{place + 1}"
             if key in columns and is_role(key):
                 exact = f", or pass {reading.advise('columns', {key: Blank('HEADER')})}"
-                remedy = "Rename one" + exact * (text != headers[key])
+                remedy = "Rename one" + (exact if text != headers[key] else "")
                 raise AifgymError(f"{sheet.name}: a second column is named {text}. {remedy}.")
             if key in columns:
                 key, text = key + twin, text + twin * (text in headers.values())

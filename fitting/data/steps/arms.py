@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -151,20 +152,17 @@ class Choices:
         """With no column for each arm, their order is no matter, but a miss may pass for one."""
         self._refuse_ratings()
         whole_number("The number of distinct choices", len(self.seen), most=MAX_ARMS)
-        worded = [x for x in self.seen if cells.MISS_WORDS.search(x)]
-        worded += [SPACE_BAR] * (SPACE_BAR in self.seen and len(self.seen) > 2)
-        self.doubts |= dict.fromkeys(worded, "could be an arm or a miss")
-        if len(self._sure) > 2 and (numbers := self._numbers) == self._sure:
-            in_turn = sorted(numbers, key=lambda text: (text[0] == "-", int(text)))
-            for expected, text in enumerate(in_turn, int("0" not in numbers)):
+        for text in self.seen:
+            if cells.MISS_WORDS.search(text) or (text == SPACE_BAR and len(self.seen) > 2):
+                self.doubts[text] = "could be an arm or a miss"
+        is_numbered = self._numbers == self._sure
+        if is_numbered and len(self._sure) > 2:
+            in_turn = sorted(self._numbers, key=lambda text: (text[0] == "-", int(text)))
+            for expected, text in enumerate(in_turn, int("0" not in in_turn)):
                 if text != str(expected):
                     self.doubts[text] = "could be an arm or a miss, as it is out of sequence"
         if len(sure := self._sure) > 2:
-            self._doubt_rare_or_unvarying(
-                [sure[0], sure[-1]]
-                if sure[0] in self._numbers and sure[-1] in self._numbers
-                else sure
-            )
+            self._doubt_rare_or_unvarying([sure[0], sure[-1]] if is_numbered else sure)
         if len(self._sure) > 2 and "forgone" in self._table and not self.doubts:
             rarest = min(self._sure, key=lambda text: (self.codes == text).sum())
             self.doubts[rarest] = "makes more than the two arms that forgone needs"
@@ -188,15 +186,15 @@ class Choices:
 
     def _doubt_rare_or_unvarying(self, suspects: Sequence[str]) -> None:
         """A miss tends to be rare, and to have no reward or always the same one."""
-        table, made = self._table, np.isin(self.codes, self._sure)
-        rewards = table.folded("reward") if "reward" in table else np.arange(len(table))
-        rewards = pd.Series(rewards[made]).replace("", None)
-        by_code = rewards.groupby(self.codes[made]).agg(["size", "count", "nunique", "first"])
-        rewards_vary = rewards.nunique(dropna=False) > len(by_code)
-        for text, size, count, kinds, first in by_code.loc[list(suspects)].itertuples():
-            pays_nothing = str(first).startswith(("-", "\u2212")) or first == "0"
-            constant = count == size > 2 and kinds == 1 and (pays_nothing or rewards_vary)
-            if size / len(table) < _RARE / len(by_code) or count == 0 or constant:
-                self.doubts[text] = (
-                    f"could be an arm or a miss ({size / len(table):.1%} of the rows)"
-                )
+        table, made = self._table, pd.Series(self.codes).isin(self._sure).to_numpy()
+        rewards = np.arange(len(table))
+        if "reward" in table:
+            with suppress(AifgymError):  # which is reported by itself
+                rewards = table.numbers(["reward"], ~made)[:, 0]
+        by_code = pd.Series(rewards).groupby(self.codes).agg(["size", "count", "min", "max"])
+        rewards_vary = len(np.unique(rewards[made])) > len(self._sure)
+        rare = _RARE / len(self._sure)
+        for text, size, count, least, most in by_code.loc[list(suspects)].itertuples():
+            constant = count == size > 2 and least == most and (most <= 0 or rewards_vary)
+            if (share := size / len(table)) < rare or count == 0 or constant:
+                self.doubts[text] = f"could be an arm or a miss ({share:.1%} of the rows)"
