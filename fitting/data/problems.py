@@ -12,7 +12,7 @@ class StructureError(AifgymError):
     """The user must say which column is which, and so is shown the columns."""
 
 
-class Remark(StructureError):
+class Remark(AifgymError):
     """It does not stop the reading, but is worth knowing if something else does."""
 
 

@@ -21,7 +21,7 @@ from aifgym.fitting.data.files.sheet import File, Sheet, TableSource
 from aifgym.fitting.data.layouts import LAYOUTS
 from aifgym.fitting.data.layouts.study import read_study
 from aifgym.fitting.data.reading import Code, Codes, Reading
-from aifgym.fitting.data.roles.choosing import choose
+from aifgym.fitting.data.roles.choosing import choose, not_read
 from aifgym.fitting.data.roles.keys import wanted_headers
 from aifgym.fitting.data.steps.trials import Trials
 from aifgym.rollouts.loop import single_env
@@ -145,7 +145,7 @@ def _notes(trials: Trials, data: Episodes) -> dict[str, object]:
     if lost:
         logger.warning(f"No row is kept of the subjects {listing(sorted(lost))}.")
     if passed_over:
-        logger.warning(f"Not read: {listing((text.rstrip('.') for text in passed_over), 5)}.")
+        logger.warning(not_read(passed_over))
     notes: dict[str, object] = {"rows": [len(trials.kept), int(trials.kept.sum())]}
     notes |= {"not_read": len(passed_over)} if passed_over else {}
     if levels := {table.carried_name(k): x for k in table.columns if (x := table.levels_of(k))}:

@@ -155,6 +155,8 @@ def test_a_blank_reward_is_asked_about_where_it_could_be_the_missing_zero(reward
 
 
 def test_blank_rewards_of_one_lab_or_in_a_sum_are_asked_about():
+    slip = pd.concat([PERSON] * 4, ignore_index=True).replace({0: None}).fillna(0, limit=1)
+    assert "an outcome is blank" in error_of(slip)
     other = pd.concat([PERSON] * 2).assign(subject="c").replace({0: None})
     assert "row 25, column reward: an outcome is blank" in error_of(pd.concat([TWO, other]))
     table = PERSON.assign(gain=PERSON["reward"] * 5, loss=-PERSON["reward"]).drop(columns="reward")
@@ -186,8 +188,12 @@ def test_a_space_for_a_miss_stays_a_miss(tmp_path):
 def test_an_arm_that_one_file_spells_otherwise_is_asked_about(tmp_path):
     long = pd.concat([PERSON] * 4)
     folder = saved(tmp_path, {"a.csv": long, "b.csv": long.replace("R", "right")})
-    assert "no subject or file has both R and right" in error_of(folder)
+    assert "has both R and right" in error_of(folder)
     assert read_data(folder, recode={"choice": {"right": "R"}}).arm_labels == ["L", "R"]
+    visits = pd.concat(
+        [PERSON.assign(session=1), PERSON.replace({"L": "f", "R": "j"}).assign(session=2)]
+    )
+    assert "has both f, j and L, R" in error_of(visits)
 
 
 @pytest.mark.parametrize(
@@ -249,7 +255,7 @@ def test_parts_in_no_known_order_and_copies_are_refused(tmp_path):
         part.to_parquet(tmp_path / "parts", partition_cols=["subject"])
     assert "came first" in error_of(tmp_path / "parts")
     copies = saved(tmp_path / "copies", {"a.csv": TWO, "a (1).csv": TWO})
-    assert "is a copy of" in error_of(copies)
+    assert "If one is a copy" in error_of(copies)
 
 
 @pytest.fixture
@@ -287,6 +293,42 @@ def test_a_bids_dataset_is_read_in_the_order_of_its_onsets_and_dates(bids, patte
     assert data.steps.rewards.tolist() == WINS + post + post + WINS
     assert column_values(data, "group")[::12].tolist() == list("xxyy")
     assert column_values(data, "drug")[::12].tolist() == list("roor")
+
+
+def test_bids_runs_are_in_the_order_of_their_scans_or_else_of_their_numbers(tmp_path):
+    names = {
+        f"sub-1/func/sub-1_task-x_dir-{way}_run-{run}": run for way, run in (("A", 2), ("P", 1))
+    }
+    saved(
+        tmp_path, {f"{name}_events.tsv": PERSON.assign(reward=run) for name, run in names.items()}
+    )
+    runs = {"columns": {"block": "<file>"}, "carry_over": True}
+    assert read_data(tmp_path, **runs).steps.rewards[::12].tolist() == [1, 2]
+    scans = {
+        "filename": [f"{x[6:]}_bold.nii.gz" for x in names],
+        "acq_time": ["2020-01", "2020-02"],
+    }
+    saved(tmp_path, {"sub-1/sub-1_scans.tsv": pd.DataFrame(scans)})
+    assert read_data(tmp_path, **runs).steps.rewards[::12].tolist() == [2, 1]
+
+
+def test_a_bids_file_has_decimal_points(tmp_path):
+    table = PERSON.assign(onset=[f"{n}.000" for n in range(12, 0, -1)], reward="1.250")
+    data = read_data(saved(tmp_path, {"sub-1_task-x_events.tsv": table}))
+    assert data.steps.actions.tolist() == ["LR".index(key) for key in CHOICES[::-1]]
+    assert set(data.steps.rewards) == {1.25}
+
+
+@pytest.mark.parametrize("total", [7, 0.583])
+def test_a_row_of_totals_with_no_label_is_no_miss(total):
+    assert "row 12, column reward: this looks like" in error_of(with_row(PERSON, None, total))
+    assert summarise(read_data(with_row(PERSON, None, 0)))["misses"] == "1"
+
+
+def test_a_false_start_is_not_joined_to_the_session_after_it(tmp_path):
+    files = {"a 10h00.csv": TWO[:3], "a 10h05.csv": TWO[:12]}
+    assert "a false start" in error_of(saved(tmp_path, files))
+    assert read_data(tmp_path / "a 10h0[5].csv").lengths.tolist() == [12]
 
 
 def test_inspection_gives_each_columns_kind_blanks_and_commonest_values(tmp_path):

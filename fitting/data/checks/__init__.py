@@ -45,6 +45,7 @@ RULES_FOR_CHOICES = (
     outcomes.no_row_is_cut_short,
     outcomes.each_is_on_its_choices_row,
     outcomes.some_choice_has_one,
+    outcomes.none_is_the_sum_of_the_rest,
     outcomes.nines_are_declared,
     outcomes.blanks_mean_not_shown,
 )

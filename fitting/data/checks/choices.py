@@ -10,7 +10,7 @@ from aifgym.fitting.data.reading import Blank, typed
 from aifgym.fitting.data.roles.screens import SCREEN
 from aifgym.fitting.data.steps.trials import Trials
 
-_COMMON = 20  # choices of a code, past which it is no accident that it never meets another
+_NO_ACCIDENT = 7  # times that two codes should have met, and never did
 
 
 def decisions_side_by_side_are_clear(trials: Trials) -> None:
@@ -49,8 +49,7 @@ def codes_are_arms(trials: Trials) -> None:
     if could_be_arms and not trials.signs_of_screens and not _kinds_of_row(trials):
         every = choices.seen if choices.by_codes_alone else [*choices.arms, *doubts]
         answers.append(f"If every code is an arm, pass {option('arms', typed(every))}.")
-    else:
-        answers.append(f"If such rows are no trials, say which are, with {option('keep')}.")
+    answers.append(f"If such rows are no trials, say which are, with {option('keep')}.")
     raise choices.error(f"{reasons}. {' '.join(answers)}", next(iter(doubts)))
 
 
@@ -60,11 +59,13 @@ def there_are_two_arms(trials: Trials) -> None:
     if len(choices.arms) > 1 or choices.doubts:
         return
     arms = option("arms", [*typed(choices.arms), Blank("OTHER")])
-    problem = f"every choice is {choices.arms[0]}. List the other arms too, as in {arms}."
+    start = "List"
     if table.blank("choice").any():
         waiting = table.reading.advise("recode", {"choice": {"": "wait"}})
-        problem += f" If a blank is the choice not to respond, pass {waiting}."
-    raise choices.error(problem)
+        start = f"If a blank is the choice not to respond, pass {waiting}. If it is a miss, list"
+    raise choices.error(
+        f"every choice is {choices.arms[0]}. {start} the other arms too, as in {arms}."
+    )
 
 
 def everyone_has_the_same_arms(trials: Trials) -> None:
@@ -74,20 +75,24 @@ def everyone_has_the_same_arms(trials: Trials) -> None:
         return
     actions = choices.actions[choices.made]
     as_arms = f"If every code is an arm, pass {option('arms', typed(choices.seen))}."
-    people = pd.factorize(table.text("subject"))[0] * len(table.sheets) + table.sheet_of_row
-    together = _used_together(people[choices.made], actions, len(arms))
-    is_common = np.bincount(actions) >= _COMMON
+    visits = pd.Series(actions).groupby(
+        [x[choices.made] for x in (table.sheet_of_row, *table.groups("subject", "session"))]
+    )
+    used = _uses(visits.ngroup().to_numpy(), actions, len(arms))
+    together = _together(used)
     if arms[0] == "0" and not together[0, -1]:
         why = "some subjects' choices may count from 0, and others' from 1"
         raise choices.error(f"{why}. Make them count alike. {as_arms}")
     if len(sets := _sets(together, arms, 2)) < 2:
-        apart = np.argwhere(~together & is_common & is_common[:, None])
+        # How often those who chose one arm would have chosen the other, were they like the rest.
+        expected = np.outer(used.sum(axis=1) @ (used > 0), used.sum(axis=0) / used.sum())
+        apart = np.argwhere(~together & (np.minimum(expected, expected.T) > _NO_ACCIDENT))
         sets = [[arms[arm]] for arm in apart[0]] if len(apart) else []
     if sets:
         spelling = table.reading.advise("recode", {"choice": {Blank("OLD"): Blank("NEW")}})
         raise choices.error(
-            f"no subject or file has both {listing(sets[0])} and {listing(sets[1])}. If they are "
-            f"two spellings of the same arms, make them one, as in {spelling}. {as_arms}"
+            f"no subject's session or file has both {listing(sets[0])} and {listing(sets[1])}. If "
+            f"they are two spellings of the same arms, make them one, as in {spelling}. {as_arms}"
         )
 
 
@@ -106,24 +111,31 @@ def codes_come_from_one_kind_of_row(trials: Trials) -> None:
 def _kinds_of_row(trials: Trials) -> tuple[str, list[list[str]]] | None:
     """A column that may name screens and parts the codes into sets, and those sets."""
     table, choices = trials.table, trials.choices
-    if not choices.by_codes_alone or len(choices.seen) < 3:
-        return None
     # A word such as "timeout" has a kind of row to itself, and is asked about as a miss.
     codes = [code for code in choices.seen if not cells.MISS_WORDS.search(code)]
+    if not choices.by_codes_alone or len(codes) < 3:
+        return None
     for key in filter(SCREEN.search, table.columns):
         indices = pd.Index(codes).get_indexer(choices.codes)
-        together = _used_together(table.text(key)[indices >= 0], indices[indices >= 0], len(codes))
+        together = _together(
+            _uses(table.text(key)[indices >= 0], indices[indices >= 0], len(codes))
+        )
         if len(sets := _sets(together, codes, 1)) > 1 and max(map(len, sets)) > 1:
             return table.headers[key], sets
     return None
 
 
-def _used_together(units: np.ndarray, actions: np.ndarray, arms: int) -> np.ndarray:
-    """For each pair of arms, whether both occur in some unit."""
+def _uses(units: np.ndarray, actions: np.ndarray, arms: int) -> np.ndarray:
+    """How often each arm is chosen in each unit, as (units, arms)."""
     units = pd.factorize(units)[0]
-    used = np.zeros((units.max(initial=0) + 1, arms), np.float32)
-    used[units, actions] = 1
-    return used.T @ used > 0
+    return np.bincount(units * arms + actions, minlength=(units.max(initial=0) + 1) * arms).reshape(
+        -1, arms
+    )
+
+
+def _together(used: np.ndarray) -> np.ndarray:
+    """For each pair of arms, whether both occur in some unit."""
+    return (used.T > 0).astype(np.float32) @ (used > 0) > 0
 
 
 def _sets(together: np.ndarray, arms: list[str], least: int) -> list[list[str]]:

@@ -6,6 +6,7 @@ from aifgym.errors import AifgymError
 from aifgym.fitting.data.inspection import groups_in_brief
 from aifgym.fitting.data.problems import Remark, StructureError, check_each, together
 from aifgym.fitting.data.reading import FILE_NAME
+from aifgym.fitting.data.roles.choosing import not_read
 from aifgym.fitting.data.roles.editing import sums_of
 from aifgym.fitting.data.roles.keys import is_role, role_key
 from aifgym.fitting.data.steps.trials import Trials
@@ -19,6 +20,8 @@ def every_file_is_read(trials: Trials) -> None:
     """No file that may have been meant as trials is left out."""
     if trials.chosen.problems:
         raise together(trials.chosen.problems)
+    if trials.chosen.passed_over:
+        raise Remark(not_read(trials.chosen.passed_over))
 
 
 def named_columns_exist(trials: Trials) -> None:

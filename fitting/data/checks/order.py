@@ -8,6 +8,7 @@ import pandas as pd
 from aifgym.errors import listing, option
 from aifgym.fitting.data.problems import check_each
 from aifgym.fitting.data.reading import FILE_NAME, Blank
+from aifgym.fitting.data.roles.joining import onsets
 from aifgym.fitting.data.roles.keys import STRUCTURE, is_role
 from aifgym.fitting.data.steps.decisions import missed_trials
 from aifgym.fitting.data.steps.ordering import changes, refuse_blanks
@@ -75,11 +76,10 @@ def onsets_rise(trials: Trials) -> None:
     """Events that have left their BIDS file may be out of order, or of several runs."""
     table = trials.table
     if "onset" in table and "duration" in table and "trial" not in table:
-        onsets = pd.Series(table.numbers(["onset"])[:, 0])
         groups = [table.sheet_of_row, *table.groups("subject", "session", "block", "context")]
         table.refuse(
             "onset",
-            (onsets.groupby(groups).diff() < 0).to_numpy(),
+            (onsets(table).groupby(groups).diff() < 0).to_numpy(),
             "it is earlier than in the row before. If it gives the order of the trials, pass "
             f"{table.advise_role('trial', table.headers['onset'])}. If the rows do, pass "
             f"{table.advise_role('onset', '')}.",

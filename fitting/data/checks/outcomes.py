@@ -1,18 +1,21 @@
 """Rules about rewards and outcomes."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from aifgym.errors import AifgymError, option
 from aifgym.fitting.data import cells
+from aifgym.fitting.data.checks.rows import TOTALS
 from aifgym.fitting.data.roles.editing import later_cells, sums_of, terms_of
 from aifgym.fitting.data.roles.table import Table
 from aifgym.fitting.data.steps.outcomes import refuse_words
 from aifgym.fitting.data.steps.trials import Trials
 
 _STRAY_BLANKS = 0.05  # as a share of a subject's choices; so few are no kind of outcome
+_STRAY_ZEROS = 0.1  # as a share of a subject's blanks; so few may be slips
 _FEW_BLANKS = 4  # of one subject, where others do have zeros
 
 
@@ -124,6 +127,22 @@ def some_choice_has_one(trials: Trials) -> None:
         )
 
 
+def none_is_the_sum_of_the_rest(trials: Trials) -> None:
+    """A row of totals that has no label must not pass for a missed trial."""
+    table, made, keys = trials.table, trials.choices.made, trials.outcomes.keys
+    if made.all() or not keys:
+        return
+    # A miss may have any text for its reward.
+    values = pd.to_numeric(pd.Series(table.text(keys[0])), errors="coerce")
+    is_odd = ~made & values.notna() & ~values.isin(values[made])
+    files, subjects = table.sheet_of_row, table.text("subject")
+    for groups, summary in product(([files], [files, subjects]), ("sum", "mean")):
+        if is_odd.any():
+            totals = values.where(made).groupby(groups).transform(summary)
+            is_last = ~pd.Series(made)[::-1].groupby([x[::-1] for x in groups]).cummax()[::-1]
+            table.refuse(keys[0], np.isclose(values, totals, 0.01) & is_odd & is_last, TOTALS)
+
+
 def nines_are_declared(trials: Trials) -> None:
     """A run of nines, far beyond all other outcomes, is a code for a missing one."""
     table, values, nines = trials.table, trials.outcomes.values, trials.outcomes.nines
@@ -138,7 +157,7 @@ def nines_are_declared(trials: Trials) -> None:
 
 
 def blanks_mean_not_shown(trials: Trials) -> None:
-    """Where no outcome is ever 0, a blank among the others may well stand for that."""
+    """Where outcomes are hardly ever 0, a blank among the others may well stand for that."""
     table, outcomes, choices = trials.table, trials.outcomes, trials.choices
     rows, made, sums = trials.rows, choices.made, sums_of(trials.rows)
     doubtful = []
@@ -164,7 +183,7 @@ def blanks_mean_not_shown(trials: Trials) -> None:
     table.refuse(
         doubtful[0],
         (arms & np.isnan(outcomes.as_written)).any(axis=1),
-        "an outcome is blank, and none is 0. If a blank means no reward, "
+        "an outcome is blank, and few or none are 0. If a blank means no reward, "
         f"{f'pass {zero}' if is_recodable else 'write 0 for the chosen arm'}. If it means that "
         f"nothing was shown, so that nothing is learned, pass {hidden}.",
     )
@@ -175,7 +194,7 @@ def _could_be_zeros(table: Table, made: np.ndarray, values: np.ndarray) -> bool:
     if not (blank := np.isnan(values)).any() or blank.all():
         return False
     subjects = pd.factorize(table.text("subject")[made])[0]
-    has_zero = np.bincount(subjects, values == 0) > 0
+    has_zero = np.bincount(subjects, values == 0) > _STRAY_ZEROS * np.bincount(subjects, blank)
     if has_zero.all():
         return False
     # A step, a block or a last stretch with no outcomes at all is the task's design.

@@ -17,7 +17,11 @@ from aifgym.fitting.data.roles.screens import without_choice
 from aifgym.fitting.data.roles.table import Table
 from aifgym.fitting.data.steps.trials import Trials
 
-_TOTAL = re.compile(r"(.+ )?((sub)?totals?|sum|means?|average|avg|overall|all)( \S+)?:?", re.I)
+TOTALS = "this looks like a row of totals, and no trial. Delete it."
+"""The words for such a row."""
+_TOTAL = re.compile(
+    r"(.+ )?((sub)?totals?|sum|means?|average|avg|median|sd|overall|all)( \S+)?:?", re.I
+)
 _MOST_COLUMNS, _MOST_LABELS = 12, 12  # that are shown; with more values, only its blanks can tell
 
 
@@ -81,4 +85,4 @@ def none_is_a_total(trials: Trials) -> None:
         is_total[is_alone] = cells.each(_TOTAL.fullmatch, column[is_alone], bool)
         if key == "subject" and len(table) > 5 * len(set(column)) and not trials.signs_of_screens:
             is_total[-1] |= is_odd[-1] and column[-1] not in column[:-1]  # in any language
-        table.refuse(key, is_total, "this looks like a row of totals, and no trial. Delete it.")
+        table.refuse(key, is_total, TOTALS)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from aifgym.errors import AifgymError, listing, option
+from aifgym.fitting.data.files import bids
 from aifgym.fitting.data.files.gathering import PARTITION
 from aifgym.fitting.data.problems import StructureError, check_each
 from aifgym.fitting.data.reading import FILE_NAME, Blank
@@ -92,25 +93,24 @@ def visits_are_told_apart(trials: Trials) -> None:
         # The numbers of its trials put the parts of a partitioned table back in order.
         if "trial" in table and all(map(PARTITION.fullmatch, again.file.folders or [""])):
             continue
-        is_unnamed = "subject" not in parts[place.part] and "subject" not in trials.reading.columns
-        is_unordered = "trial" not in table and _IN_NO_ORDER.search(again.label)
-        is_apart = first.file.folders != again.file.folders or VISIT.search(again.label)
-        if is_unordered:
+        if "trial" not in table and _IN_NO_ORDER.search(again.label):
             raise StructureError(
                 f"Nothing says whether {first.name} or {again.name} came first. Name a column that "
                 f"orders the trials, as in {table.advise_role('trial', Blank('HEADER'))}."
             )
-        if is_apart or is_unnamed:
+        is_unnamed = "subject" not in {*parts[place.part].columns, *trials.reading.columns}
+        is_apart = first.file.folders != again.file.folders or VISIT.search(again.label)
+        is_false_start = "trial" not in table and 2 * len(first.frame) < len(again.frame)
+        if is_unnamed or is_apart or is_false_start or np.array_equal(first.cells, again.cells):
             as_people = f" If they are two people, pass {table.advise_role('subject', FILE_NAME)}."
             raise AifgymError(
                 f"{first.name} and {again.name} give their subject the same name "
                 f"({place.subject}). If learning restarts in each, pass "
                 f"{table.advise_role('session', FILE_NAME)}. If it goes on, pass "
                 f"{table.advise_role('block', FILE_NAME)} and {option('carry_over', True)}."
-                f"{as_people if is_unnamed else ''}"
+                f"{as_people if is_unnamed and not bids.is_events(again.file.path) else ''} If one "
+                "is a copy or a false start, leave it out."
             )
-        if np.array_equal(first.cells, again.cells):
-            raise AifgymError(f"{again.name} is a copy of {first.name}. Delete one.")
 
 
 def ids_differ_clearly(trials: Trials) -> None:

@@ -6,8 +6,7 @@ from pathlib import Path
 _ENTITY = r"(?:^|[/_]){}-([^\W_]+)(?=[_/ ]|$)"
 _EVENTS = re.compile(r"sub-.*_(events|beh)")
 _SIDE_FILE = re.compile(
-    r"((sub|ses|task)-.*|dataset_description|participants)\.json"
-    r"|(.*_)?(aslcontext|blood|channels|electrodes|motion|optodes|samples)\.tsv"
+    r".*\.json|(.*_)?(aslcontext|blood|channels|electrodes|motion|optodes)\.tsv"
 )
 _BESIDE_THE_DATA = ("code", "derivatives", "phenotype", "sourcedata", "stimuli")
 
@@ -54,8 +53,10 @@ def without_side_files(paths: list[Path]) -> list[Path]:
     return [path for path in paths if not _SIDE_FILE.fullmatch(path.name)]
 
 
-def sessions_file(path: Path) -> Path | None:
-    """Return the table of the sessions of the subject whose file this is, if there is one."""
+def table_of(what: str, path: Path) -> Path | None:
+    """Return the table of "sessions" or of "scans" that covers a subject's file, if any."""
     root, subject = root_of(path), f"sub-{entity('sub', path.stem)}"
-    places = (root / subject / f"{subject}_sessions.tsv", root / f"{subject}_sessions.tsv")
-    return next((one for one in (*places, root / "sessions.tsv") if one.is_file()), None)
+    session = f"ses-{entity('ses', path.stem)}"
+    places = [root / subject / session / f"{subject}_{session}_{what}.tsv"]
+    places += [folder / f"{subject}_{what}.tsv" for folder in (root / subject, root)]
+    return next((one for one in (*places, root / f"{what}.tsv") if one.is_file()), None)

@@ -15,6 +15,7 @@ from aifgym.fitting.data.files.sheet import File, TableSource
 
 NOTES = re.compile(r"read.?me|changes|licen[cs]e|notes|(sub-.*_)?(scans|sessions)", re.I)
 """The names of files and sheets that hold no trials."""
+_WILDCARD = re.compile(r"[*?[]")
 
 
 def find_files(source: TableSource | Sequence[TableSource]) -> list[File]:
@@ -42,15 +43,15 @@ def is_participants(path: Path) -> bool:
 
 
 def _is_pattern(source: TableSource) -> bool:
-    return (
-        isinstance(source, str | os.PathLike) and "*" in str(source) and not Path(source).exists()
-    )
+    is_path = isinstance(source, str | os.PathLike)
+    return is_path and bool(_WILDCARD.search(str(source))) and not Path(source).exists()
 
 
 def _split(pattern: TableSource) -> tuple[Path, str]:
-    """A pattern's folder, up to the part with its first star, and the rest."""
-    folder = Path(str(pattern)[: str(pattern).index("*") + 1]).parent
-    return folder, str(Path(str(pattern)).relative_to(folder))
+    """A pattern's folder, up to the part with its first wildcard, and the rest."""
+    path = Path(str(pattern))
+    folder = next(x for x in path.parents if not _WILDCARD.search(str(x)) or x.is_dir())
+    return folder, str(path.relative_to(folder))
 
 
 def _files_of(source: TableSource) -> list[File]:

@@ -13,7 +13,7 @@ from bs4 import UnicodeDammit
 
 from aifgym.errors import AifgymError, listing, option
 from aifgym.fitting.data import cells
-from aifgym.fitting.data.files import workbooks
+from aifgym.fitting.data.files import bids, workbooks
 from aifgym.fitting.data.files.sheet import EmptyError, NotATableError, Sheet, TableSource
 from aifgym.fitting.data.reading import Reading
 
@@ -82,7 +82,8 @@ def _from_file(path: Path, encoding: str | None) -> Sheet:
         return _from_json(name, content)
     if content.startswith(b"*** Header Start"):
         raise NotATableError(f"{name} is an E-Prime log. Export its .edat file from E-DataAid.")
-    return _from_delimited(name, content)
+    sheet = _from_delimited(name, content)
+    return replace(sheet, decimal=".") if bids.is_events(path) and suffix == ".tsv" else sheet
 
 
 def _content(path: Path) -> bytes:

@@ -3,14 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from pathlib import Path
 from urllib.parse import unquote
-
-import pandas as pd
 
 from aifgym.errors import AifgymError, refuse_unknown
 from aifgym.fitting.data.files import bids
+from aifgym.fitting.data.files.dating import in_order_of_time
 from aifgym.fitting.data.files.finding import NOTES, is_participants
 from aifgym.fitting.data.files.formats import read_sheet, read_sheets
 from aifgym.fitting.data.files.sheet import File, Sheet, with_header
@@ -52,7 +49,7 @@ def gather(files: Sequence[File], reading: Reading, is_wanted: Callable[[str], b
                     found.sheets.append(_with_partitions(with_header(sheet, is_wanted)))
             except AifgymError as error:
                 found.failed.append((file, error))
-    found.sheets = _in_order_of_sessions(found.sheets)
+    found.sheets = in_order_of_time(found.sheets)
     return found
 
 
@@ -73,39 +70,4 @@ def _with_partitions(sheet: Sheet) -> Sheet:
     """The columns that a partitioned table keeps in the names of its folders."""
     parts = filter(None, map(PARTITION.fullmatch, sheet.file.folders))
     values = {unquote(x[1]): unquote(x[2]).replace("__HIVE_DEFAULT_PARTITION__", "") for x in parts}
-    return _with_constants(sheet, values)
-
-
-def _with_constants(sheet: Sheet, values: dict[str, str]) -> Sheet:
-    if not (new := {name: text for name, text in values.items() if name not in sheet.frame}):
-        return sheet
-    frame = pd.concat([sheet.frame, pd.DataFrame(new, sheet.frame.index, dtype=object)], axis=1)
-    return replace(sheet, frame=frame, widths=sheet.widths + len(new))
-
-
-def _in_order_of_sessions(sheets: list[Sheet]) -> list[Sheet]:
-    """Each BIDS subject's sheets in the order of its table of sessions, and with its columns."""
-    sessions_in = cache(_sessions_in)
-    placed, firsts = [], dict[object, int]()
-    for index, sheet in enumerate(sheets):
-        subject, session = (bids.entity(key, sheet.label) for key in ("sub", "ses"))
-        place = 0
-        if session and (path := bids.sessions_file(sheet.file.path)):
-            own = sessions_in(path, subject)
-            place = [*own, session].index(session)
-            sheet = _with_constants(sheet, own.get(session, {}))
-        placed.append((firsts.setdefault(subject or index, index), place, index, sheet))
-    return [sheet for *_, sheet in sorted(placed)]
-
-
-def _sessions_in(path: Path, subject: str) -> dict[str, dict[str, str]]:
-    """Each session's values, by its label. They are in the order of their dates, or of the rows."""
-    rows = with_header(read_sheet(path), "session_id".__eq__).frame
-    if "participant_id" in rows:
-        rows = rows[rows["participant_id"] == f"sub-{subject}"].drop(columns="participant_id")
-    if "session_id" not in rows:
-        return {}
-    if "acq_time" in rows:
-        dates = pd.to_datetime(rows["acq_time"], errors="coerce", format="ISO8601", utc=True)
-        rows = rows.loc[dates.sort_values(kind="stable").index] if dates.notna().all() else rows
-    return {row.pop("session_id").removeprefix("ses-"): row for row in rows.to_dict("records")}
+    return sheet.with_constants(values)

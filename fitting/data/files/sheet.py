@@ -85,6 +85,13 @@ class Sheet:
         """Return the given rows, by mask, position or slice."""
         return replace(self, frame=self.frame.iloc[which], widths=self.widths[which])
 
+    def with_constants(self, values: Mapping[str, str]) -> "Sheet":
+        """Return it with a column for each of these values, unless it has one of that name."""
+        if not (new := {name: text for name, text in values.items() if name not in self.frame}):
+            return self
+        frame = pd.concat([self.frame, pd.DataFrame(new, self.frame.index, dtype=object)], axis=1)
+        return replace(self, frame=frame, widths=self.widths + len(new))
+
     def error(self, row: int, column: object, problem: str) -> AifgymError:
         """Return the error for a cell, by its row's position and its column's name or number."""
         return AifgymError(f"{self.name}, row {self.frame.index[row]}, column {column}: {problem}")

@@ -51,6 +51,11 @@ def choose(found: Gathered, reading: Reading) -> Chosen:
     return Chosen(trials, passed_over, problems)
 
 
+def not_read(passed_over: Sequence[str]) -> str:
+    """Return the words for what was passed over."""
+    return f"Not read: {listing((text.rstrip('.') for text in passed_over), 5)}."
+
+
 def _is_aside(file: File, trials: set[Path], is_table: bool = False) -> bool:
     """Whether a file that was found in a folder is among its notes, materials or other tasks."""
     if file.is_named or file.path in trials:

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from aifgym.fitting.data.files import bids
-from aifgym.fitting.data.files.gathering import PARTITION
 from aifgym.fitting.data.files.sheet import Sheet
 from aifgym.fitting.data.reading import FILE_NAME, Reading
-from aifgym.fitting.data.roles.keys import role_key
+from aifgym.fitting.data.roles.keys import is_role, role_key
 from aifgym.fitting.data.roles.table import Table
 
 VISIT = re.compile(r"(?<![a-z])(ses-|(ses|session|visit)[-_ ]?\d)", re.I)
@@ -39,12 +38,17 @@ def joined(tables: Sequence[Table], reading: Reading) -> Table:
     return Table.joined(named)
 
 
+def onsets(table: Table) -> pd.Series:
+    """Return each row's onset, or NaN. They are only compared, so no decimal mark is in doubt."""
+    return pd.to_numeric(pd.Series(table.text("onset")).str.replace(",", "."), errors="coerce")
+
+
 def _subject(sheet: Sheet, by_folder: bool) -> str:
     if sheet.title and not VISIT.match(sheet.title):
         return sheet.title
     if in_bids := bids.entity("sub", sheet.label):
         return f"sub-{in_bids}"
-    folders = (x for x in sheet.file.folders if not VISIT.match(x) and not PARTITION.fullmatch(x))
+    folders = (x for x in sheet.file.folders if not VISIT.match(x) and not is_role(x.split("=")[0]))
     return (by_folder and "/".join(folders)) or sheet.file.path.stem
 
 
@@ -52,7 +56,7 @@ def _in_order_of_onset(table: Table) -> Table:
     """An event with no onset stays after the one before. Blocks with clocks of their own stay."""
     if "onset" not in table:
         return table
-    order = pd.Series(table.numbers(["onset"])[:, 0]).ffill().fillna(-np.inf).argsort(kind="stable")
+    order = onsets(table).ffill().fillna(-np.inf).argsort(kind="stable")
     for column in table.groups("subject", "session", "block"):
         before, after = ((x[1:] != x[:-1]).sum() for x in (column, column[order]))
         if after > before:

@@ -161,7 +161,8 @@ class Choices:
             for expected, text in enumerate(in_turn, int("0" not in in_turn)):
                 if text != str(expected):
                     self.doubts[text] = "could be an arm or a miss, as it is out of sequence"
-        if len(sure := self._sure) > 2:
+        sure: list[str] = []
+        while len(self._sure) > 2 and sure != (sure := self._sure):  # a doubt makes a new end
             self._doubt_rare_or_unvarying([sure[0], sure[-1]] if is_numbered else sure)
         if len(self._sure) > 2 and "forgone" in self._table and not self.doubts:
             rarest = min(self._sure, key=lambda text: (self.codes == text).sum())
