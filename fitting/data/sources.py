@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import gymnasium as gym
-import pandas as pd
 
 from aifgym.episode_file import load_episodes
 from aifgym.episodes import Episodes
@@ -141,7 +140,7 @@ def _from_tables(
 def _notes(trials: Trials, data: Episodes) -> dict[str, object]:
     """What a summary accounts for, and what is needed to make sense of the carried columns."""
     table, passed_over = trials.table, trials.chosen.passed_over
-    lost = set(map(cells.name, pd.unique(trials.all_rows.text("subject")))) - {"", *data.subjects}
+    lost = set(map(cells.name, trials.all_rows.factorised("subject")[1])) - {"", *data.subjects}
     if lost:
         logger.warning(f"No row is kept of the subjects {listing(sorted(lost))}.")
     if passed_over:

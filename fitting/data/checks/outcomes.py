@@ -63,6 +63,8 @@ def rewards_are_numbers(trials: Trials) -> None:
 def columns_agree(trials: Trials) -> None:
     """`reward` and `forgone` say what the arms' own columns do."""
     table, outcomes = trials.table, trials.outcomes
+    if outcomes.keys == list(outcomes.given):  # the arms have no columns
+        return
     for key, given in outcomes.given.items():
         table.refuse(
             key,

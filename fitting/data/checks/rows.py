@@ -75,14 +75,15 @@ def _tells_apart(table: Table, empty: np.ndarray, key: str) -> bool:
 def none_is_a_total(trials: Trials) -> None:
     """A spreadsheet's row of totals must not pass for a subject or a trial."""
     table = trials.rows
-    choices = pd.Series(table.folded(table.choice_keys[0]))
-    is_odd = ((choices == "") | ~choices.duplicated(keep=False)).to_numpy()
-    for key in (key for key in ("subject", "trial", next(iter(table.columns))) if key in table):
-        column = table.text(key)
-        is_alone = np.diff(pd.factorize(column)[0], prepend=-1, append=-1) != 0
-        is_alone = is_alone[1:] & is_alone[:-1] & (is_odd | (key == "subject"))
-        is_total = is_alone.copy()
-        is_total[is_alone] = cells.each(_TOTAL.fullmatch, column[is_alone], bool)
-        if key == "subject" and len(table) > 5 * len(set(column)) and not trials.signs_of_screens:
-            is_total[-1] |= is_odd[-1] and column[-1] not in column[:-1]  # in any language
+    choices = table.factorised(table.choice_keys[0])[0]
+    is_odd = table.blank(table.choice_keys[0]) | (np.bincount(choices) == 1)[choices]
+    for key in dict.fromkeys(
+        x for x in ("subject", "trial", next(iter(table.columns))) if x in table
+    ):
+        indices, texts = table.factorised(key)
+        changes = np.diff(indices, prepend=-1, append=-1) != 0
+        is_total = changes[1:] & changes[:-1] & (is_odd | (key == "subject"))
+        is_total[is_total] = cells.each(_TOTAL.fullmatch, table.text(key)[is_total], bool)
+        if key == "subject" and len(table) > 5 * len(texts) and not trials.signs_of_screens:
+            is_total[-1] |= is_odd[-1] and (indices == indices[-1]).sum() == 1  # in any language
         table.refuse(key, is_total, TOTALS)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from aifgym.errors import AifgymError, listing, option
+from aifgym.fitting.data import cells
 from aifgym.fitting.data.files import bids
 from aifgym.fitting.data.files.gathering import PARTITION
 from aifgym.fitting.data.problems import StructureError, check_each
@@ -115,9 +116,9 @@ def visits_are_told_apart(trials: Trials) -> None:
 
 def ids_differ_clearly(trials: Trials) -> None:
     """A slip in an id would split one learner's history in two."""
-    names, first_spelling = trials.table.names("subject"), dict[str, str]()
-    for name in pd.unique(names):
+    table, first_spelling = trials.table, dict[str, str]()
+    for name in map(cells.name, table.factorised("subject")[1]):
         plain = re.sub(r"\.+0?$", "", unicodedata.normalize("NFKC", name).casefold())
         if (earlier := first_spelling.setdefault(plain, name)) != name:
             problem = f"{name} is very like {earlier}. Spell them alike, or more differently."
-            trials.table.refuse("subject", names == name, problem)
+            table.refuse("subject", table.names("subject") == name, problem)

@@ -43,7 +43,8 @@ def of_the_subjects(paths: list[Path], root: Path) -> list[Path]:
     roots = {root_of(path).absolute() for path in paths if entity("sub", path.stem)}
     roots |= {root.absolute()} if any(root.glob("sub-*")) else set()
     beside = {one / name for one in roots for name in _BESIDE_THE_DATA}
-    return [path for path in paths if beside.isdisjoint(path.absolute().parents)]
+    beside = {folder for folder in beside if folder.is_dir()}
+    return [path for path in paths if not any(map(path.absolute().is_relative_to, beside))]
 
 
 def without_side_files(paths: list[Path]) -> list[Path]:

@@ -163,12 +163,11 @@ def _from_delimited(name: str, content: bytes) -> Sheet:
         raise AifgymError(f"{name}, row {len(widths)}: {problem}") from error
     if content.count(b"\n") > len(widths):
         _refuse_swallowed_rows(name, frame.to_numpy(), separator, widths)
-    grid = np.empty(frame.shape, object, order="F")
-    for index, column in frame.items():
-        raw = column.to_numpy()
-        grid[:, index] = np.fromiter(map(str.strip, raw), object)
-        grid[raw == " ", index] = " "
+    grid = frame.to_numpy()
     del frame
+    # Stripping takes longer than parsing, and most files have nothing to strip.
+    if not content.isascii() or any(x in content for x in b' \t\f\v"'.replace(mark, b"")):
+        grid = np.where(grid == " ", grid, np.frompyfunc(str.strip, 1, 1)(grid))
     return Sheet.of(name, grid, 1, widths, "." if separator == "," else None)
 
 
@@ -178,7 +177,9 @@ def _widths(content: bytes, mark: bytes) -> np.ndarray:
     if b'"' in content or mark == b" ":
         # As pandas does, skip the spaces and the quoted text with which a cell starts.
         content = re.sub(rb'(?<![^%b\n])(?: *"(?:[^"]++|"")*+"?| +)' % mark, b"", content)
-    return np.array([line.count(mark) + 1 for line in content.split(b"\n")])
+    signs = np.frombuffer(content + b"\n", np.uint8)
+    ends = signs[(signs == mark[0]) | (signs == ord("\n"))]
+    return np.diff(np.flatnonzero(ends == ord("\n")), prepend=-1)
 
 
 def _refuse_swallowed_rows(name: str, rows: np.ndarray, separator: str, widths: np.ndarray) -> None:

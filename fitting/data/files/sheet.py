@@ -37,6 +37,8 @@ class File(NamedTuple):
     @property
     def path(self) -> Path:
         """Its path. A DataFrame stands for a file named 1."""
+        if isinstance(self.source, Path):
+            return self.source
         return Path(self.source if isinstance(self.source, str | os.PathLike) else "1")
 
 

@@ -40,7 +40,7 @@ def joined(tables: Sequence[Table], reading: Reading) -> Table:
 
 def onsets(table: Table) -> pd.Series:
     """Return each row's onset, or NaN. They are only compared, so no decimal mark is in doubt."""
-    return pd.to_numeric(pd.Series(table.text("onset")).str.replace(",", "."), errors="coerce")
+    return pd.Series(pd.to_numeric([x.replace(",", ".") for x in table.text("onset")], "coerce"))
 
 
 def _subject(sheet: Sheet, by_folder: bool) -> str:
@@ -54,9 +54,9 @@ def _subject(sheet: Sheet, by_folder: bool) -> str:
 
 def _in_order_of_onset(table: Table) -> Table:
     """An event with no onset stays after the one before. Blocks with clocks of their own stay."""
-    if "onset" not in table:
+    if "onset" not in table or (times := onsets(table)).is_monotonic_increasing:
         return table
-    order = onsets(table).ffill().fillna(-np.inf).argsort(kind="stable")
+    order = times.ffill().fillna(-np.inf).argsort(kind="stable")
     for column in table.groups("subject", "session", "block"):
         before, after = ((x[1:] != x[:-1]).sum() for x in (column, column[order]))
         if after > before:

@@ -1,11 +1,12 @@
 """Named columns from one or more sheets, with errors that name the file, row and column."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from aifgym.errors import AifgymError, listing, unknown_name
 from aifgym.fitting.data import cells
@@ -29,6 +30,8 @@ class Table:
     is_short: np.ndarray  # the rows that end before the header does
     reading: Reading
     levels: Mapping[str, list[str]]  # by header, as for `Sheet`
+    # By key. Many rules look at one column, and this is most of their work.
+    _factorised: dict[str, tuple] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, sheet: Sheet, reading: Reading | None = None) -> "Table":
@@ -101,6 +104,8 @@ class Table:
 
     def without(self, keys: Collection[str]) -> "Table":
         """Return the table without these columns."""
+        if not keys:
+            return self
         columns = {key: column for key, column in self.columns.items() if key not in keys}
         return replace(self, columns=columns, headers={key: self.headers[key] for key in columns})
 
@@ -175,29 +180,49 @@ class Table:
             )
         return self.columns[key]
 
+    def factorised(self, key: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the index of each of a column's cells among its distinct texts, and those."""
+        if key not in self._factorised:
+            self._factorised[key] = pd.factorize(self.text(key))
+        return self._factorised[key]
+
+    def each(self, key: str, convert: Callable[[str], object], dtype: type = object) -> np.ndarray:
+        """Return `convert` of every cell of a column, calling it once for each distinct text."""
+        indices, texts = self.factorised(key)
+        return np.fromiter(map(convert, texts), dtype, len(texts))[indices]
+
     def folded(self, key: str) -> np.ndarray:
         """Return a column in the form in which codes are compared."""
-        return cells.each(cells.folded, self.text(key))
+        return self.each(key, cells.folded)
 
     def blank(self, key: str) -> np.ndarray:
         """Return which of a column's cells are empty, or say NA or the like."""
-        return cells.each(lambda text: text.lower() in cells.BLANKS, self.text(key), bool)
+        return self.each(key, lambda text: text.lower() in cells.BLANKS, bool)
 
     def missed(self, key: str = "choice") -> np.ndarray:
         """Return which of a column's cells are blank, or have one of the codes in `missing`."""
         misses = {"", *map(cells.folded, self.reading.missing)}
-        return cells.each(lambda text: cells.folded(text) in misses, self.text(key), bool)
+        return self.each(key, lambda text: cells.folded(text) in misses, bool)
 
     def names(self, key: str) -> np.ndarray:
         """Return a column of text that must not be blank, such as ids."""
-        self.refuse(key, self.text(key) == "", "it is blank. Fill it in, or delete the row.")
-        cells.refuse_spreadsheet_errors(self.text(key), partial(self.error, key))
-        return cells.each(cells.name, self.text(key))
+        problem = "it is blank. Fill it in, or delete the row."
+        self.refuse(key, self.each(key, "".__eq__, bool), problem)
+        self.refuse_spreadsheet_errors(key)
+        return self.each(key, cells.name)
 
     def labels(self, key: str) -> np.ndarray:
         """Return a column of codes, each in one spelling, with "" for blanks."""
-        cells.refuse_spreadsheet_errors(self.text(key), partial(self.error, key))
-        return cells.labels_of(self.text(key))
+        self.refuse_spreadsheet_errors(key)
+        indices, texts = self.factorised(key)
+        return cells.labels_of(texts)[indices]
+
+    def refuse_spreadsheet_errors(self, key: str) -> None:
+        """Raise if a column holds #REF! or the like."""
+        indices, texts = self.factorised(key)
+        cells.refuse_spreadsheet_errors(
+            texts, lambda index, problem: self.error(key, int((indices == index).argmax()), problem)
+        )
 
     def numbers(self, keys: Sequence[str], skip: np.ndarray | None = None) -> np.ndarray:
         """Return (rows, keys) floats, with NaN for blanks and for the masked rows in `skip`."""

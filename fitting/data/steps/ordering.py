@@ -88,7 +88,9 @@ def refuse_blanks(table: Table, key: str) -> None:
     """Raise if a column that says where rows belong does not say so for each."""
     advice = table.advise_role(key, "")
     problem = f"it is blank. Fill it in, or if this column is no {key}, pass {advice}."
-    table.refuse(key, table.blank(key) if key == "trial" else table.text(key) == "", problem)
+    table.refuse(
+        key, table.blank(key) if key == "trial" else table.each(key, "".__eq__, bool), problem
+    )
 
 
 def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:
@@ -96,7 +98,10 @@ def _ranks(table: Table, key: str, run: np.ndarray) -> np.ndarray:
     if key not in table:
         return np.zeros(len(table), int)
     refuse_blanks(table, key)
-    labels, distinct = pd.factorize(cells.each(cells.code, table.names(key)))
+    table.refuse_spreadsheet_errors(key)
+    indices, texts = table.factorised(key)
+    codes, distinct = pd.factorize(cells.each(cells.code, texts))
+    labels = codes[indices]
     if levels := table.levels_of(key):
         return pd.Index(cells.in_order_of(levels, distinct)).get_indexer(distinct)[labels]
     if all(map(cells.is_number, distinct)):
