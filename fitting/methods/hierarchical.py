@@ -4,7 +4,8 @@ The evidence is that of the group at its posterior means, with its spreads at th
 or a two-humped posterior moves those far less than it does a maximum.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -17,11 +18,11 @@ from aifgym.fitting.methods.importance import (
 )
 from aifgym.fitting.methods.jobs import NamedArrays
 from aifgym.fitting.methods.method import Estimates, Job, Method
+from aifgym.fitting.methods.pooling.chains import Plan, sampled
 from aifgym.fitting.methods.pooling.convergence import bulk_ess
-from aifgym.fitting.methods.pooling.posterior import Posterior, draw_until
+from aifgym.fitting.methods.pooling.posterior import GroupPosterior
 from aifgym.fitting.methods.pooling.sampler import Draws
 from aifgym.fitting.optimising.objective import Objective
-from aifgym.noise import Stream, generator
 
 CHAINS = 32
 WANTED_DRAWS = 400  # effective ones, of each mean and effect
@@ -35,83 +36,78 @@ _COLUMNS = ("log_evidence", "effective_samples", "ibic", "ibic_error")
 _PARTS = 4  # of the chains, whose differing says how far the typical group could be off
 
 
-@dataclass(frozen=True)
-class HierarchicalChunk:
-    """One model's fit to everyone."""
+def _estimate(job: Job) -> list[Estimates]:
+    effort = job.settings.effort
+    shortfall, scores = partial(_shortfall, effort), partial(_scores, effort)
+    plan = Plan(CHAINS, _WARM_UP, _STRIDE, effort * MOST_SWEEPS, _DRAWS, shortfall, scores)
+    return [_estimates(posterior, found) for posterior, found in sampled(job, plan)]
 
-    posterior: Posterior
-    effort: int
-    seed: int
 
-    @property
-    def size(self) -> int:
-        """The number of fits."""
-        return self.posterior.family.run_count
+def _shortfall(effort: int, posterior: GroupPosterior, draws: Draws, sweeps: int) -> float:
+    if sweeps < effort * 4 * _PATIENCE and _is_stuck(draws).any():
+        return 2.0
+    wanted = np.clip(WANTED_DRAWS * _PATIENCE / sweeps, LEAST_DRAWS, WANTED_DRAWS)
+    effective = _effective_draws(draws)
+    of_means = posterior.group.coefficients(effective).min()
+    return effort * max(wanted / of_means, LEAST_DRAWS / effective.min())
 
-    def identity(self) -> tuple:
-        """Return all that the result depends on."""
-        return "hierarchical", self.posterior.identity(), self.effort, self.seed
 
-    def run(self) -> NamedArrays:
-        """Sample the posterior, and then integrate each subject's evidence."""
-        objective, random = self.posterior.objective(), generator(Stream.POSTERIOR, self.seed)
-        sampler = self.posterior.sampler(objective, CHAINS, random)
-        sampler.warm_up(_WARM_UP)
-        draws = draw_until(sampler, _DRAWS, _STRIDE, self._shortfall, self.effort * MOST_SWEEPS)
-        evidence = self._evidence(objective, draws, random)
-        is_integrated = evidence["effective_samples"] >= LEAST_EFFECTIVE_SAMPLES
-        converged = (
-            is_integrated & ~_is_stuck(draws) & (_effective_draws(draws).min() > LEAST_DRAWS)
-        )
-        found = {"positions": draws.positions, "converged": converged}
-        return self.posterior.by_subject(objective, draws) | evidence | found
+def _scores(
+    effort: int,
+    posterior: GroupPosterior,
+    objective: Objective,
+    draws: Draws,
+    random: np.random.Generator,
+) -> NamedArrays:
+    evidence = _evidence(effort, posterior, objective, draws, random)
+    is_sound = (evidence["effective_samples"] >= LEAST_EFFECTIVE_SAMPLES) & ~_is_stuck(draws)
+    converged = is_sound & (_effective_draws(draws).min() > LEAST_DRAWS)
+    return posterior.summary(objective, draws) | evidence | {"converged": converged}
 
-    def _shortfall(self, draws: Draws, sweeps: int) -> float:
-        if sweeps < self.effort * 4 * _PATIENCE and _is_stuck(draws).any():
-            return 2.0
-        wanted = np.clip(WANTED_DRAWS * _PATIENCE / sweeps, LEAST_DRAWS, WANTED_DRAWS)
-        effective = _effective_draws(draws)
-        of_means = self.posterior.group.coefficients(effective).min()
-        return self.effort * max(wanted / of_means, LEAST_DRAWS / effective.min())
 
-    def _evidence(
-        self, objective: Objective, draws: Draws, random: np.random.Generator
-    ) -> NamedArrays:
-        runs = objective.run_count
-        prior = self._typical_group(draws.positions)
-        others = [self._typical_group(part) for part in np.split(draws.positions, _PARTS, axis=1)]
-        sums, squares, rounds = np.full(runs, -np.inf), np.full(runs, -np.inf), np.zeros(runs)
-        under_others = np.zeros(_PARTS)
-        for first in range(0, runs, _RUNS_AT_ONCE):
-            samples = draws.by_run(slice(first, first + _RUNS_AT_ONCE))
-            proposal = Normals.of_samples(samples, np.full(samples.shape[:2], 1 / samples.shape[1]))
-            going = first + np.arange(len(samples))
-            for turn in range(_MOST_ROUNDS * self.effort):
-                own = proposal.of_runs(going - first), prior.of_runs(going)
-                drawn = importance_sample(objective, going, *own, _SAMPLES_A_ROUND, random)
-                if turn == 0:
-                    under_others += [_gain(drawn, own[1], one.of_runs(going)) for one in others]
-                for total, power in ((sums, 1), (squares, 2)):
-                    more = special.logsumexp(power * drawn.log_ratios, axis=1)
-                    total[going] = np.logaddexp(total[going], more)
-                rounds[going] += 1
-                variances = np.exp(squares[going] - 2 * sums[going]) - 1 / (
-                    rounds[going] * _SAMPLES_A_ROUND
-                )
-                if not len(going := going[variances > EVIDENCE_ERROR**2 / self.effort]):
-                    break
-        effective, count = np.exp(2 * sums - squares), rounds * _SAMPLES_A_ROUND
-        # Each subject bears an equal share of the error that comes from the group.
-        variances = 1 / effective - 1 / count + under_others.var(ddof=1) / _PARTS / runs
-        found = {"log_evidence": sums - np.log(count), "effective_samples": effective}
-        return found | {"evidence_error": np.sqrt(variances.clip(0))}
+def _evidence(
+    effort: int,
+    posterior: GroupPosterior,
+    objective: Objective,
+    draws: Draws,
+    random: np.random.Generator,
+) -> NamedArrays:
+    runs = objective.run_count
+    prior = _typical_group(posterior, draws.positions)
+    others = [_typical_group(posterior, part) for part in np.split(draws.positions, _PARTS, axis=1)]
+    sums, squares, rounds = np.full(runs, -np.inf), np.full(runs, -np.inf), np.zeros(runs)
+    under_others = np.zeros(_PARTS)
+    for first in range(0, runs, _RUNS_AT_ONCE):
+        samples = draws.by_run(slice(first, first + _RUNS_AT_ONCE))
+        proposal = Normals.of_samples(samples, np.full(samples.shape[:2], 1 / samples.shape[1]))
+        going = first + np.arange(len(samples))
+        for turn in range(_MOST_ROUNDS * effort):
+            own = proposal.of_runs(going - first), prior.of_runs(going)
+            drawn = importance_sample(objective, going, *own, _SAMPLES_A_ROUND, random)
+            if turn == 0:
+                under_others += [_gain(drawn, own[1], one.of_runs(going)) for one in others]
+            for total, power in ((sums, 1), (squares, 2)):
+                more = special.logsumexp(power * drawn.log_ratios, axis=1)
+                total[going] = np.logaddexp(total[going], more)
+            rounds[going] += 1
+            variances = np.exp(squares[going] - 2 * sums[going]) - 1 / (
+                rounds[going] * _SAMPLES_A_ROUND
+            )
+            if not len(going := going[variances > EVIDENCE_ERROR**2 / effort]):
+                break
+    effective, count = np.exp(2 * sums - squares), rounds * _SAMPLES_A_ROUND
+    # Each subject bears an equal share of the error that comes from the group.
+    variances = 1 / effective - 1 / count + under_others.var(ddof=1) / _PARTS / runs
+    found = {"log_evidence": sums - np.log(count), "effective_samples": effective}
+    return found | {"evidence_error": np.sqrt(variances.clip(0))}
 
-    def _typical_group(self, positions: np.ndarray) -> Normals:
-        group, flat = self.posterior.group, positions.reshape(-1, positions.shape[2])
-        mean = flat.mean(0, keepdims=True)
-        mean[:, group.spread_entries] = np.median(flat[:, group.spread_entries], axis=0)
-        means = group.means(mean)[..., 0].T
-        return Normals(means, group.roots(mean).repeat(len(means), axis=0))
+
+def _typical_group(posterior: GroupPosterior, positions: np.ndarray) -> Normals:
+    group, flat = posterior.group, positions.reshape(-1, positions.shape[2])
+    mean = flat.mean(0, keepdims=True)
+    mean[:, group.spread_entries] = np.median(flat[:, group.spread_entries], axis=0)
+    means = group.means(mean)[..., 0].T
+    return Normals(means, group.roots(mean).repeat(len(means), axis=0))
 
 
 def _effective_draws(draws: Draws) -> np.ndarray:
@@ -133,13 +129,7 @@ def _gain(drawn: Weighted, prior: Normals, other: Normals) -> float:
     ).sum()
 
 
-def _estimate(job: Job) -> list[Estimates]:
-    posteriors, settings = Posterior.of_each_model(job), job.settings
-    chunks = [HierarchicalChunk(one, settings.effort, settings.seed) for one in posteriors]
-    return list(map(_estimates, posteriors, job.runner.run(chunks, "Pooling")))
-
-
-def _estimates(posterior: Posterior, found: NamedArrays) -> Estimates:
+def _estimates(posterior: GroupPosterior, found: NamedArrays) -> Estimates:
     choices, positions = posterior.data.choice_counts, found["positions"]
     # Each subject bears an equal share of the penalty for the group's parameters.
     penalty = positions.shape[2] * np.log(choices.sum()) / len(choices)

@@ -1,7 +1,8 @@
 """The mcmc method: the group's posterior by a few long chains, kept in ArviZ's format."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from types import ModuleType
 
 import numpy as np
@@ -10,9 +11,11 @@ from aifgym.errors import AifgymError, import_extra
 from aifgym.fitting.methods.jobs import NamedArrays
 from aifgym.fitting.methods.leave_one_out import UNRELIABLE_SHAPE, leave_one_out
 from aifgym.fitting.methods.method import Estimates, Job, Method
+from aifgym.fitting.methods.pooling.chains import Plan, sampled
 from aifgym.fitting.methods.pooling.convergence import bulk_ess, r_hat, tail_ess
-from aifgym.fitting.methods.pooling.posterior import Posterior, draw_until
+from aifgym.fitting.methods.pooling.posterior import GroupPosterior
 from aifgym.fitting.methods.pooling.sampler import Draws
+from aifgym.fitting.optimising.objective import Objective
 from aifgym.noise import Stream, generator
 
 MAX_R_HAT, MIN_EFFECTIVE_DRAWS = 1.01, 400  # as Vehtari et al. (2021) ask
@@ -22,7 +25,7 @@ _SWEEPS_A_DRAW = 4  # at first
 _MOST_POINTWISE_VALUES = 2**27
 _TIE_BREAKER = 1e-5  # nats
 _RUNS_AT_ONCE = 64
-_COLUMNS = ("r_hat", "ess_bulk", "ess_tail", "divergences", "elpd_loo", "high_pareto_k")
+_COLUMNS = ("r_hat", "ess_bulk", "ess_tail", "elpd_loo", "high_pareto_k")
 _ARVIZ_NAMES = (
     "group_mean",
     "group_spread",
@@ -34,37 +37,29 @@ _ARVIZ_NAMES = (
 )
 
 
-@dataclass(frozen=True)
-class McmcChunk:
-    """One model's chains, which run side by side."""
+def _estimate(job: Job) -> list[Estimates]:
+    _arviz()
+    for name in (name for design in job.designs for name in design.axes if name in _ARVIZ_NAMES):
+        raise AifgymError(f"A posterior uses the name {name} itself. Give the parameter another.")
+    chains, warm_up, draws = job.settings.chains, job.settings.warmup, job.settings.draws
+    lengths = warm_up * _SWEEPS_A_DRAW, _SWEEPS_A_DRAW, 0 if draws else MOST_SWEEPS
+    plan = Plan(chains, *lengths, draws or DRAWS, _shortfall, partial(_scores, draws or DRAWS))
+    return [_estimates(posterior, found) for posterior, found in sampled(job, plan)]
 
-    posterior: Posterior
-    chains: int
-    warmup: int
-    draws: int | None
-    seed: int
-    size = 1
 
-    def identity(self) -> tuple:
-        """Return all that the result depends on."""
-        return "mcmc", self.posterior.identity(), self.chains, self.warmup, self.draws, self.seed
+def _scores(
+    count: int, posterior: GroupPosterior, objective: Objective, draws: Draws, _: object
+) -> NamedArrays:
+    draws = draws.evenly(count)
+    return posterior.summary(objective, draws) | {"subjects": draws.subjects}
 
-    def run(self) -> NamedArrays:
-        """Sample, until the chains have converged unless their draws were set."""
-        objective, random = self.posterior.objective(), generator(Stream.POSTERIOR, self.seed)
-        sampler, count = self.posterior.sampler(objective, self.chains, random), self.draws or DRAWS
-        sampler.warm_up(self.warmup * _SWEEPS_A_DRAW)
-        most = MOST_SWEEPS if self.draws is None else 0
-        draws = draw_until(sampler, count, _SWEEPS_A_DRAW, self._shortfall, most).evenly(count)
-        found = {"positions": draws.positions, "subjects": draws.subjects}
-        return self.posterior.by_subject(objective, draws) | found
 
-    def _shortfall(self, draws: Draws, _: int) -> float:
-        kept = draws.evenly(DRAWS)
-        of_group = _shortfalls(self.posterior.mixing(kept.positions)).max()
-        if of_group >= 1:  # the subjects take far longer to check
-            return of_group
-        return _shortfalls(_subjects_mixing(self.posterior, kept.subjects)).max()
+def _shortfall(posterior: GroupPosterior, draws: Draws, _: int) -> float:
+    kept = draws.evenly(DRAWS)
+    of_group = _shortfalls(posterior.mixing(kept.positions)).max()
+    if of_group >= 1:  # the subjects take far longer to check
+        return of_group
+    return _shortfalls(_subjects_mixing(posterior, kept.subjects)).max()
 
 
 def _shortfalls(mixing: NamedArrays) -> np.ndarray:
@@ -73,7 +68,7 @@ def _shortfalls(mixing: NamedArrays) -> np.ndarray:
     return np.maximum((mixing["r_hat"] - 1) / (MAX_R_HAT - 1), MIN_EFFECTIVE_DRAWS / effective)
 
 
-def _subjects_mixing(posterior: Posterior, subjects: np.ndarray) -> NamedArrays:
+def _subjects_mixing(posterior: GroupPosterior, subjects: np.ndarray) -> NamedArrays:
     """Each subject's worst diagnostics, on the parameters' own scales."""
     parts = []
     for first in range(0, subjects.shape[2], _RUNS_AT_ONCE):
@@ -83,7 +78,7 @@ def _subjects_mixing(posterior: Posterior, subjects: np.ndarray) -> NamedArrays:
     return dict(zip(("r_hat", "ess_bulk", "ess_tail"), np.concatenate(parts, 1), strict=True))
 
 
-def _own_scales(posterior: Posterior, subjects: np.ndarray) -> list[np.ndarray]:
+def _own_scales(posterior: GroupPosterior, subjects: np.ndarray) -> list[np.ndarray]:
     """For each axis, (chains, draws, runs)."""
     axes = zip(posterior.family.axes, posterior.design.axis_sds, strict=True)
     return [
@@ -92,24 +87,13 @@ def _own_scales(posterior: Posterior, subjects: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def _estimate(job: Job) -> list[Estimates]:
-    posteriors, settings = Posterior.of_each_model(job), job.settings
-    _arviz()
-    for name in (name for design in job.designs for name in design.axes if name in _ARVIZ_NAMES):
-        raise AifgymError(f"A posterior uses the name {name} itself. Give the parameter another.")
-    sampling = settings.chains, settings.warmup, settings.draws, settings.seed
-    chunks = [McmcChunk(posterior, *sampling) for posterior in posteriors]
-    return list(map(_estimates, posteriors, job.runner.run(chunks, "Sampling", "model")))
-
-
-def _estimates(posterior: Posterior, found: NamedArrays) -> Estimates:
+def _estimates(posterior: GroupPosterior, found: NamedArrays) -> Estimates:
     data, of_group = posterior.data, posterior.mixing(found["positions"])
     mixing = _subjects_mixing(posterior, found["subjects"])
     converged = (_shortfalls(mixing) < 1) & (_shortfalls(of_group) < 1).all()
     left_out, shapes, pointwise = _by_choice(posterior, found["subjects"])
     runs = data.run_of_step[data.steps.scored]
     columns = mixing | {
-        "divergences": np.zeros(len(converged), int),  # this sampler follows no trajectory
         "elpd_loo": np.bincount(runs, left_out),
         "high_pareto_k": np.bincount(runs, shapes > UNRELIABLE_SHAPE).astype(int),
     }
@@ -122,7 +106,7 @@ def _estimates(posterior: Posterior, found: NamedArrays) -> Estimates:
     )
 
 
-def _by_choice(posterior: Posterior, subjects: np.ndarray) -> tuple[np.ndarray, ...]:
+def _by_choice(posterior: GroupPosterior, subjects: np.ndarray) -> tuple[np.ndarray, ...]:
     """Each choice's leave-one-out score and Pareto shape, and its (chains, draws) log-likelihoods.
 
     Those can be too many to hold, and then only evenly spaced draws of them are returned.
@@ -144,7 +128,7 @@ def _by_choice(posterior: Posterior, subjects: np.ndarray) -> tuple[np.ndarray, 
     return *np.concatenate(results, axis=1), pointwise
 
 
-def _inference_data(posterior: Posterior, found: NamedArrays, pointwise: np.ndarray) -> object:
+def _inference_data(posterior: GroupPosterior, found: NamedArrays, pointwise: np.ndarray) -> object:
     design, positions = posterior.design, found["positions"].swapaxes(0, 1)
     names = [name.replace("/", "_") for name in design.axes]  # a netCDF file allows no slash
     variables = dict(zip(names, _own_scales(posterior, found["subjects"]), strict=True))

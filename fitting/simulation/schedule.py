@@ -54,7 +54,7 @@ class _Gaussians(NamedTuple):
         return means + self.sds[rows] * random.standard_normal(means.shape)
 
 
-class Schedule:
+class RewardSchedule:
     """Each arm's outcome on each trial: the recorded one, or else drawn as the columns say.
 
     Attributes:

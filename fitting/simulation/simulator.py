@@ -16,7 +16,7 @@ from aifgym.fitting.data.roles.keys import STRUCTURE, column_key
 from aifgym.fitting.estimates import Fitted
 from aifgym.fitting.simulation.free_play import MAX_SIMULATED_STEPS
 from aifgym.fitting.simulation.in_world import InWorld
-from aifgym.fitting.simulation.schedule import SCHEDULE_COLUMNS, Schedule
+from aifgym.fitting.simulation.schedule import SCHEDULE_COLUMNS, RewardSchedule
 from aifgym.fitting.simulation.trials import declared_by
 from aifgym.noise import Stream, generator
 from aifgym.rollouts.loop import single_env
@@ -42,11 +42,11 @@ class Simulator:
         world: WorldLike | None = None,
         keep: Collection[str] = (),
     ) -> None:
-        self._source: Schedule | InWorld
+        self._source: RewardSchedule | InWorld
         if world is not None:
             self._source = InWorld(data, models, single_env(world))
         elif is_bandit(data.task):
-            self._source = Schedule(data, models)
+            self._source = RewardSchedule(data, models)
         else:
             raise AifgymError(
                 "These data do not say what other actions would have led to. Give the world that "

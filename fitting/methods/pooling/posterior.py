@@ -1,4 +1,4 @@
-"""One model's posterior over a group: drawing from it for long enough, and summing it up."""
+"""One model's posterior over a group: where its chains start, and what their draws say."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _RUNS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
-class Posterior:
+class GroupPosterior:
     """It holds nothing compiled, so it can be sent to another process."""
 
     design: Design
@@ -35,7 +35,7 @@ class Posterior:
     level: float
 
     @classmethod
-    def of_each_model(cls, job: Job) -> list["Posterior"]:
+    def of_each_model(cls, job: Job) -> list["GroupPosterior"]:
         """Return one for each of the job's designs, unless they cannot be pooled."""
         for design in job.designs:
             if not design.model.free:
@@ -90,8 +90,8 @@ class Posterior:
         starts = objective.coordinates.of_lanes(0).unbounded(starts)
         return Sampler(objective, self.group, around, starts, random)
 
-    def by_subject(self, objective: Objective, draws: Draws) -> NamedArrays:
-        """Return each subject's posterior means and intervals, and the likelihood at the means."""
+    def summary(self, objective: Objective, draws: Draws) -> NamedArrays:
+        """Return the group's draws, and each subject's means, intervals and likelihood."""
         coordinates, runs = objective.coordinates, objective.run_count
         means, ends = [], []
         for first in range(0, runs, _RUNS_AT_ONCE):
@@ -102,6 +102,7 @@ class Posterior:
         points = coordinates.points(values[:, None])
         log_likelihood = objective.log_likelihood(*grid(runs, 1), points[:, 0])
         return {
+            "positions": draws.positions,
             "values": values,
             **{end: np.concatenate([part[end] for part in ends]) for end in ("low", "high")},
             "log_likelihood": log_likelihood,
@@ -116,7 +117,7 @@ class Posterior:
         columns: NamedArrays,
         typical: Callable[[np.ndarray], float] = np.mean,
     ) -> Estimates:
-        """Return the results, from `by_subject`'s arrays with `positions` and `converged`.
+        """Return the results, from the arrays of `summary` with `converged`.
 
         `typical` gives the estimate of a spread, from its draws.
         """
@@ -179,28 +180,3 @@ class Posterior:
             }
             rows.append(row)
         return pd.DataFrame(rows)
-
-
-def draw_until(
-    sampler: Sampler,
-    count: int,
-    stride: int,
-    shortfall: Callable[[Draws, int], float],
-    most_sweeps: int,
-) -> Draws:
-    """Return from `count` to twice as many draws, which are thinned as the chains go on.
-
-    `shortfall` takes the draws and the sweeps so far, and says how many times longer the chains
-    seem to need to be. They stop when that is under 1, or before they pass `most_sweeps`.
-    """
-    draws, sweeps = sampler.draw(count, stride), count * stride
-    while sweeps + stride <= most_sweeps and (ratio := shortfall(draws, sweeps)) >= 1:
-        share = np.clip(1.2 * ratio - 1, 0.25, 0.8)
-        more = min(int(share * len(draws.positions)), (most_sweeps - sweeps) // stride)
-        sampler.tune(draws)
-        # Chains that mix slowly needed a longer warm-up too, so the oldest draws go.
-        draws = draws.of_draws(slice(more // 8, None)).joined(sampler.draw(more, stride))
-        sweeps += more * stride
-        if len(draws.positions) >= 2 * count:
-            draws, stride = draws.of_draws(np.arange(len(draws.positions))[::-2][::-1]), 2 * stride
-    return draws
