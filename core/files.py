@@ -5,13 +5,10 @@ import re
 import shutil
 import tempfile
 import uuid
-import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
-
-import numpy as np
 
 from aifgym.errors import AifgymError
 
@@ -59,15 +56,6 @@ def replacing(path: PathLike) -> Iterator[Path]:
             temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def saved_arrays(path: Path) -> dict[str, np.ndarray]:
-    """Return the arrays that an interrupted job saved, or none if the file is absent or damaged."""
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            return dict(arrays)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-        return {}
 
 
 def inherit_permissions(new: Path, old: Path) -> None:

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from aifgym.checkpoints import delete_checkpoints
 from aifgym.errors import AifgymError
 from aifgym.scripts import options as shared
 from aifgym.scripts import output
-from aifgym.scripts.results_folder import chunks_folder, forget_chunks, results_folder
+from aifgym.scripts.results_folder import chunks_folder, results_folder
 
 if TYPE_CHECKING:
     from aifgym.rollouts import Standings
@@ -54,7 +55,6 @@ def command(
     """Compare agents in the world ENV, on the same seeds. Run it again to resume."""
     import aifgym
     from aifgym.rollouts.loop import make_env
-    from aifgym.rollouts.tournament.resuming import RUNS_SUFFIX
 
     grids = {name: x if isinstance(x, list) else [x] for name, x in tune.items()}
     keywords: dict[str, Any] = {"settings": _by_agent(settings), "tune": _by_agent(grids)}
@@ -69,7 +69,7 @@ def command(
     if failures := standings.failures:  # the others' runs stay, for when these are mended
         lines = (f"{name} failed, and is left out: {why}" for name, why in failures.items())
         raise AifgymError("\n".join(lines))
-    forget_chunks(out, RUNS_SUFFIX)
+    delete_checkpoints(chunks_folder(out))
 
 
 def _write(standings: "Standings", folder: Path, formats: tuple[str, ...]) -> dict[str, Any]:

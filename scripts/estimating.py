@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
+from aifgym.checkpoints import delete_checkpoints
 from aifgym.errors import import_extra
 from aifgym.scripts.options import FOLDER, pairs, seed, together
-from aifgym.scripts.results_folder import chunks_folder, forget_chunks
+from aifgym.scripts.results_folder import chunks_folder
 
 _KEYWORDS = (
     *("method", "fix", "bounds", "priors", "tie", "free", "options"),
@@ -55,8 +56,6 @@ fit_options = together(
 @contextmanager
 def job(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Yield the keywords of a fit that can resume. OUT/.chunks is emptied once it succeeds."""
-    from aifgym.fitting.methods.jobs import CHUNK_SUFFIX
-
     keywords = {name: options[name] for name in _KEYWORDS}
     keywords["checkpoints"] = options["checkpoints"] or chunks_folder(options["out"])
     if options["dask"] is None:
@@ -65,4 +64,4 @@ def job(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         address = None if options["dask"] == "local" else options["dask"]
         with import_extra("distributed", "dask").Client(address) as client:
             yield keywords | {"executor": client.get_executor(pure=False)}
-    forget_chunks(options["out"], CHUNK_SUFFIX)
+    delete_checkpoints(chunks_folder(options["out"]))

@@ -49,14 +49,6 @@ def chunks_folder(out: Path) -> Path:
     return out / ".chunks"
 
 
-def forget_chunks(out: Path, suffix: str) -> None:
-    """Delete those of one kind, once their job has succeeded."""
-    for path in chunks_folder(out).glob(f"*{suffix}"):
-        path.unlink(missing_ok=True)
-    with suppress(OSError):  # it may be absent, or hold another kind
-        chunks_folder(out).rmdir()
-
-
 @contextmanager
 def _locked(out: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout

@@ -1,12 +1,10 @@
 """Long jobs in chunks: on any executor, with progress, and saved as they finish."""
 
-import hashlib
 import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Protocol
 
 import cloudpickle
@@ -15,12 +13,12 @@ import numpy as np
 from tqdm import tqdm
 
 import aifgym
+from aifgym.checkpoints import Checkpoint
 from aifgym.errors import AifgymError
-from aifgym.files import PathLike, replacing, saved_arrays
+from aifgym.files import PathLike
 
 NamedArrays = dict[str, np.ndarray]
 """What a chunk computes, and what is saved of it."""
-CHUNK_SUFFIX = ".chunk.npz"
 _MOST_IN_FLIGHT = 256
 
 
@@ -59,9 +57,8 @@ class Runner:
 
     def run(self, chunks: Sequence[Chunk], label: str, unit: str = "fit") -> list[NamedArrays]:
         """Return the chunks' results in order, computing only those that were not saved."""
-        saving = self.checkpoints is not None and len(chunks) > 1
-        paths = [self._path(chunk) if saving else None for chunk in chunks]
-        results = [saved_arrays(path) if path else {} for path in paths]
+        checkpoints = [self._checkpoint(chunk) if len(chunks) > 1 else None for chunk in chunks]
+        results = [checkpoint.load() if checkpoint else {} for checkpoint in checkpoints]
         sizes = [chunk.size for chunk in chunks]
         resumed = sum(size for size, found in zip(sizes, results, strict=True) if found)
         todo = {index: chunk for index, chunk in enumerate(chunks) if not results[index]}
@@ -69,9 +66,8 @@ class Runner:
             desc=label, total=sum(sizes), initial=resumed, unit=unit, disable=not self.progress
         ) as bar:
             for index, result in self._finished(todo):
-                if path := paths[index]:
-                    with replacing(path) as temporary:
-                        np.savez(temporary, allow_pickle=False, **result)
+                if checkpoint := checkpoints[index]:
+                    checkpoint.save(result)
                 results[index] = result
                 bar.update(sizes[index])
         return results
@@ -96,12 +92,13 @@ class Runner:
             for future in running:
                 future.cancel()
 
-    def _path(self, chunk: Chunk) -> Path:
-        leaves, structure = jax.tree.flatten((aifgym.__version__, chunk.identity()))
-        digest = hashlib.sha256(str(structure).encode())
-        for leaf in map(np.asarray, leaves):
-            digest.update(f"{leaf.dtype}{leaf.shape}".encode() + leaf.tobytes())
-        return Path(self.checkpoints or "", digest.hexdigest()[:32] + CHUNK_SUFFIX)
+    def _checkpoint(self, chunk: Chunk) -> Checkpoint | None:
+        if self.checkpoints is None:
+            return None
+        # Only the values count, and not how the arrays lie in memory or which of them are shared.
+        leaves, structure = jax.tree.flatten(chunk.identity())
+        values = [(f"{x.dtype}{x.shape}", x.tobytes()) for x in map(np.asarray, leaves)]
+        return Checkpoint(self.checkpoints, (aifgym.__version__, str(structure), values))
 
 
 def _run_pickled(pickled: bytes) -> NamedArrays:

@@ -5,28 +5,29 @@ import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
+import aifgym
 from aifgym.agents.catalogue import find_model
+from aifgym.checkpoints import Checkpoint
+from aifgym.edits import digest
 from aifgym.errors import import_extra
-from aifgym.files import PathLike, replacing, saved_arrays
+from aifgym.files import PathLike
 from aifgym.rollouts.loop import Player, is_model
 from aifgym.rollouts.tournament.deep import is_deep
 from aifgym.rollouts.tournament.entrants import Settings
-from aifgym.rollouts.tournament.identity import digest
 from aifgym.rollouts.tournament.standings import Evaluation, Played
 from aifgym.task import Task
 
-RUNS_SUFFIX = ".runs.npz"
 _SECONDS_BETWEEN_SAVES = 2.0
 _PROBING_STEPS = 100
 
 
 class SavedRuns:
-    """The runs in `folder`, filed by a digest of everything that they depend on.
+    """The runs in `folder`. Each checkpoint has some consecutive seeds, and is filed by the first.
 
     Nothing is saved if `folder` is None, or for an agent or a world that cannot be pickled, as
     there is then no telling whether it has changed.
@@ -39,7 +40,7 @@ class SavedRuns:
         agents: Mapping[str, Player],
         settings: Mapping[str, Settings],
     ) -> None:
-        self._folder, self._identities = Path(folder or ""), {}
+        self._folder, self._identities = folder or "", {}
         if folder is None:
             return
         # All are taken now, before playing changes anything.
@@ -56,31 +57,30 @@ class SavedRuns:
         """Yield the agent's run on each seed: those saved for this `job`, then those of `play`."""
         key = None
         with suppress(Exception):
-            key = digest((self._identities[name], job))[:32]
+            key = digest((aifgym.__version__, self._identities[name], job))
         if key is None:
             yield from play(seeds)
             return
-        saved: dict[int, Played] = {}
-        for path in self._folder.glob(f"{key}-*{RUNS_SUFFIX}"):
-            saved |= _read(path)
-        done = list(itertools.takewhile(saved.__contains__, seeds))
-        yield from (saved[seed] for seed in done)
-        if remaining := seeds[len(done) :]:
-            yield from self._saving(key, remaining, play(remaining))
+        while seeds and (saved := Checkpoint(self._folder, (key, seeds[0])).load()):
+            runs = list(_from_arrays(saved))[: len(seeds)]
+            yield from runs
+            seeds = seeds[len(runs) :]
+        if seeds:
+            yield from self._saving(key, seeds[0], play(seeds))
 
-    def _saving(self, key: str, seeds: range, runs: Iterator[Played]) -> Iterator[Played]:
-        waiting: dict[int, Played] = {}
+    def _saving(self, key: str, first: int, runs: Iterator[Played]) -> Iterator[Played]:
+        waiting: list[Played] = []
         last_saved = time.monotonic()
         try:
-            for seed, run in zip(seeds, runs, strict=True):
-                waiting[seed] = run
+            for run in runs:
+                waiting.append(run)
                 if time.monotonic() - last_saved > _SECONDS_BETWEEN_SAVES:
-                    _write(self._folder / f"{key}-{min(waiting)}{RUNS_SUFFIX}", waiting)
-                    waiting, last_saved = {}, time.monotonic()
+                    Checkpoint(self._folder, (key, first)).save(_as_arrays(waiting))
+                    first, waiting, last_saved = first + len(waiting), [], time.monotonic()
                 yield run
         finally:
             if waiting:
-                _write(self._folder / f"{key}-{min(waiting)}{RUNS_SUFFIX}", waiting)
+                Checkpoint(self._folder, (key, first)).save(_as_arrays(waiting))
 
 
 def _probe(env: gym.Env) -> list[object]:
@@ -106,37 +106,26 @@ def _agent_identity(agent: Player, env: gym.Env, settings: Settings) -> object:
     return declared, model.fixed, model.tied, model.options, model.runtime(task).fingerprint
 
 
-def _write(path: Path, runs: Mapping[int, Played]) -> None:
-    played = runs.values()
-    episodes = [rewards for run in played for rewards in run.rewards]
-    with replacing(path) as temporary:
-        np.savez(
-            temporary,
-            seeds=list(runs),
-            costs=[(run.train_steps, run.seconds, run.unfinished) for run in played],
-            counts=[(len(run.rewards), len(run.curve), len(run.evaluations)) for run in played],
-            lengths=[len(rewards) for rewards in episodes],
-            rewards=np.concatenate(episodes),
-            curves=[point for run in played for point in run.curve],
-            evaluations=[point for run in played for point in run.evaluations],
-        )
+def _as_arrays(runs: list[Played]) -> dict[str, ArrayLike]:
+    episodes = [rewards for run in runs for rewards in run.rewards]
+    return {
+        "costs": [(run.train_steps, run.seconds, run.unfinished) for run in runs],
+        "counts": [(len(run.rewards), len(run.curve), len(run.evaluations)) for run in runs],
+        "lengths": [len(rewards) for rewards in episodes],
+        "rewards": np.concatenate(episodes),
+        "curves": [point for run in runs for point in run.curve],
+        "evaluations": [point for run in runs for point in run.evaluations],
+    }
 
 
-def _read(path: Path) -> dict[int, Played]:
-    """The runs of a damaged file are simply played again."""
-    if not (saved := saved_arrays(path)):
-        return {}
+def _from_arrays(saved: Mapping[str, np.ndarray]) -> Iterator[Played]:
     episodes = iter(np.split(saved["rewards"], np.cumsum(saved["lengths"])[:-1]))
     points = ((int(steps), total) for steps, total in saved["curves"].tolist())
     evaluations = (
         Evaluation(int(steps), score, seconds, int(own_steps), error, bool(confirmed))
         for steps, score, seconds, own_steps, error, confirmed in saved["evaluations"].tolist()
     )
-    runs = {}
-    for seed, costs, counts in zip(saved["seeds"], saved["costs"], saved["counts"], strict=True):
+    for (steps, seconds, unfinished), counts in zip(saved["costs"], saved["counts"], strict=True):
         sources: tuple[Iterator, ...] = (episodes, points, evaluations)
         rewards, curve, along = map(list, map(itertools.islice, sources, counts))
-        runs[int(seed)] = Played(
-            rewards, curve, int(costs[0]), along, float(costs[1]), int(costs[2])
-        )
-    return runs
+        yield Played(rewards, curve, int(steps), along, float(seconds), int(unfinished))

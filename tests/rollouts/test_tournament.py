@@ -7,7 +7,7 @@ import pytest
 
 import aifgym
 from aifgym import AifgymError
-from aifgym.rollouts.tournament import protocol
+from aifgym.rollouts.tournament import protocol, resuming
 
 BANDIT = "aifgym/CounterfactualBandit-v0"
 
@@ -184,9 +184,35 @@ def test_an_interrupted_tournament_resumes_and_an_edit_is_played_anew(tmp_path, 
     assert play()[1] == 4
 
 
+@pytest.mark.parametrize("seconds_between_saves", [-1, np.inf])
+def test_saved_runs_serve_fewer_seeds_or_more_unless_they_are_damaged(
+    seconds_between_saves, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(resuming, "_SECONDS_BETWEEN_SAVES", seconds_between_saves)
+
+    def maker(env, seed):
+        print("made")
+        return Always(seed % 3)
+
+    def play(seeds):
+        world = gym.make(BANDIT, outcomes=[[0, 1, 2]])
+        standings = aifgym.benchmark(
+            world, [maker], seeds, episodes=1, seed=2, checkpoints=tmp_path
+        )
+        return standings.scores["return"].tolist(), capsys.readouterr().out.count("made")
+
+    assert play(3) == ([0, 1, 2], 3)
+    assert play(2) == ([0, 1], 0)
+    assert play(5) == ([0, 1, 2, 0, 1], 2)
+    assert play(4) == ([0, 1, 2, 0], 0)
+    for path in tmp_path.iterdir():
+        path.write_bytes(b"PK\x03\x04 cut short")
+    assert play(2) == ([0, 1], 2)
+
+
 def test_a_digest_is_the_same_in_another_process_until_an_import_is_edited(tmp_path):
     (tmp_path / "main.py").write_text(
-        "import helper\nfrom aifgym.rollouts.tournament.identity import digest\n"
+        "import helper\nfrom aifgym.edits import digest\n"
         "class Mine:\n    def act(self): return helper.arm()\n"
         "print(digest(Mine()))"
     )

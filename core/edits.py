@@ -11,7 +11,6 @@ from typing import Any
 
 import cloudpickle
 
-import aifgym
 from aifgym.users_code import names_used
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -55,10 +54,9 @@ def _library_version(module: ModuleType | None) -> str | None:
     """Return what tells one release of an installed module from another; None for a user's."""
     if module is None or module.__name__ == "__main__":
         return None
-    if module.__name__.partition(".")[0] == "aifgym":
-        return aifgym.__version__
     file = getattr(module, "__file__", None)
-    if file and {"site-packages", "dist-packages"} & set(Path(file).parts):
+    is_ours = module.__name__.partition(".")[0] == "aifgym"
+    if file and (is_ours or {"site-packages", "dist-packages"} & set(Path(file).parts)):
         return str(Path(file).stat().st_mtime_ns)
     is_built_in = module.__name__ in sys.builtin_module_names
     return sys.version if is_built_in or str(file).startswith(_STANDARD_LIBRARY) else None
