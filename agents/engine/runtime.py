@@ -30,6 +30,7 @@ from aifgym.agents.engine.diagnostics import (
     unwritten_methods,
 )
 from aifgym.agents.freezing import is_key
+from aifgym.edits import Snapshot
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
@@ -69,7 +70,7 @@ class Runtime:
         self._conventions = Conventions(agent_type, task)
         self.noise_width = math.prod(task.action_space.shape)
         self.agent = agent_type(task, **cloudpickle.loads(options))
-        self.code: users_code.Snapshot | None = None  # None for a built-in agent
+        self.code: Snapshot | None = None  # None for a built-in agent
         self._key_kinds: dict[str, Any] = {}  # for each random key in the state, its generator
         self._unwritten: dict[str, str] = {}  # why a method of its policy cannot be used
         self._attributes = dict(vars(self.agent))
@@ -341,8 +342,9 @@ def runtime_for(
 
     def as_it_is_now() -> Runtime:
         fresh = Runtime(*recipe)
-        fresh.code = users_code.Snapshot([agent_type, *referred])
+        fresh.code = Snapshot([agent_type, *referred])
         shapes = tuple(fresh.blank_state), fresh.names, fresh.name, frozen
+        # The audit reads the code too, for what no trace shows, such as mode="drop".
         key = (fresh.task, shapes, fresh.fingerprint, fresh.code.bytecode)
         known = _RUNTIMES.get(key, lambda: fresh)
         # What is compiled already stays valid. What is not must come from the present agent.
