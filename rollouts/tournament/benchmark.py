@@ -14,7 +14,7 @@ from aifgym.rollouts.tournament.optimum import best_return
 from aifgym.rollouts.tournament.protocol import Protocol
 from aifgym.rollouts.tournament.resuming import SavedRuns
 from aifgym.rollouts.tournament.standings import Standings
-from aifgym.rollouts.tournament.training import Schedule
+from aifgym.rollouts.tournament.training import EvaluationSchedule
 from aifgym.task import describe_env
 from aifgym.users_code import code_read_once
 
@@ -96,12 +96,12 @@ def benchmark(
     return Standings(entries, failures, best_return(env), describe_env(env)["id"], schedule.target)
 
 
-def _schedule(every: int | None, target: float | None, stop_at_target: bool) -> Schedule:
+def _schedule(every: int | None, target: float | None, stop_at_target: bool) -> EvaluationSchedule:
     if stop_at_target and target is None:
         raise AifgymError(
             f"{option('stop_at_target', True)} needs a return to stop at: give {option('target')}."
         )
-    return Schedule(
+    return EvaluationSchedule(
         None if every is None else whole_number("evaluate_every", every),
         None if target is None else number("target", target),
         stop_at_target,

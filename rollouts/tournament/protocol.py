@@ -26,7 +26,7 @@ from aifgym.rollouts.tournament.evaluation import Evaluator, episode_seeds
 from aifgym.rollouts.tournament.examinees import Examinees
 from aifgym.rollouts.tournament.resuming import SavedRuns
 from aifgym.rollouts.tournament.standings import Entry, Played
-from aifgym.rollouts.tournament.training import Schedule, Training, train
+from aifgym.rollouts.tournament.training import EvaluationSchedule, Training, train
 
 _TRAINING, _TUNING = 10**9, 2 * 10**9  # added to a seed
 _STEPS_WORTH_COMPILING = 40_000
@@ -42,7 +42,7 @@ class Protocol:
     keep_learning: bool
     train_steps: int
     tune_seeds: int
-    schedule: Schedule
+    schedule: EvaluationSchedule
     saved: SavedRuns
     progress: bool
 

@@ -18,7 +18,7 @@ _ROUND_NUMBERS = (100, 125, 160, 200, 250, 315, 400, 500, 630, 800)
 
 
 @dataclass(frozen=True)
-class Schedule:
+class EvaluationSchedule:
     """When a learner is evaluated in training, and whether it stops at the `target` return."""
 
     every: int | None = None
@@ -51,7 +51,7 @@ class Training:
     def __init__(
         self,
         budget: int,
-        schedule: Schedule,
+        schedule: EvaluationSchedule,
         evaluator: Evaluator,
         examinee_of: Callable[[Learner], Examinee],
         seed: int,
