@@ -20,9 +20,9 @@ from aifgym.fitting.data.columns import (
 from aifgym.fitting.effects.formula import Factor
 
 MAX_LEVELS = 20
-_MISSING_CODES = (-9, *(sign * (10**digits - 1) for digits in range(2, 7) for sign in (1, -1)))
+_NINES = (-9, *(sign * (10**digits - 1) for digits in range(2, 7) for sign in (1, -1)))
 # A value is astray past a gap of so many times the range of the rest.
-_STRAY_GAP, _MISSING_CODE_GAP = 2.0, 0.5
+_STRAY_GAP, _ZERO_GAP, _NINES_GAP = 2.0, 1.0, 0.5
 _MOST_STRAYS = 0.125  # as a share of the values, at each end
 
 
@@ -107,14 +107,20 @@ def varies_within(data: Episodes, values: np.ndarray) -> np.ndarray:
 
 def _refuse_strays(data: Episodes, column: str, values: np.ndarray) -> None:
     """A few values far from the rest, such as an age of 999, would decide the effect alone."""
-    is_code = np.isin(values, _MISSING_CODES)
+    is_nines, is_zero = np.isin(values, _NINES), np.isin(values, (0, -1))
+    is_code = is_nines | (is_zero & (is_zero.mean() <= _MOST_STRAYS))
     if len(np.unique(values[~is_code])) < 2:
         return
     low, high = _usual_range(values[~is_code])
     gaps = np.maximum(low - values, values - high) / (high - low)
+    if gaps.max() <= 0:
+        return
     squares = (values - np.median(values[gaps <= 0])) ** 2
     is_decisive = squares[gaps > 0].sum() > squares[gaps <= 0].sum()
-    if (astray := np.where(is_code, gaps > _MISSING_CODE_GAP, is_decisive & (gaps > 0))).any():
+    # A value that many subjects have is likelier a part of the design, such as a high stake.
+    having = pd.Series(data.run_of_step).groupby(values).transform("nunique").to_numpy()
+    limits = np.where(is_code, _ZERO_GAP, _STRAY_GAP * np.where(having > 2, having, 0))
+    if (astray := np.where(is_nines, gaps > _NINES_GAP, is_decisive & (gaps > limits))).any():
         step = int(astray.argmax())
         subjects = [data.subjects[run] for run in np.unique(data.run_of_step[astray])]
         raise step_error(

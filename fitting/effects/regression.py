@@ -71,12 +71,17 @@ def regression_on(data: Episodes, terms: Sequence[Term], repeated: str | None) -
     within = [covariate for covariate in values if covariate.column not in traits]
     # A reliability's model has each subject's value at every visit, even one that was missed.
     offsets = _offsets(data, written, values, [x for x in within if x.column != repeated], traits)
+    # A column that differs mostly between people is 0, or at a level, where their means are.
+    of_people = [x for x, own in offsets.items() if own.std() > (values[x] - own).std()]
+    offsets |= {x: offsets[x] + values[x].mean() for x in of_people}
     for covariate, offset in offsets.items():
         values |= {covariate: values[covariate] - offset, covariate._replace(is_mean=True): offset}
+    columns = [*written, *(x for one in written for x in _with_means(one, offsets))]
+    idle = _following(data, values, of_people, [x for x in within if x not in of_people])
+    written, columns = ([x for x in own if idle.isdisjoint(x)] for own in (written, columns))
 
     # A column is the product of a part that varies within subjects, which picks its axis, and a
     # part that does not, which is its predictor.
-    columns = [*written, *(x for one in written for x in _with_means(one, offsets))]
     varying = [tuple(x for x in column if x in within) for column in columns]
     axes, firsts = list(dict.fromkeys(varying)), starts_of(data.run_lengths)
     axis_of = np.array([axes.index(part) for part in varying])
@@ -99,7 +104,9 @@ def regression_on(data: Episodes, terms: Sequence[Term], repeated: str | None) -
     ]
     means = {x: (own if x in within else own[firsts]).mean() for x, own in values.items()}
     at_levels = [
-        Contrast("", column, level, _at_level(columns, means, column, level) @ to_written)
+        Contrast(
+            "", column, level, _at_level(columns, means, of_people, column, level) @ to_written
+        )
         for column, own in levels.items()
         for level in own or _two_values(data, column)
     ]
@@ -125,7 +132,7 @@ def _offsets(
     values: _Values,
     within: Sequence[Covariate],
     traits: Sequence[str],
-) -> _Values:
+) -> dict[Covariate, np.ndarray]:
     """The subjects' means of each covariate, where they differ by more than the traits explain."""
     firsts = starts_of(data.run_lengths)
     of_traits = [column for column in written if all(x.column in traits for x in column)]
@@ -137,6 +144,18 @@ def _offsets(
         if left.std() > _NEGLIGIBLE * (values[covariate] - offsets).std():
             found[covariate] = offsets
     return found
+
+
+def _following(
+    data: Episodes, values: _Values, candidates: Sequence[Covariate], others: Sequence[Covariate]
+) -> set[Covariate]:
+    """Those whose changes the others' explain, as the visit explains a year's rise in age."""
+    if not candidates or not others:
+        return set()
+    changes = np.transpose([values[x] for x in others])
+    changes -= (data.sum_by_run(changes) / data.run_lengths[:, None])[data.run_of_step]
+    left = {x: values[x] - changes @ np.linalg.lstsq(changes, values[x])[0] for x in candidates}
+    return {x for x in candidates if left[x].std() < _COLLINEAR * values[x].std()}
 
 
 def _with_means(column: _Product, parted: _Values) -> list[_Product]:
@@ -169,12 +188,17 @@ def _two_values(data: Episodes, column: str) -> list[str]:
 
 
 def _at_level(
-    columns: Sequence[_Product], means: Mapping[Covariate, float], column: str, level: str
+    columns: Sequence[_Product],
+    means: Mapping[Covariate, float],
+    of_people: Sequence[Covariate],
+    column: str,
+    level: str,
 ) -> np.ndarray:
     """The formula's row for one level of a column, with the other covariates at their means."""
 
     def value(covariate: Covariate) -> float:
-        if covariate.column != column or covariate.is_mean:
+        has_level = covariate.is_mean == (covariate._replace(is_mean=False) in of_people)
+        if covariate.column != column or not has_level:
             return means[covariate]
         return float(level) if covariate.level is None else float(covariate.level == level)
 

@@ -280,6 +280,27 @@ def test_a_condition_that_some_people_get_more_often_is_parted_in_its_interactio
     np.testing.assert_allclose(effects["estimate"][3:], [3, 0.5], atol=0.3)
 
 
+def test_a_column_that_differs_mostly_between_people_compares_people():
+    random = np.random.default_rng(0)
+    group, usual = np.arange(40) % 2, random.normal(5, 1, (40, 1))
+    table = study(np.where(group[:, None], 0.6, -0.6) * (usual - 5) + [0, 0], group=group)
+    table["score"] = (usual + random.normal(0, 0.1, (40, 2))).repeat(TRIALS)
+    effects = aifgym.fit(Leaning, table, effects="~ group * score").effects.set_index("term")
+    assert effects["estimate"]["group"] == pytest.approx(-6, abs=0.8)
+    table = study(group[:, None] + [-0.5, -0.5], group=np.where(group, "patient", "control"))
+    table.loc[(table["subject"] < 8) & (table["session"] == 2), "group"] = "patient"
+    medians = aifgym.fit(Leaning, table, effects="~ group").by_group["median"]
+    np.testing.assert_allclose(medians, [-0.5, 0.5], atol=0.15)
+
+
+def test_an_age_that_rises_with_the_visit_has_only_its_mean(table, pooled):
+    older = table.assign(age=table["age"] + table["session"])
+    fit = aifgym.fit(Leaning, older, effects="~ C(group, 'control') + age + session")
+    assert fit.effects["term"].tolist()[2:] == ["session", "mean(age)"]
+    expected = pooled.effects["estimate"][[3, 2]]
+    np.testing.assert_allclose(fit.effects["estimate"][2:], expected, rtol=0.1)
+
+
 def test_means_that_a_trait_explains_do_not_become_an_effect_of_that_trait():
     is_late = np.arange(30) % 2
     days = 4 * is_late[:, None] + np.arange(3)
@@ -337,6 +358,8 @@ def test_a_categorical_keeps_its_order_and_a_name_with_spaces_can_be_labels(tabl
         ([*range(20, 58), -99, 420], True),
         ([*range(18, 57), 99], True),
         ([0, 1] * 19 + [0, 9], True),
+        ([*range(81, 120), 0], True),
+        ([0, 5] * 18 + [20] * 4, False),
         ([*range(61, 101)], False),
         ([0] * 39 + [1], False),
         ([0, 1, 10, 100] * 10, False),
@@ -346,7 +369,9 @@ def test_a_categorical_keeps_its_order_and_a_name_with_spaces_can_be_labels(tabl
 def test_a_value_that_would_decide_an_effect_alone_is_refused(values, is_refused):
     data = aifgym.read_data(study(np.zeros((40, 1)), age=values))
     if is_refused:
-        with pytest.raises(AifgymError, match=r"column age: -?9+ is so far from the other values"):
+        with pytest.raises(
+            AifgymError, match=r"column age: (-?9+|0) is so far from the other values"
+        ):
             levels_of(data, Factor("age"))
     else:
         assert levels_of(data, Factor("age")) is None
