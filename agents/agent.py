@@ -2,18 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple, NoReturn
+from typing import ClassVar, Generic, NamedTuple, NoReturn
 
 from aifgym.agents.distributions import Distribution
 from aifgym.agents.freezing import update_without_learning
 from aifgym.agents.parameter import Parameter
+from aifgym.agents.states import OwnState, entries
+from aifgym.agents.states import State as State
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, unknown_name
 from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
 
-State = dict[str, Numbers]
-"""Named arrays, which are also the agent's beliefs unless the name starts with an underscore."""
 Columns = Sequence[str] | Mapping[str, Sequence[str] | None]
 """The names of some columns. As a dict, it also fixes the order of a column's labels."""
 
@@ -44,11 +44,12 @@ class Values:
         raise unknown_name("parameter", name, self.__dict__)
 
 
-class Agent(ABC):
+class Agent(ABC, Generic[OwnState]):
     """Write `start`, `policy` and `update` in `jax.numpy`. Acting and fitting derive from them.
 
-    `parameters` adds to those of the base classes. Keywords of `__init__` are options: settings
-    that change the agent's structure, and so cannot be fitted.
+    The state is any pytree of arrays, and usually a dict. `parameters` adds to those of the base
+    classes. Keywords of `__init__` are options: settings that change the agent's structure, and so
+    cannot be fitted.
     """
 
     parameters: ClassVar[dict[str, Parameter]] = {}
@@ -65,31 +66,31 @@ class Agent(ABC):
         self.task = task
 
     @abstractmethod
-    def start(self, p: Values, observation: Observation) -> State:
+    def start(self, p: Values, observation: Observation) -> OwnState:
         """Return the state after the first observation of a run."""
 
     @abstractmethod
-    def policy(self, p: Values, state: State) -> Distribution:
+    def policy(self, p: Values, state: OwnState) -> Distribution:
         """Return the distribution over the next action."""
 
     @abstractmethod
-    def update(self, p: Values, state: State, step: Step) -> State:
+    def update(self, p: Values, state: OwnState, step: Step) -> OwnState:
         """Return the state after a transition."""
 
-    def resume(self, p: Values, state: State, observation: Observation) -> State:
+    def resume(self, p: Values, state: OwnState, observation: Observation) -> OwnState:
         """Return the state at the start of a later episode. Override this to keep learning."""
         return self.start(p, observation)
 
-    def update_frozen(self, p: Values, state: State, step: Step) -> State:
+    def update_frozen(self, p: Values, state: OwnState, step: Step) -> OwnState:
         """Return the state after a transition in evaluation, where it infers but does not learn.
 
         By default this is `update`, but entries that it builds up and `resume` carries on are held.
         """
         return update_without_learning(self, p, state, step)
 
-    def beliefs(self, p: Values, state: State) -> State:
-        """Return what to report. Override this to add quantities that acting does not need."""
-        return {name: value for name, value in state.items() if not name.startswith("_")}
+    def beliefs(self, p: Values, state: OwnState) -> State:
+        """Return named arrays to report. Override this to add some that acting does not need."""
+        return entries(state, hidden=False)
 
     def labels(self) -> dict[str, object]:
         """Return names for plots to use, which a recording keeps as JSON."""
@@ -118,7 +119,7 @@ class Agent(ABC):
         """Return what `misreads` has found, and the remedy."""
         return "It assumes another world. Remove any wrapper, or use another agent."
 
-    def check_data(self, episodes: Episodes, free: Sequence[str]) -> None:  # noqa: B027
+    def check_data(self, episodes: Episodes, free: Sequence[str]) -> None:
         """Raise an AifgymError if the episodes cannot be replayed, or `free` be fitted to them."""
 
     def why_no_likelihood(self, p: Values) -> str | None:
@@ -126,7 +127,7 @@ class Agent(ABC):
         return None
 
     def why_invalid(
-        self, p: Values, state: State | None, observation: Observation, action: Numbers
+        self, p: Values, state: OwnState | None, observation: Observation, action: Numbers
     ) -> str:
         """Explain, from NumPy values, why the next state is not finite. `action` may be None."""
         return "Check its parameters, such as step sizes, and run aifgym.check_agent on it."

@@ -6,25 +6,26 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import jax
 import numpy as np
-from jax import Array
 
+from aifgym.agents.states import OwnState, entries, is_key
 from aifgym.errors import AifgymError
 
 if TYPE_CHECKING:
-    from aifgym.agents.agent import Agent, State, Step, Values
+    from aifgym.agents.agent import Agent, Step, Values
 
 
-def update_without_learning(agent: "Agent", p: "Values", state: "State", step: "Step") -> "State":
+def update_without_learning(agent: "Agent", p: "Values", state: OwnState, step: "Step") -> OwnState:
     """Return the agent's update, but for the entries of the state that outlast an episode.
 
     It raises where that would not part learning from inference.
     """
+    before = entries(state)
     resume = _Flow(lambda old: agent.resume(p, old, step.observation), state)
     update = _Flow(partial(agent.update, p, step=step), state)
     carried = {name for name, sources in resume.sources.items() if name in sources}
     # Learning builds on itself, whereas a latest observation is simply replaced. A random key
     # builds on itself too, but holding it would repeat one draw for ever.
-    changing = {name for name in carried & update.changed if not is_key(state[name])}
+    changing = {name for name in carried & update.changed if not is_key(before[name])}
     growing = {name for name in changing if name in update.sources[name]}
     learned = {name for name in changing if update.sources[name] & growing}
     for name in sorted(learned & resume.changed):
@@ -34,22 +35,19 @@ def update_without_learning(agent: "Agent", p: "Values", state: "State", step: "
     in_use = policy.sources["choice"].union(*(update.sources[n] for n in update.changed - learned))
     for name in sorted((update.following(learned) & in_use) - learned):
         _refuse(agent, f"update computes {name!r} from what it has just learned")
-    return agent.update(p, dict(state), step) | {name: state[name] for name in learned}
-
-
-def is_key(value: object) -> bool:
-    """Return whether an entry of a state is a random key."""
-    return isinstance(value, Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    after = agent.update(p, jax.tree.map(lambda x: x, state), step)  # it may write into its copy
+    held = entries(after) | {name: before[name] for name in learned}
+    return jax.tree.unflatten(jax.tree.structure(after), held.values())
 
 
 class _Flow:
     """Which entries of a state each entry of a function's result is computed from."""
 
-    def __init__(self, function: Callable[["State"], "State"], state: "State") -> None:
+    def __init__(self, function: Callable[[OwnState], object], state: OwnState) -> None:
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(state)
         self._equations = traced.jaxpr.eqns
-        inputs = dict(zip(sorted(state), traced.jaxpr.invars, strict=True))
-        self._outputs = dict(zip(sorted(shapes), traced.jaxpr.outvars, strict=True))
+        inputs = dict(zip(entries(state), traced.jaxpr.invars, strict=True))
+        self._outputs = dict(zip(entries(shapes), traced.jaxpr.outvars, strict=True))
         self.changed = {name for name, new in self._outputs.items() if new is not inputs.get(name)}
         self.sources = self._reaching(inputs)
 

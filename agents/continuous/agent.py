@@ -45,7 +45,7 @@ class Compared(NamedTuple):
 
 
 class Mind(NamedTuple):
-    """The agent's state, which it stores as one array for each leaf."""
+    """The agent's state."""
 
     observation: Array
     turn: Array  # the steps that it has seen, whether or not it learned from them
@@ -56,7 +56,7 @@ class Mind(NamedTuple):
     compared: Compared
 
 
-class ContinuousEfeAgent(Agent):
+class ContinuousEfeAgent(Agent[Mind]):
     """Learns what follows an action, what it pays and whether it ends the episode, and acts on
 
         G = -(expected reward + novelty_weight * reward_range * expected information gain)
@@ -114,53 +114,56 @@ class ContinuousEfeAgent(Agent):
             whole_number("landmarks", landmarks, 4, 2048),
             whole_number("memory", memory, 32, 65_536),
         )
-        with jax.enable_x64(True):
-            blank = jax.eval_shape(self._blank_mind, np.zeros(observations.size))
-        leaves, self._structure = jax.tree.flatten_with_path(blank)
-        self._names = ["_" + jax.tree_util.keystr(path)[1:] for path, _ in leaves]
         # Tracing takes long, and a jitted function is traced only once.
         self._learned, self._planned = jax.jit(self._learn), jax.jit(self._plan)
 
-    def start(self, p: Values, observation: Observation) -> State:
+    def start(self, p: Values, observation: Observation) -> Mind:
         """Return the state of an agent that has seen nothing else."""
-        return self._state(self._blank_mind(self.given.observations.encode(observation)))
+        now, plans = self.given.observations.encode(observation), self.variations.first_plans()
+        first_actions = self.variations.around(plans, jnp.array(0))[0, :, :-1]
+        zeros = jnp.zeros_like(first_actions[:, 0])
+        return Mind(
+            now,
+            jnp.array(0, int),
+            Memory.empty(self.sizes[-1], len(now), self.given.actions.size),
+            jnp.array(_FIRST_FIT, int),
+            Knowledge.prior(self.given, *self.sizes),
+            plans,
+            Compared(first_actions, zeros, zeros),
+        )
 
-    def resume(self, p: Values, state: State, observation: Observation) -> State:
+    def resume(self, p: Values, state: Mind, observation: Observation) -> Mind:
         """Keep what was learned, and plan afresh."""
         now, plans = self.given.observations.encode(observation), self.variations.first_plans()
-        mind = self.mind(state)._replace(observation=now, plans=plans)
-        return self._state(self._planned(mind, *_settings(p)))
+        return self._planned(state._replace(observation=now, plans=plans), *_settings(p))
 
-    def update(self, p: Values, state: State, step: Step) -> State:
+    def update(self, p: Values, state: Mind, step: Step) -> Mind:
         """Remember the transition, refit if that is due, and plan from the new observation."""
-        mind, after = self.mind(state), self.given.observations.encode(step.observation)
+        after = self.given.observations.encode(step.observation)
         preferences, action = self.given.preferences, self.given.actions.encode(step.action)
         reward = step.reward if preferences is None else preferences(after[None])[0]
-        transition = Transition(mind.observation, action, after, reward, step.terminated)
-        mind = self._learned(mind, transition, *_settings(p))
-        return self._state(self._planned(mind, *_settings(p)))
+        transition = Transition(state.observation, action, after, reward, step.terminated)
+        return self._planned(self._learned(state, transition, *_settings(p)), *_settings(p))
 
-    def update_frozen(self, p: Values, state: State, step: Step) -> State:
+    def update_frozen(self, p: Values, state: Mind, step: Step) -> Mind:
         """Plan from the new observation, with the knowledge that it has."""
-        mind, after = self.mind(state), self.given.observations.encode(step.observation)
-        mind = mind._replace(observation=after, turn=mind.turn + 1)
-        return self._state(self._planned(mind, *_settings(p)))
+        after = self.given.observations.encode(step.observation)
+        return self._planned(state._replace(observation=after, turn=state.turn + 1), *_settings(p))
 
-    def policy(self, p: Values, state: State) -> Distribution:
+    def policy(self, p: Values, state: Mind) -> Distribution:
         """Return softmax(-precision G), or for a Box, noise around the best plan's action."""
-        mind, actions = self.mind(state), self.given.actions
-        first, G = mind.compared.first_action, mind.compared.G(p.novelty_weight)
-        clueless = mind.memory.steps < (1 if self.given.dynamics else _FIRST_FIT)
+        actions = self.given.actions
+        first, G = state.compared.first_action, state.compared.G(p.novelty_weight)
+        clueless = state.memory.steps < (1 if self.given.dynamics else _FIRST_FIT)
         if not actions.discrete:
             noise = jnp.where(clueless, 1.0, p.action_noise)
             return Gaussian(actions.decode(first[G.argmin()]), noise * actions.radius)
         G_of_action = jnp.where(first > 0, G[:, None], jnp.inf).min(0).reshape(actions.choices)
         return Softmax(-p.precision * G_of_action, lapse=jnp.where(clueless, 1.0, p.lapse))
 
-    def beliefs(self, p: Values, state: State) -> State:
+    def beliefs(self, p: Values, state: Mind) -> State:
         """Return the best plan's G and its two terms: reward in the world's units, and nats."""
-        mind = self.mind(state)
-        compared, scale = mind.compared, mind.knowledge.model.reward_scale
+        compared, scale = state.compared, state.knowledge.model.reward_scale
         best = compared.G(p.novelty_weight).argmin()
         pragmatic = scale.least / (1 - p.discount) + scale.range * compared.pragmatic[best]
         epistemic = compared.epistemic[best].astype(float)
@@ -177,10 +180,6 @@ class ContinuousEfeAgent(Agent):
     def implied_in_a_copy(cls, parameters: Mapping[str, float]) -> dict[str, float]:
         """A copy with no wish to explore has no lapses or noise either."""
         return cls.evaluation if parameters.get("novelty_weight") == 0 else {}
-
-    def mind(self, state: State) -> Mind:
-        """Return a state's arrays in their structure."""
-        return jax.tree.unflatten(self._structure, [state[name] for name in self._names])
 
     def _learn(self, mind: Mind, new: Transition, discount: Array, motives: Motives) -> Mind:
         model = mind.knowledge.model
@@ -213,23 +212,6 @@ class ContinuousEfeAgent(Agent):
         compared = Compared(act(0, here), pragmatic, epistemic)
         plans = self.variations.survivors(plans, compared.G(motives.novelty_weight))
         return mind._replace(plans=plans, compared=compared)
-
-    def _blank_mind(self, observation: Array) -> Mind:
-        sizes, plans = (len(observation), self.given.actions.size), self.variations.first_plans()
-        first_actions = self.variations.around(plans, jnp.array(0))[0, :, :-1]
-        zeros = jnp.zeros_like(first_actions[:, 0])
-        return Mind(
-            observation,
-            jnp.array(0, int),
-            Memory.empty(self.sizes[-1], *sizes),
-            jnp.array(_FIRST_FIT, int),
-            Knowledge.prior(self.given, *self.sizes),
-            plans,
-            Compared(first_actions, zeros, zeros),
-        )
-
-    def _state(self, mind: Mind) -> State:
-        return dict(zip(self._names, jax.tree.leaves(mind), strict=True))
 
 
 def _settings(p: Values) -> tuple[Array, Motives]:

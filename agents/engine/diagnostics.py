@@ -4,14 +4,16 @@ import inspect
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Number
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from aifgym.agents.agent import Agent, State
+from aifgym.agents.agent import Agent
 from aifgym.agents.distributions import Distribution, Gaussian, Softmax
 from aifgym.agents.parameter import Parameter
+from aifgym.agents.states import entries
 from aifgym.errors import AifgymError
 from aifgym.spaces import integer_range
 
@@ -105,24 +107,36 @@ def check_declaration(agent: type[Agent]) -> None:
         )
 
 
-def check_states(agent: Agent, states: dict[str, State]) -> None:
-    """Require that each function returns a dict of the same names and shapes as `start` does."""
-    name, shapes = type(agent).__name__, {}
-    for function, state in states.items():
-        if not isinstance(state, dict) or any(
-            isinstance(value, dict | list | tuple | str | None) for value in state.values()
-        ):
+def check_states(agent: Agent, states: dict[str, object]) -> None:
+    """Require that each function returns arrays of the same structure and shapes as `start`."""
+    forms = {function: _form_of(agent, function, state) for function, state in states.items()}
+    for function, form in forms.items():
+        for what, found in form.items():
+            if found != forms["start"][what]:
+                raise AifgymError(
+                    f"{type(agent).__name__}.{function} returns the {what} {found}, but start "
+                    f"returns {forms['start'][what]}. Return the same names and {what} from both."
+                )
+
+
+def _form_of(agent: Agent, function: str, state: object) -> dict[str, object]:
+    """The shapes and the structure of a state, less its inputs."""
+    where = f"{type(agent).__name__}.{function}"
+    for name, x in ({"state": None} if state is None else entries(state)).items():
+        if isinstance(x, str) or not (isinstance(x, Number) or hasattr(x, "dtype")):
             raise AifgymError(
-                f"{name}.{function} must return a dict of arrays or numbers, as in "
-                f"{{'q': jnp.zeros(4)}}, but it returns {jax.tree.structure(state)}."
+                f"{where} must return a dict, tuple or NamedTuple of arrays or numbers, or one "
+                f"array, as in {{'q': jnp.zeros(4)}}, but its {name} is {x!r}."
             )
-        own = {key: value for key, value in state.items() if key not in agent.inputs}
-        shapes[function] = {key: np.shape(value) for key, value in own.items()}
-        if shapes[function] != shapes["start"]:
+    if agent.inputs:
+        if not isinstance(state, dict):
             raise AifgymError(
-                f"{name}.{function} returns the shapes {shapes[function]}, but start returns "
-                f"{shapes['start']}. Return the same names and shapes from both."
+                f"{where} must return a dict, because the agent's inputs are added to its state "
+                "by name. Put what it returns in one, as in {'own': ...}."
             )
+        state = {key: value for key, value in state.items() if key not in agent.inputs}
+    shapes = {name: np.shape(x) for name, x in entries(state).items()}
+    return {"shapes": shapes, "structure": jax.tree.structure(state)}
 
 
 def check_distribution(agent: Agent, policy: object) -> None:

@@ -29,7 +29,7 @@ from aifgym.agents.engine.diagnostics import (
     explained,
     unwritten_methods,
 )
-from aifgym.agents.freezing import is_key
+from aifgym.agents.engine.layout import Layout
 from aifgym.edits import Snapshot
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, Observation
@@ -60,7 +60,8 @@ class Runtime:
     """The pure functions that acting, rollouts and fitting all call. Get one from `runtime_for`.
 
     `values` are the parameters in the order of `names`. Actions and observations are as the
-    world gives them. A `frozen` agent steps by its `update_frozen`.
+    world gives them, and a state is flat named arrays, whatever the agent's own structure. A
+    `frozen` agent steps by its `update_frozen`.
     """
 
     def __init__(self, agent_type: type[Agent], task: Task, options: bytes, frozen: bool) -> None:
@@ -71,7 +72,7 @@ class Runtime:
         self.noise_width = math.prod(task.action_space.shape)
         self.agent = agent_type(task, **cloudpickle.loads(options))
         self.code: Snapshot | None = None  # None for a built-in agent
-        self._key_kinds: dict[str, Any] = {}  # for each random key in the state, its generator
+        self._layout: Layout  # found by the trace
         self._unwritten: dict[str, str] = {}  # why a method of its policy cannot be used
         self._attributes = dict(vars(self.agent))
         with jax.enable_x64(True), explained(self.agent):
@@ -130,9 +131,8 @@ class Runtime:
 
         def resumed() -> State:
             seen = self._conventions.observation(observation)
-            return self._stored(
-                self.agent.resume(self.named(values), self._opened(state), seen), seen
-            )
+            after = self.agent.resume(self.named(values), self._layout.unflatten(state), seen)
+            return self._stored(after, seen)
 
         if not self.agent.learns_across_episodes():
             return self.start(values, observation)
@@ -147,12 +147,12 @@ class Runtime:
         """Return the state after a transition."""
         step = self._conventions.step(step)
         update = self.agent.update_frozen if self.frozen else self.agent.update
-        after = update(self.named(values), self._opened(state), step)
+        after = update(self.named(values), self._layout.unflatten(state), step)
         return self._stored(after, step.observation)
 
     def policy(self, values: Numbers, state: State, available: Numbers = None) -> Distribution:
         """Return the distribution over the next action, within the space and those `available`."""
-        policy = self.agent.policy(self.named(values), self._opened(state))
+        policy = self.agent.policy(self.named(values), self._layout.unflatten(state))
         if isinstance(policy, Gaussian):
             return policy.clipped_to(self.task.action_space.low, self.task.action_space.high)
         if available is None:
@@ -166,8 +166,8 @@ class Runtime:
 
     def beliefs(self, values: Numbers, state: State) -> State:
         """Return what the agent reports, less its inputs and any random key."""
-        beliefs = self.agent.beliefs(self.named(values), self._opened(state))
-        given = (*self.agent.inputs, *self._key_kinds)
+        beliefs = self.agent.beliefs(self.named(values), self._layout.unflatten(state))
+        given = (*self.agent.inputs, *self._layout.generators)
         return {name: jnp.asarray(x) for name, x in beliefs.items() if name not in given}
 
     def log_prob(self, policy: Distribution, action: Numbers) -> Array:
@@ -233,6 +233,7 @@ class Runtime:
         with jax.enable_x64(True):
             observation = self._conventions.observation(observation)
             action = None if action is None else self._conventions.action(action)
+            state = None if state is None else self._layout.unflatten(state)
             why = self.agent.why_invalid(self.named(values), state, observation, action)
         is_explained = why != Agent.why_invalid(
             self.agent, self.named(values), state, observation, action
@@ -256,18 +257,10 @@ class Runtime:
     def _why_no_likelihood(self, values: np.ndarray) -> str | None:
         return self._unwritten.get("log_prob") or self.agent.why_no_likelihood(self.named(values.T))
 
-    def _opened(self, state: State) -> State:
-        keys = self._key_kinds.items()
-        return state | {n: jax.random.wrap_key_data(state[n], impl=kind) for n, kind in keys}
-
-    def _closed(self, state: State, observation: Observation) -> State:
-        """The state as plain arrays, with the inputs of the next choice."""
-        keys = {name: jax.random.key_data(state[name]) for name in self._key_kinds}
-        return state | keys | self._conventions.inputs(observation)
-
-    def _stored(self, state: State, observation: Observation) -> State:
-        closed = self._closed(state, observation)
-        return {name: jnp.asarray(closed[name], x.dtype) for name, x in self.blank_state.items()}
+    def _stored(self, state: object, observation: Observation) -> State:
+        """The agent's own state as arrays of fixed types, with the inputs of the next choice."""
+        flat = self._layout.flatten(state, self._conventions.inputs(observation))
+        return {name: jnp.asarray(flat[name], x.dtype) for name, x in self.blank_state.items()}
 
     def _digest(self) -> str:
         def everything(values: Array, state: State, step: Step, uniforms: Array) -> tuple:
@@ -304,19 +297,20 @@ class Runtime:
             p, step = self.named(values), self._conventions.step(step)
             states = {"start": self.agent.start(p, step.observation)}
             check_states(self.agent, states)
-            self._key_kinds = {
-                name: jax.random.key_impl(x) for name, x in states["start"].items() if is_key(x)
-            }
-            state = jax.tree.map(_widest, self._closed(states["start"], step.observation))
-            check_distribution(self.agent, policy := self.agent.policy(p, self._opened(state)))
+            inputs = self._conventions.inputs(step.observation)
+            self._layout = layout = Layout(states["start"], inputs)
+            state = jax.tree.map(_widest, layout.flatten(states["start"], inputs))
+            check_distribution(self.agent, policy := self.agent.policy(p, layout.unflatten(state)))
             self._unwritten = unwritten_methods(policy)
             while True:  # a float may take several updates to reach an entry
-                states["update"] = self.agent.update(p, self._opened(state), step)
+                states["update"] = self.agent.update(p, layout.unflatten(state), step)
                 if self.agent.learns_across_episodes():
-                    states["resume"] = self.agent.resume(p, self._opened(state), step.observation)
+                    states["resume"] = self.agent.resume(
+                        p, layout.unflatten(state), step.observation
+                    )
                 check_states(self.agent, states)
-                closed = (self._closed(one, step.observation) for one in states.values())
-                old, state = state, jax.tree.map(_widest, state, *closed)
+                flat = (layout.flatten(one, inputs) for one in states.values())
+                old, state = state, jax.tree.map(_widest, state, *flat)
                 if all(state[name].dtype == old[name].dtype for name in state):
                     return state
 

@@ -114,7 +114,7 @@ def test_known_dynamics_and_preferences_give_the_discounted_sum_and_nothing_to_l
         dynamics=lambda o, action: (o[0] + action, jnp.where(o[0][0] + action > 10, 6, 5)),
     )
     start = agent.given.observations.encode((np.array([8.5]), 0))
-    model = agent.mind(agent.start(None, (np.array([8.5]), 0))).knowledge.model
+    model = agent.start(None, (np.array([8.5]), 0)).knowledge.model
     right = jnp.array([[0, 0, 1]], jnp.float32)
     path = model.imagine(agent.given, jnp.array(0.5), start[None], lambda *_: right, [3])
     assert path.reward.item() == pytest.approx(9.5 + 110.5 / 2 + 111.5 / 4)
