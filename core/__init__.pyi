@@ -7,8 +7,8 @@ from .agents import Model as Model
 from .agents import check_agent as check_agent
 from .agents import make_agent as make_agent
 from .agents import model as model
-from .episode_file import load_episodes as load_episodes
 from .episodes import Episodes as Episodes
+from .episodes import load_episodes as load_episodes
 from .errors import AifgymError as AifgymError
 from .fitting import fit as fit
 from .fitting import inspect as inspect

@@ -3,15 +3,15 @@
 import json
 import math
 import zipfile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from aifgym.episodes import MISSED, PER_OBSERVATION, Episodes, Steps
 from aifgym.errors import AifgymError
 from aifgym.files import PathLike, replacing
 from aifgym.spaces import assemble, at_path, integer_range, leaves
-from aifgym.task import Task
+from aifgym.steps import PER_OBSERVATION, Steps
+from aifgym.task import MISSED, Task
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 16 * 2**30
@@ -21,7 +21,19 @@ _OPTIONAL = ("available", "log_probs", "order")
 _GROUPS = ("infos", "beliefs", "columns")
 
 
-def save_episodes(episodes: Episodes, path: PathLike) -> None:
+class Contents(NamedTuple):
+    """What an episode file holds: the arguments of `Episodes.from_steps`."""
+
+    task: Task
+    steps: Steps
+    lengths: np.ndarray
+    runs: np.ndarray
+    subjects: tuple[str, ...]
+    restarts: bool
+    metadata: dict[str, Any]
+
+
+def write_file(path: PathLike, episodes: Contents) -> None:
     """Write an episode file, leaving any earlier one whole if that fails."""
     steps = episodes.steps
     arrays = {"lengths": episodes.lengths, "runs": episodes.runs}
@@ -46,8 +58,8 @@ def save_episodes(episodes: Episodes, path: PathLike) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def load_episodes(path: PathLike) -> Episodes:
-    """Read an episode file. Nothing in it is ever run, and no environment is made."""
+def read_file(path: PathLike) -> Contents:
+    """Return the checked contents of an episode file, or raise an error that says what is wrong."""
     try:
         with zipfile.ZipFile(path) as archive:
             _refuse_false_sizes(archive)
@@ -84,7 +96,7 @@ def _refuse_false_sizes(archive: zipfile.ZipFile) -> None:
             raise AifgymError(f"{member.filename} claims the shape {shape}, more than it holds")
 
 
-def _read(arrays: Any) -> Episodes:
+def _read(arrays: Any) -> Contents:
     header = json.loads(arrays["metadata"].item())
     if header["format_version"] > FORMAT_VERSION:
         raise _LaterFormatError(
@@ -103,7 +115,7 @@ def _read(arrays: Any) -> Episodes:
     _check_layout(lengths, runs, len(header["subjects"]), len(steps.rewards))
     _check_steps(task, steps, len(steps.rewards), len(lengths))
     about = bool(header["restarts"]), dict(header["about"])
-    return Episodes.from_steps(task, steps, lengths, runs, header["subjects"], *about)
+    return Contents(task, steps, lengths, runs, tuple(header["subjects"]), *about)
 
 
 def _check_layout(lengths: np.ndarray, runs: np.ndarray, subjects: int, total: int) -> None:
@@ -112,7 +124,7 @@ def _check_layout(lengths: np.ndarray, runs: np.ndarray, subjects: int, total: i
         and lengths.shape == runs.shape
         and lengths.dtype.kind == runs.dtype.kind == "i"
         and ((lengths > 0) & (lengths <= total)).all()
-        and lengths.sum() == total
+        and lengths.sum() == total > 0
         and np.array_equal(np.unique(runs), np.arange(subjects))
         and (np.diff(runs) >= 0).all()
     ):

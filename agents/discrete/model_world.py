@@ -1,18 +1,15 @@
 """A world that follows a generative model: the generative process."""
 
 import math
-from typing import TYPE_CHECKING
 
 import gymnasium as gym
 import numpy as np
 
+from aifgym.agents.discrete.specification import Specification
 from aifgym.envs.single import WorldEnv
 from aifgym.envs.world import Ops, World
 from aifgym.errors import AifgymError, whole_number
 from aifgym.spaces import Numbers
-
-if TYPE_CHECKING:
-    from aifgym.agents.discrete.generative_model import GenerativeModel
 
 
 class ModelWorld(World):
@@ -24,7 +21,7 @@ class ModelWorld(World):
     Info: each factor's state, under its name, or else as `state_0`, `state_1` and so on.
     """
 
-    def __init__(self, model: "GenerativeModel", steps: int) -> None:
+    def __init__(self, model: Specification, steps: int) -> None:
         self.episode_steps = whole_number("steps", steps)
         self.noise_width = len(model.B) + len(model.A)
         self.controls = [axis.size for axis in model.controls]
@@ -85,7 +82,7 @@ class GeneralModelEnv(ModelEnv):
 
     world: ModelWorld
 
-    def __init__(self, model: "GenerativeModel", steps: int, render_mode: str | None) -> None:
+    def __init__(self, model: Specification, steps: int, render_mode: str | None) -> None:
         super().__init__(render_mode, model=model, steps=steps)
         self._choices = [size for size in self.world.controls if size > 1]
         if len(self._choices) > 1:
@@ -108,7 +105,7 @@ class GeneralModelEnv(ModelEnv):
         return observation, reward, terminated, is_last and not terminated, info
 
 
-def model_env(model: "GenerativeModel", steps: int, render_mode: str | None) -> gym.Env:
+def model_env(model: Specification, steps: int, render_mode: str | None) -> gym.Env:
     """Return the Gymnasium environment of a checked model."""
     if math.prod(axis.size for axis in model.controls) >= 2**63:
         raise AifgymError("The factors' controls have more than 2^63 combinations. Use fewer.")

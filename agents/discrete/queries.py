@@ -4,7 +4,6 @@ import math
 import pickle
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,18 +23,14 @@ from aifgym.agents.discrete.perception import joint_of, marginals_of
 from aifgym.agents.discrete.planners.base import Outlook, Situation
 from aifgym.agents.discrete.planners.sequences import SequencePlanner
 from aifgym.agents.discrete.policies import checked_policies
+from aifgym.agents.discrete.specification import Specification
 from aifgym.agents.discrete.tables import distinct_rows, spread
 from aifgym.agents.engine.compiling import compiled, to_numpy
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers
 
-if TYPE_CHECKING:
-    from aifgym.agents.discrete.generative_model import GenerativeModel
 
-
-def posterior(
-    model: "GenerativeModel", observation: Numbers, prior: Numbers, joint: bool
-) -> Numbers:
+def posterior(model: Specification, observation: Numbers, prior: Numbers, joint: bool) -> Numbers:
     """Return the `joint` posterior, or else the list of its marginals."""
     arrays, outcomes = model.believed_arrays(), _checked_outcomes(model, observation)
     if joint:
@@ -53,7 +48,7 @@ def posterior(
     return (joint_of if joint else marginals_of)(inferences, beliefs)
 
 
-def prediction(model: "GenerativeModel", belief: Numbers, controls: Numbers) -> np.ndarray:
+def prediction(model: Specification, belief: Numbers, controls: Numbers) -> np.ndarray:
     """Return the joint belief after the controls."""
     refuse_large("The joint belief", *model.shape)
     (step,) = checked_policies([[controls]], [axis.size for axis in model.controls])
@@ -62,7 +57,7 @@ def prediction(model: "GenerativeModel", belief: Numbers, controls: Numbers) -> 
     return np.array(predict(model.believed_arrays(), beliefs))
 
 
-def terms(model: "GenerativeModel", belief: Numbers, policies: Numbers, novelty: str) -> Terms:
+def terms(model: Specification, belief: Numbers, policies: Numbers, novelty: str) -> Terms:
     """Return the terms of G for each policy."""
     policies = checked_policies(policies, [axis.size for axis in model.controls])
     inferences, beliefs = _split(model, belief, policies.reshape(-1, len(model.shape)))
@@ -118,7 +113,7 @@ def _planning(
 
 
 def _split(
-    model: "GenerativeModel", belief: Numbers, controls: np.ndarray
+    model: Specification, belief: Numbers, controls: np.ndarray
 ) -> tuple[list[ExactInference], list[Belief]]:
     """Return the model's groups, and the user's belief in each. They are one if it couples them."""
     structure = Structure(model.believed_arrays(), model.A_dependencies, model.B_dependencies)
@@ -139,7 +134,7 @@ def _split(
     return inferences, [[np.reshape(part, (-1, 1))] for part in parts]
 
 
-def _as_marginals(model: "GenerativeModel", belief: Numbers) -> list[np.ndarray] | None:
+def _as_marginals(model: Specification, belief: Numbers) -> list[np.ndarray] | None:
     """Return a list that has a distribution for each factor, or None for a joint belief."""
     if not isinstance(belief, list | tuple) or len(belief) != len(model.shape):
         return None
@@ -151,7 +146,7 @@ def _as_marginals(model: "GenerativeModel", belief: Numbers) -> list[np.ndarray]
     return [as_distribution(f"belief[{f}]", part) for f, part in enumerate(parts)]
 
 
-def _checked_outcomes(model: "GenerativeModel", observation: Numbers) -> np.ndarray:
+def _checked_outcomes(model: Specification, observation: Numbers) -> np.ndarray:
     outcomes = np.atleast_1d(as_numbers("observation", observation))
     if outcomes.shape != (len(model.A),):
         raise AifgymError(

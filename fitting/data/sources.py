@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 
 import gymnasium as gym
 
-from aifgym.episode_file import load_episodes
-from aifgym.episodes import Episodes
+from aifgym.episodes import Episodes, load_episodes
 from aifgym.errors import AifgymError, listing, option
 from aifgym.fitting.data import cells
 from aifgym.fitting.data.checks import check

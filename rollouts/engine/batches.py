@@ -14,11 +14,12 @@ from aifgym.agents.agent import State
 from aifgym.agents.engine.compiling import cores, in_threads, to_numpy
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.envs.world import World
-from aifgym.episodes import PER_OBSERVATION, Episodes, Steps
+from aifgym.episodes import Episodes, Steps
 from aifgym.errors import AifgymError, as_typed
 from aifgym.noise import BLOCK_ROWS, Stream, uniform_block
 from aifgym.rollouts.engine.blocks import BlockRunner, Carry, Keep, block_runner, episode_length
 from aifgym.spaces import leaves
+from aifgym.steps import PER_OBSERVATION
 from aifgym.task import Task
 
 MAX_STEP_BYTES = 2**33
