@@ -17,6 +17,7 @@ from aifgym.agents.engine.audit import audit
 from aifgym.agents.engine.compiling import compiled, to_numpy
 from aifgym.agents.engine.decisions import Decision, decisions_of, padded
 from aifgym.agents.engine.diagnostics import explained
+from aifgym.agents.engine.failures import divergence, is_sound, misreading
 from aifgym.agents.engine.playback import place_of, play_back
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.agents.models import Model
@@ -65,7 +66,7 @@ def _refuse_misreading(runtime: Runtime, data: Episodes) -> None:
         part = jax.tree.map(itemgetter(slice(first, first + _STEPS_AT_ONCE)), steps)
         misread = np.asarray(_misreads(runtime)(padded(part, _STEPS_AT_ONCE)))[: len(part.action)]
         if misread.any():
-            raise runtime.misreading(place_of(data, first + int(misread.argmax())))
+            raise misreading(runtime, place_of(data, first + int(misread.argmax())))
 
 
 @lru_cache(maxsize=32)
@@ -124,7 +125,7 @@ def _check_numbers(model: Model, runtime: Runtime, values: np.ndarray, decisions
         where = f"at step {step + 1}"
         if type(runtime.agent).why_invalid is not Agent.why_invalid:
             first = jax.tree.map(itemgetter(0), decisions.before)
-            raise runtime.divergence(where, values, None, first, None)
+            raise divergence(runtime, where, values, None, first, None)
         where += f" with {model.describe(runtime.task, values)['parameters']}"
         raise _unsound(runtime.name, where, None if given is None else given[step])
 
@@ -150,7 +151,7 @@ def _trial_run(runtime: Runtime) -> Callable[..., tuple]:
         def one(state: State, decision: Decision) -> tuple[State, tuple]:
             passage = runtime.pass_through(values, state, decision)
             given = getattr(passage.policy, "probabilities", None)
-            sound = runtime.is_sound(passage.state, passage.policy)
+            sound = is_sound(passage.state, passage.policy)
             return passage.after, (sound, given)
 
         return jax.lax.scan(one, runtime.blank_state, decisions)[1]

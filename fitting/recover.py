@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from aifgym.agents import Model
-from aifgym.agents.engine.runtime import DivergenceError
+from aifgym.agents.engine.failures import DivergenceError
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, option
 from aifgym.fitting.data.columns import with_agent_columns

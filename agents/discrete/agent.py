@@ -11,12 +11,10 @@ from aifgym.agents.agent import Agent, State, Step, Values
 from aifgym.agents.discrete import reporting
 from aifgym.agents.discrete.arrays import ModelArrays, as_distribution, is_traced
 from aifgym.agents.discrete.assembly import Assembly, Options
-from aifgym.agents.discrete.dirichlet import learn
 from aifgym.agents.discrete.generative_model import GenerativeModel
 from aifgym.agents.discrete.inference.base import Terms
 from aifgym.agents.discrete.perception import Moment, believed, initial_counts, reported_beliefs
 from aifgym.agents.discrete.planners.base import Outlook, Plan, Situation
-from aifgym.agents.discrete.selection import log_of, updated_precision
 from aifgym.agents.discrete.tmaze_model import misreads_tmaze, tmaze_model
 from aifgym.agents.distributions import Softmax
 from aifgym.agents.engine.diagnostics import explained
@@ -110,12 +108,10 @@ class DiscreteAgent(Agent):
         """Keep the counts, and condition the prior on the episode's first observation."""
         initial, outcomes = self._initial(p), self._outcomes(observation)
         kept = {name: state[name] for name in initial_counts(initial)}
-        kept |= self.parts.endings.resume(state) | {"_time": 0}
-        if self.parts.schedule.clock:
-            kept["_agrees"] = np.ones(len(self.parts.planner.policies), bool)
+        kept |= self.parts.endings.resume(state) | self.parts.selection.resume() | {"_time": 0}
         moment = Moment(p, initial, believed(initial, state), outcomes)
         changes = [perception.begin(moment) for perception in self.parts.perceptions]
-        state = _merged(kept, changes, self._is_proper(initial))
+        state = _merged(kept, changes, _is_proper(initial))
         outlooks = partial(self._outlooks, p, state, self.parts.steered)
         return state | self.parts.planner.prepare(outlooks)
 
@@ -127,13 +123,11 @@ class DiscreteAgent(Agent):
         evidence = parts.endings.evidence(step.terminated)
         moment = Moment(p, initial, current, outcomes, controls, evidence)
         changes = [perception.advance(moment, state) for perception in parts.perceptions]
-        time, is_valid = state["_time"], self._is_proper(initial)
-        if self.options.clock:
-            is_valid &= time < parts.planner.depth
-        if parts.schedule.clock:
-            followed, is_allowed = self._followed(moment, state, step)
-            state, is_valid = state | followed, is_valid & is_allowed
-        state = _merged(state | {"_time": time + 1}, changes, is_valid)
+        followed, is_allowed = parts.selection.follow(moment, state, action, step)
+        time = state["_time"]
+        is_in_time = time < parts.planner.depth if self.options.clock else True
+        is_valid = _is_proper(initial) & is_in_time & is_allowed
+        state = _merged(state | followed | {"_time": time + 1}, changes, is_valid)
         beliefs = {g: parts.belief(state, g) for g in parts.steered}
         return state | parts.endings.update(state, beliefs, time + 1, step.terminated)
 
@@ -146,7 +140,7 @@ class DiscreteAgent(Agent):
         """Return each action's probability. Groups that no action steers cannot change it."""
         G = self._plan(p, state, self.parts.steered).G(_weights(p))
         scores, _ = self._scores(p, state, G)
-        logits = self.parts.schedule.action_logits(scores, state["_time"], p.action_precision)
+        logits = self.parts.selection.action_logits(scores, state["_time"], p.action_precision)
         if self._is_fitted:
             logits = jnp.where(jnp.isnan(state["F"]), jnp.nan, logits)
         return Softmax(logits.reshape(self._choices))
@@ -206,19 +200,6 @@ class DiscreteAgent(Agent):
         reason = reporting.why_undefined(self.model, self.parts, current, state, action, outcomes)
         return reason or super().why_invalid(p, state, observation, action)
 
-    def _followed(self, moment: Moment, state: State, step: Step) -> tuple[State, Numbers]:
-        """Return which policies still agree with the actions, any habits, and whether any do."""
-        p, initial, current, *_ = moment
-        taking = self.parts.schedule.taking(self._action(step.action), state["_time"])
-        changes = {"_agrees": state["_agrees"] & taking}
-        weights = changes["_agrees"] * (1.0 if current.E is None else current.E)
-        if initial.e is not None:
-            # No step remains at an episode's end, so G is 0 and only E and F are left in Q.
-            habit = p.learning_rate * weights / weights.sum()
-            learned = learn(state["e"], initial.e, habit, p.forgetting)
-            changes["e"] = jnp.where(step.terminated | step.truncated, learned, state["e"])
-        return changes, weights.sum() > 0
-
     def _outlooks(self, p: Values, state: State, groups: Sequence[int]) -> list[Outlook]:
         current, parts, outlooks = believed(self._initial(p), state), self.parts, []
         for g in groups:
@@ -234,13 +215,9 @@ class DiscreteAgent(Agent):
 
     def _scores(self, p: Values, state: State, G: Numbers) -> tuple[Numbers, Numbers]:
         """Return ln Q(policy), up to a constant, and gamma."""
-        E, gamma = believed(self._initial(p), state).E, p.precision
+        E = believed(self._initial(p), state).E
         G = jnp.broadcast_to(G, (len(self.parts.planner.policies),))
-        log_prior = 0.0 if E is None else log_of(E)
-        F = jnp.where(state["_agrees"], 0.0, jnp.inf) if self.parts.schedule.clock else 0.0
-        if self.options.update_precision:
-            gamma = updated_precision(log_prior, G, F, p.precision)
-        return log_prior - gamma * G - F, gamma
+        return self.parts.selection.scores(state, E, G, p.precision)
 
     def _initial(self, p: Values) -> ModelArrays:
         return self._fixed_arrays or self._arrays_of(self._checked_model(p))
@@ -280,16 +257,17 @@ class DiscreteAgent(Agent):
             jax.eval_shape(assemble, {name: float(x) for name, x in defaults.items()})
         return model, found[0]
 
-    def _is_proper(self, arrays: ModelArrays) -> Numbers:
-        """Return whether the arrays that depend on parameters have passed their checks."""
-        checks = [jnp.isfinite(x).all() for x in jax.tree.leaves(arrays) if is_traced(x)]
-        return jnp.stack(checks).all() if checks else True
-
     def _outcomes(self, observation: Observation) -> Numbers:
         return jnp.concatenate([at_path(observation, path).ravel() for path, _ in self._leaves])
 
     def _action(self, action: Numbers) -> Numbers:
         return jnp.ravel_multi_index(tuple(action.ravel()), self._choices, mode="clip")
+
+
+def _is_proper(arrays: ModelArrays) -> Numbers:
+    """Return whether the arrays that depend on parameters have passed their checks."""
+    checks = [jnp.isfinite(x).all() for x in jax.tree.leaves(arrays) if is_traced(x)]
+    return jnp.stack(checks).all() if checks else True
 
 
 def _weights(p: Values) -> Terms:

@@ -24,7 +24,7 @@ from aifgym.agents.discrete.policies import (
     controls_of_actions,
     enumerate_policies,
 )
-from aifgym.agents.discrete.selection import Schedule
+from aifgym.agents.discrete.selection import ActionSelection, ClockedSelection
 from aifgym.agents.discrete.tables import distinct_rows
 from aifgym.errors import AifgymError, refuse_unknown
 from aifgym.spaces import Numbers
@@ -123,8 +123,11 @@ class Assembly:
         self.steered = [g for g, group in enumerate(groups) if set(group.factors) & set(steering)]
 
         self.planner = self._planner(options, policies, depth)
-        listed_clock = options.clock and options.planner == "policies"
-        self.schedule = Schedule(policies, self.actions, listed_clock)
+        self.selection = (
+            ClockedSelection(policies, self.actions, options.update_precision)
+            if options.clock and options.planner == "policies"
+            else ActionSelection(policies[:, :1], self.actions)
+        )
         self.endings = self._endings(model, is_timed=lasts is not None)
         self._perception_of = perceptions_for(self.inferences, arrays, self.endings.evidence(False))
         self.perceptions = list(dict.fromkeys(self._perception_of))

@@ -12,6 +12,7 @@ from aifgym.agents.discrete.inference.base import Terms
 from aifgym.agents.discrete.inference.exact import ExactInference
 from aifgym.agents.discrete.policies import policy_labels, step_label
 from aifgym.agents.discrete.queries import first_impossible
+from aifgym.agents.discrete.selection import ClockedSelection
 from aifgym.agents.engine.actor import Actor
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
@@ -86,13 +87,14 @@ def refuse_unexplained(
     time, planner = episodes.step_in_episode, parts.planner
     possible = np.ones(len(planner.policies), bool) if prior is None else np.asarray(prior) > 0
     late = planner.clock & (time >= planner.depth)
-    if not (bad := late | parts.schedule.unexplained(episodes, actions, possible)).any():
+    if not (bad := late | parts.selection.unexplained(episodes, actions, possible)).any():
         return
     step = int(bad.argmax())
     if late[step]:
         why = _outlasts(planner.depth)
     else:
-        before = actions[step - time[step] : step] if parts.schedule.clock else []
+        is_clocked = isinstance(parts.selection, ClockedSelection)
+        before = actions[step - time[step] : step] if is_clocked else []
         why = _not_allowed(model, parts, actions[step], before)
     others = f" There are {bad.sum()} such rows." if bad.sum() > 1 else ""
     raise AifgymError(f"{_row_name(episodes, step)}. {why}{others}")
@@ -111,10 +113,10 @@ def why_undefined(
         time = int(state["_time"])
         if parts.planner.clock and time >= parts.planner.depth:
             return _outlasts(parts.planner.depth)
-        if parts.schedule.clock:
+        if isinstance(parts.selection, ClockedSelection):
             agreed = np.asarray(state["_agrees"]) & (True if arrays.E is None else arrays.E > 0)
-            if not (agreed & parts.schedule.taking(action, time)).any():
-                before = parts.schedule.actions[:time, agreed.argmax()]
+            if not (agreed & parts.selection.taking(action, time)).any():
+                before = parts.selection.actions[:time, agreed.argmax()]
                 return _not_allowed(model, parts, action, before)
     for g, inference in enumerate(parts.inferences):
         own = inference.group.select(arrays)

@@ -14,7 +14,8 @@ from aifgym.agents.agent import State, Step
 from aifgym.agents.distributions import Distribution, Softmax
 from aifgym.agents.engine.compiling import compiled, loop_body, one_kernel, to_numpy
 from aifgym.agents.engine.decisions import Decision, decisions_of, padded
-from aifgym.agents.engine.runtime import DivergenceError, Passage, Runtime
+from aifgym.agents.engine.failures import DivergenceError, divergence, is_sound
+from aifgym.agents.engine.runtime import Passage, Runtime
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers
@@ -89,8 +90,8 @@ def rows_of_values(data: Episodes, values: np.ndarray) -> np.ndarray:
 
 def soundness(runtime: Runtime, passage: Passage) -> tuple[Array, Array]:
     """Return whether the agent's numbers were usable as it chose, and after it had learned."""
-    as_it_chose = runtime.is_sound(passage.state, passage.policy) & (passage.log_prob < jnp.inf)
-    return as_it_chose, runtime.is_sound(passage.after)
+    as_it_chose = is_sound(passage.state, passage.policy) & (passage.log_prob < jnp.inf)
+    return as_it_chose, is_sound(passage.after)
 
 
 def divergence_at(
@@ -98,7 +99,7 @@ def divergence_at(
 ) -> DivergenceError:
     """Return the error for an agent whose numbers failed at this step of the data."""
     before = jax.tree.map(itemgetter(data.observation_rows[step]), data.steps.observations)
-    return runtime.divergence(place_of(data, step), values, None, before, None)
+    return divergence(runtime, place_of(data, step), values, None, before, None)
 
 
 def place_of(data: Episodes, step: int) -> str:
@@ -183,4 +184,4 @@ def _failed_update(
     state = to_numpy(compiled(last_state)(history))
     failed = jax.tree.map(itemgetter(step), rows.step)
     where = place_of(data, step)
-    return runtime.divergence(where, step_values[step], state, failed.observation, failed.action)
+    return divergence(runtime, where, step_values[step], state, failed.observation, failed.action)

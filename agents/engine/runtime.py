@@ -23,27 +23,12 @@ from aifgym.agents.engine.compiling import (
 )
 from aifgym.agents.engine.conventions import Conventions
 from aifgym.agents.engine.decisions import Decision
-from aifgym.agents.engine.diagnostics import (
-    check_distribution,
-    check_states,
-    explained,
-    unwritten_methods,
-)
-from aifgym.agents.engine.layout import Layout
+from aifgym.agents.engine.diagnostics import explained
+from aifgym.agents.engine.survey import survey
 from aifgym.edits import Snapshot
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task
-
-DIVERGED = 1e100
-LARGE_ARRAY = 512
-"""A state's array with more entries is not copied or scanned at each step of a loop."""
-
-
-class DivergenceError(AifgymError):
-    """An agent's numbers failed. `values` has a row of parameters for each run known to fail."""
-
-    values = np.zeros((0, 0))
 
 
 class Passage(NamedTuple):
@@ -72,14 +57,11 @@ class Runtime:
         self.noise_width = math.prod(task.action_space.shape)
         self.agent = agent_type(task, **cloudpickle.loads(options))
         self.code: Snapshot | None = None  # None for a built-in agent
-        self._layout: Layout  # found by the trace
-        self._unwritten: dict[str, str] = {}  # why a method of its policy cannot be used
         self._attributes = dict(vars(self.agent))
-        with jax.enable_x64(True), explained(self.agent):
-            traced, shapes = self._trace_a_step()
-        self.blank_state = zeros_of(shapes)
-        self.work = numbers_computed(printed := str(traced))
-        self._factorises = factorises(printed)
+        self._layout, self.blank_state, self._unwritten, trace = survey(
+            self.agent, self._conventions
+        )
+        self.work, self._factorises = numbers_computed(trace), factorises(trace)
 
     def __reduce__(self) -> tuple[object, ...]:
         options = cloudpickle.loads(self._options)
@@ -184,17 +166,6 @@ class Runtime:
         """Return whether a transition contradicts what the agent assumes of its world."""
         return jnp.asarray(self.agent.misreads(self._conventions.step(step)))
 
-    def is_sound(
-        self, state: State, policy: Distribution | None = None, thorough: bool = True
-    ) -> Array:
-        """Return whether nothing is NaN or has diverged. Only a `thorough` check is O(state)."""
-        sound = jnp.array(True) if policy is None else policy.is_valid()
-        for array in state.values():
-            if array.dtype.kind == "f" and (thorough or array.size <= LARGE_ARRAY):
-                limit = min(DIVERGED, float(jnp.finfo(array.dtype).max))
-                sound &= ((jnp.abs(array) < limit) | jnp.isinf(array)).all()
-        return sound
-
     def named(self, values: Numbers) -> Values:
         """Return the parameters' values by name."""
         return Values({name: values[index] for index, name in enumerate(self.names)})
@@ -221,38 +192,17 @@ class Runtime:
                 "memory to the state. After an edit, call reset, or make the agent again."
             )
 
-    def divergence(
-        self,
-        where: str,
-        values: Numbers,
-        state: State | None,
-        observation: Observation,
-        action: Numbers,
-    ) -> DivergenceError:
-        """Return the error for an unsound state, with the agent's own explanation."""
+    def why_invalid(
+        self, values: Numbers, state: State | None, observation: Observation, action: Numbers
+    ) -> str:
+        """Return the agent's explanation of why the state after this one is unsound."""
         with jax.enable_x64(True):
-            observation = self._conventions.observation(observation)
-            action = None if action is None else self._conventions.action(action)
-            state = None if state is None else self._layout.unflatten(state)
-            why = self.agent.why_invalid(self.named(values), state, observation, action)
-        is_explained = why != Agent.why_invalid(
-            self.agent, self.named(values), state, observation, action
-        )
-        problem = (
-            f"{self.name} cannot go on"
-            if is_explained
-            else f"The beliefs of {self.name} diverged or are undefined"
-        )
-        given = ", ".join(f"{name}={x:.4g}" for name, x in zip(self.names, values, strict=True))
-        error = DivergenceError(f"{problem} {where}. {why}" + (given and f" It had {given}."))
-        error.values = np.array([values])
-        return error
-
-    def misreading(self, where: str) -> AifgymError:
-        """Return the error for a transition that the agent `misreads`."""
-        return AifgymError(
-            f"{self.name} cannot follow what happened {where}. {self.agent.why_misread()}"
-        )
+            return self.agent.why_invalid(
+                self.named(values),
+                None if state is None else self._layout.unflatten(state),
+                self._conventions.observation(observation),
+                None if action is None else self._conventions.action(action),
+            )
 
     def _why_no_likelihood(self, values: np.ndarray) -> str | None:
         return self._unwritten.get("log_prob") or self.agent.why_no_likelihood(self.named(values.T))
@@ -290,33 +240,6 @@ class Runtime:
                     "compiled. Keep it in the state that start and update return."
                 )
 
-    def _trace_a_step(self) -> tuple[object, State]:
-        """Find the state's shapes and types. A value that starts as 0 may later be a float."""
-
-        def settle(values: Array, step: Step) -> State:
-            p, step = self.named(values), self._conventions.step(step)
-            states = {"start": self.agent.start(p, step.observation)}
-            check_states(self.agent, states)
-            inputs = self._conventions.inputs(step.observation)
-            self._layout = layout = Layout(states["start"], inputs)
-            state = jax.tree.map(_widest, layout.flatten(states["start"], inputs))
-            check_distribution(self.agent, policy := self.agent.policy(p, layout.unflatten(state)))
-            self._unwritten = unwritten_methods(policy)
-            while True:  # a float may take several updates to reach an entry
-                states["update"] = self.agent.update(p, layout.unflatten(state), step)
-                if self.agent.learns_across_episodes():
-                    states["resume"] = self.agent.resume(
-                        p, layout.unflatten(state), step.observation
-                    )
-                check_states(self.agent, states)
-                flat = (layout.flatten(one, inputs) for one in states.values())
-                old, state = state, jax.tree.map(_widest, state, *flat)
-                if all(state[name].dtype == old[name].dtype for name in state):
-                    return state
-
-        trace = jax.make_jaxpr(settle, return_shape=True)
-        return trace(np.zeros(len(self.names)), self._conventions.blank_step())
-
 
 _RUNTIMES: users_code.Recent[Runtime] = users_code.Recent(128)
 
@@ -346,12 +269,3 @@ def runtime_for(
         return known
 
     return users_code.once_a_call(recipe, as_it_is_now)
-
-
-def _widest(first: Numbers, *others: Numbers) -> Array:
-    """Return `first` in the type that holds them all, with at least 32 bits for a number."""
-    dtype = jnp.result_type(first, *others)
-    if getattr(dtype, "kind", "?") not in "biuf":
-        raise AifgymError("An agent's state can hold only real numbers, booleans and random keys.")
-    narrow = {"i": int, "u": int, "f": float}.get(dtype.kind) if dtype.itemsize < 4 else None
-    return jnp.asarray(first).astype(narrow or dtype)

@@ -16,8 +16,9 @@ from jax import Array
 from aifgym.agents.agent import Agent, State, Step
 from aifgym.agents.engine.compiling import compiled, cpu, one_kernel, put
 from aifgym.agents.engine.conventions import LARGEST_WHOLE_NUMBER
+from aifgym.agents.engine.failures import LARGE_ARRAY, divergence, is_sound, misreading
 from aifgym.agents.engine.packing import Allocator, NamedPlaces, pack
-from aifgym.agents.engine.runtime import LARGE_ARRAY, Runtime
+from aifgym.agents.engine.runtime import Runtime
 from aifgym.errors import AifgymError
 from aifgym.spaces import Numbers, Observation, assemble, at_path, integer_range, leaves
 
@@ -119,12 +120,12 @@ class Stepper:
                 return AifgymError(f"The reward {where} is {packed[self.reward]}, not a number.")
         self._check_observation(packed, where)
         if code == _MISREAD:
-            return self.runtime.misreading(where)
+            return misreading(self.runtime, where)
         starting = call is self.begin and packed[self.first]
         state = None if starting else self.state(packed, list(map(np.array, large)))
         action = self._action(packed) if updating else None
         observation = self._observation(packed)
-        return self.runtime.divergence(where, packed[self.values], state, observation, action)
+        return divergence(self.runtime, where, packed[self.values], state, observation, action)
 
     def _check_observation(self, packed: np.ndarray, where: str) -> None:
         for path, leaf, place in self.observations:
@@ -174,7 +175,7 @@ class Stepper:
             else:
                 state = change(packed, state)
             policy = self.runtime.policy(packed[self.values], state)
-            unsound = ~self.runtime.is_sound(state, policy, thorough)
+            unsound = ~is_sound(state, policy, thorough)
             failure = jnp.where(failure > 0, failure, unsound * _UNSOUND)
             action = self.runtime.sample(policy, packed[self.noise])
             unchanged = packed[FAILURE + 1 : self.action.start]

@@ -17,6 +17,7 @@ from jax import Array
 from aifgym.agents.agent import State
 from aifgym.agents.engine.compiling import compiled, to_numpy
 from aifgym.agents.engine.decisions import Decision
+from aifgym.agents.engine.failures import misreading
 from aifgym.agents.engine.playback import divergence_at, place_of, rows_of_values, soundness
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.episodes import MISSED, Episodes, starts_of
@@ -178,7 +179,7 @@ class AgentPlayer:
         log_probs, sound, misread = (array[: len(rows)][due] for array in to_numpy(found))
         self._transcript.log_probs[rows[due]] = log_probs
         if misread.any():
-            raise self._runtime.misreading(place_of(design, rows[due][misread.argmax()]))
+            raise misreading(self._runtime, place_of(design, rows[due][misread.argmax()]))
         if not sound.all():
             step = rows[due][sound.argmin()]
             raise divergence_at(self._runtime, design, self._values[self._value_rows[step]], step)

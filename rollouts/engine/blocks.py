@@ -16,6 +16,7 @@ from jax import Array
 
 from aifgym.agents.agent import State, Step
 from aifgym.agents.engine.compiling import compiled, one_kernel, over_lanes, zeros_of
+from aifgym.agents.engine.failures import is_sound
 from aifgym.agents.engine.runtime import Runtime
 from aifgym.envs.single import WorldEnv
 from aifgym.envs.world import Ops, World, WorldState
@@ -107,7 +108,7 @@ class BlockRunner:
 
         rows = jax.tree.map(lambda x: jnp.zeros((BLOCK_ROWS, *x.shape), x.dtype), self.blank_row)
         carry, rows = jax.lax.fori_loop(0, count, one_row, (carry, rows))
-        return carry._replace(sound=carry.sound & self.runtime.is_sound(carry.agent)), rows
+        return carry._replace(sound=carry.sound & is_sound(carry.agent)), rows
 
     def _first_row(self, values: Array, noises: Any) -> tuple[Carry, dict[str, Any]]:
         world, observation = self.world.start(JAX_OPS, noises[0])
@@ -155,7 +156,7 @@ class BlockRunner:
             row["beliefs"] = self.runtime.beliefs(values, agent)
         if self.keep.log_probs:
             row["log_probs"] = self.runtime.log_prob(policy, action)
-        sound &= self.runtime.is_sound(agent, policy, thorough=False)
+        sound &= is_sound(agent, policy, thorough=False)
         return Carry(world, agent, action, total, sound), row
 
     def _typed(self, world: Any) -> Any:
