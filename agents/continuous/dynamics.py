@@ -16,7 +16,7 @@ from jax import Array
 from aifgym.agents.continuous.contacts import Contacts
 from aifgym.agents.continuous.encoding import Scaling
 from aifgym.agents.continuous.memory import Memory
-from aifgym.agents.continuous.regression import Posterior, linear_regression
+from aifgym.agents.continuous.regression import WeightPosterior, linear_regression
 
 _STEP_SIZES = (0.02, 0.004, 0.04)  # for each part of a Spectrum
 _ROWS_FOR_FULL_STEPS = 200  # fewer are too few to choose frequencies by
@@ -68,7 +68,7 @@ class Dynamics(NamedTuple):
 
     scaling: Scaling
     spectrum: Spectrum
-    posterior: Posterior
+    posterior: WeightPosterior
     change: Array  # the root mean square of each number's change in a step
     contacts: Contacts
     low: Array
@@ -87,7 +87,7 @@ class Dynamics(NamedTuple):
         )
         spectrum = Spectrum(*(jnp.asarray(part, jnp.float32) for part in parts))
         still, zeros = jax.tree.map(jnp.zeros_like, spectrum), jnp.zeros(observation_size)
-        posterior = Posterior.prior(1 + inputs + sines, observation_size)
+        posterior = WeightPosterior.prior(1 + inputs + sines, observation_size)
         ascent = Ascent(still, still, jnp.float32(0))
         bounds = zeros - jnp.inf, zeros + jnp.inf
         contacts = Contacts.none(observation_size, 1 + inputs)

@@ -14,7 +14,7 @@ _ROUNDING = 4e-6  # of a sum in single precision, relative to its size
 _LEAST_NOISE = 1e-5  # of targets whose size is about 1
 
 
-class Posterior(NamedTuple):
+class WeightPosterior(NamedTuple):
     """Each output's weights are normal, with covariance P = root' root in units of its noise."""
 
     mean: Array  # (features, outputs)
@@ -23,7 +23,7 @@ class Posterior(NamedTuple):
     next_ridge: Array  # a prior precision with higher evidence, for the next fit
 
     @classmethod
-    def prior(cls, features: int, outputs: int) -> "Posterior":
+    def prior(cls, features: int, outputs: int) -> "WeightPosterior":
         """Return the belief before any data."""
         parts = jnp.zeros((features, outputs)), jnp.eye(features), jnp.ones(outputs), 0.01
         return cls(*(jnp.asarray(part, jnp.float32) for part in parts))
@@ -39,7 +39,9 @@ class Posterior(NamedTuple):
         return weights[:, None] * (better_fit - complexity)
 
 
-def linear_regression(features: Array, targets: Array, weights: Array, ridge: Array) -> Posterior:
+def linear_regression(
+    features: Array, targets: Array, weights: Array, ridge: Array
+) -> WeightPosterior:
     """Return the posterior after weighted rows, from the prior N(0, noise / ridge) on each weight.
 
     The noise is the one with the highest evidence, and `next_ridge` is one step of MacKay's rule.
@@ -53,7 +55,7 @@ def linear_regression(features: Array, targets: Array, weights: Array, ridge: Ar
     noise = misfit / jnp.maximum((weights > 0).sum(), 1) + _LEAST_NOISE
     well_determined = len(identity) - ridge * (root**2).sum()
     next_ridge = jnp.clip(well_determined / ((squared_mean / noise).mean() + 1e-9), 1e-4, 10.0)
-    return Posterior(*(x.astype(features.dtype) for x in (mean, root, noise, next_ridge)))
+    return WeightPosterior(*(x.astype(features.dtype) for x in (mean, root, noise, next_ridge)))
 
 
 def logistic_step(

@@ -18,7 +18,7 @@ from aifgym.agents.agent import State, Values
 from aifgym.agents.discrete.arrays import ArrayList, ModelArrays
 from aifgym.agents.discrete.dirichlet import learn, normalised
 from aifgym.agents.discrete.groups import Group
-from aifgym.agents.discrete.inference.base import Belief, Inference, Posterior
+from aifgym.agents.discrete.inference.base import Belief, FilteredBelief, Inference
 from aifgym.agents.discrete.tables import array_module, spread
 from aifgym.spaces import Numbers
 
@@ -125,7 +125,7 @@ class Perception:
                 changes[name] = self.inference.carry(current, f, state[name], before, controls)
         return changes | self._learn(own, state | changes, after)
 
-    def _learn(self, own: Moment, state: State, after: Posterior) -> State:
+    def _learn(self, own: Moment, state: State, after: FilteredBelief) -> State:
         """Return the new belief, its free energy, and what it teaches about a and d."""
         p, initial, current, outcomes, *_ = own
         changes = dict(zip(self._names, after.belief, strict=True)) | {"F": after.free_energy}

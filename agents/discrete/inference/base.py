@@ -36,7 +36,7 @@ class Terms(NamedTuple):
         return Terms(*(weight * term for weight, term in zip(weights, self, strict=True)))
 
 
-class Posterior(NamedTuple):
+class FilteredBelief(NamedTuple):
     """A belief after an observation."""
 
     belief: Belief
@@ -74,7 +74,7 @@ class Inference(ABC):
     @abstractmethod
     def condition(
         self, arrays: ModelArrays, predicted: Belief, outcomes: Numbers, evidence: Belief | None
-    ) -> Posterior:
+    ) -> FilteredBelief:
         """Weigh a prediction by an outcome for each modality, and by any other likelihood."""
 
     @abstractmethod
@@ -83,7 +83,7 @@ class Inference(ABC):
 
     @abstractmethod
     def transition_posterior(
-        self, arrays: ModelArrays, f: int, before: Belief, controls: Numbers, after: Posterior
+        self, arrays: ModelArrays, f: int, before: Belief, controls: Numbers, after: FilteredBelief
     ) -> Numbers:
         """Return the posterior over one factor's last move: [next][each parent before...]."""
 

@@ -14,9 +14,9 @@ from aifgym.agents.discrete.dirichlet import NoveltyForm
 from aifgym.agents.discrete.groups import Group, under
 from aifgym.agents.discrete.inference.base import (
     Belief,
+    FilteredBelief,
     Forecast,
     Inference,
-    Posterior,
     expected,
     summed_over_time,
     utility_by_state,
@@ -103,14 +103,14 @@ class ExactInference(Inference):
 
     def condition(
         self, arrays: ModelArrays, predicted: Belief, outcomes: Numbers, evidence: Belief | None
-    ) -> Posterior:
+    ) -> FilteredBelief:
         """Apply Bayes' rule. The free energy is then the surprise, -ln P(outcomes)."""
         likelihood = self.likelihood(arrays, outcomes)[:, None]
         if evidence is not None:
             likelihood = likelihood * evidence[0]
         joint = likelihood * predicted[0]
         total = joint.sum()
-        return Posterior([joint / total], [likelihood / total], -jnp.log(total))
+        return FilteredBelief([joint / total], [likelihood / total], -jnp.log(total))
 
     def over(self, belief: Belief, factors: Sequence[int]) -> Numbers:
         """Sum the other factors out."""
@@ -120,7 +120,7 @@ class ExactInference(Inference):
         return kept.transpose(*order, len(factors)).reshape(-1, nodes)
 
     def transition_posterior(
-        self, arrays: ModelArrays, f: int, before: Belief, controls: Numbers, after: Posterior
+        self, arrays: ModelArrays, f: int, before: Belief, controls: Numbers, after: FilteredBelief
     ) -> Numbers:
         """Return B dlnP(o)/dB, which is the marginal of the two-step joint posterior."""
         tables = _chosen(arrays.B, controls)

@@ -15,9 +15,9 @@ from aifgym.agents.discrete.dirichlet import NoveltyForm
 from aifgym.agents.discrete.groups import Group
 from aifgym.agents.discrete.inference.base import (
     Belief,
+    FilteredBelief,
     Forecast,
     Inference,
-    Posterior,
     expected,
     summed_over_time,
     utility_by_state,
@@ -56,7 +56,7 @@ class MeanFieldInference(Inference):
 
     def condition(
         self, arrays: ModelArrays, predicted: Belief, outcomes: Numbers, evidence: Belief | None
-    ) -> Posterior:
+    ) -> FilteredBelief:
         """Iterate q_f = softmax(ln prior_f + E ln A, under the other factors), for all at once."""
         log_likelihoods = [_log(jnp.asarray(A)[outcomes[m]]) for m, A in enumerate(arrays.A)]
         weighed = predicted if evidence is None else map(jnp.multiply, predicted, evidence)
@@ -76,7 +76,7 @@ class MeanFieldInference(Inference):
         pairs = zip(belief, log_priors, strict=True)
         complexity = sum(-(q * log_prior).sum() - entropy(q)[0] for q, log_prior in pairs)
         ratios = [q / jnp.maximum(p, _FLOOR) for q, p in zip(belief, predicted, strict=True)]
-        return Posterior(belief, ratios, complexity - accuracy(belief))
+        return FilteredBelief(belief, ratios, complexity - accuracy(belief))
 
     def over(self, belief: Belief, factors: Sequence[int]) -> Numbers:
         """Multiply the marginals."""
@@ -85,7 +85,7 @@ class MeanFieldInference(Inference):
         return reduce(lambda joint, q: (joint[:, None] * q).reshape(-1, nodes), marginals)
 
     def transition_posterior(
-        self, arrays: ModelArrays, f: int, before: Belief, controls: Numbers, after: Posterior
+        self, arrays: ModelArrays, f: int, before: Belief, controls: Numbers, after: FilteredBelief
     ) -> Numbers:
         """Return the product of the marginal after the move and its parents' before."""
         joint = after.belief[f] * self.over(before, self.transition_parents[f]).T
