@@ -205,5 +205,5 @@ def _could_be_zeros(table: Table, made: np.ndarray, values: np.ndarray) -> bool:
     if is_one_value := len(np.unique(values[~blank])) == 1:
         filled = filled.groupby(groups).ffill()
     counts = np.bincount(subjects, blank & filled.notna())
-    few = 0 if is_one_value else _STRAY_BLANKS * np.bincount(subjects)
+    few = 0 if is_one_value else np.maximum(_STRAY_BLANKS * np.bincount(subjects), 1)
     return bool((~has_zero & (counts > np.maximum(few, _FEW_BLANKS * has_zero.any()))).any())
