@@ -1,7 +1,6 @@
 """An agent's update with its learning taken out. What `resume` carries on is what was learned."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import jax
@@ -13,6 +12,9 @@ from aifgym.errors import AifgymError
 if TYPE_CHECKING:
     from aifgym.agents.agent import Agent, Step, Values
 
+_COPYING = {"_where", "select_n", "_roll_static", "append", "concatenate", "slice", "squeeze"}
+_COPYING |= {"broadcast_in_dim", "convert_element_type", "reshape"}
+
 
 def update_without_learning(agent: "Agent", p: "Values", state: OwnState, step: "Step") -> OwnState:
     """Return the agent's update, but for the entries of the state that outlast an episode.
@@ -21,12 +23,18 @@ def update_without_learning(agent: "Agent", p: "Values", state: OwnState, step: 
     """
     before = entries(state)
     resume = _Flow(lambda old: agent.resume(p, old, step.observation), state)
-    update = _Flow(partial(agent.update, p, step=step), state)
+    update = _Flow(lambda old: agent.update(p, old, step), state)
     carried = {name for name, sources in resume.sources.items() if name in sources}
     # Learning builds on itself, whereas a latest observation is simply replaced. A random key
     # builds on itself too, but holding it would repeat one draw for ever.
     changing = {name for name in carried & update.changed if not is_key(before[name])}
     growing = {name for name in changing if name in update.sources[name]}
+    for name in sorted(name for name in growing if not update.recomputes(name)):
+        _refuse(
+            agent,
+            f"update only keeps or replaces {name!r}, which may be learning or a memory of this "
+            "episode (a memory should be cleared in resume)",
+        )
     learned = {name for name in changing if update.sources[name] & growing}
     for name in sorted(learned & resume.changed):
         if any(name in resume.sources[other] for other in carried - {name}):
@@ -50,6 +58,19 @@ class _Flow:
         self._outputs = dict(zip(entries(shapes), traced.jaxpr.outvars, strict=True))
         self.changed = {name for name, new in self._outputs.items() if new is not inputs.get(name)}
         self.sources = self._reaching(inputs)
+        self._inputs = inputs
+
+    def recomputes(self, name: str) -> bool:
+        """Return whether an entry is worked out from its old value, and not merely copied."""
+        copies, results = {id(self._inputs[name])}, set[int]()
+        for equation in self._equations:
+            used, made = set(map(id, equation.invars)), set(map(id, equation.outvars))
+            is_copy = equation.params.get("name", equation.primitive.name) in _COPYING
+            if used & results or (used & copies and not is_copy):
+                results |= made
+            elif used & copies:
+                copies |= made
+        return id(self._outputs[name]) in results
 
     def following(self, names: set[str]) -> set[str]:
         """Return the results that are computed from the results with these names."""

@@ -75,17 +75,31 @@ class Examinees:
         if untrained is None:
             return None
         usual = self._behaviour(learner)
+        why = "keeps some things across a reset and changes others"
         if self._behaviour(_Restarted(learner, learns=True)) == usual:
-            return _Restarted(learner, learns=False)
+            if self._sees_at_reset(learner) or self._behaviour(_Blindfolded(learner)) == usual:
+                return _Restarted(learner, learns=False)
+            why = "takes in observations only where it learns"
         if self._behaviour(untrained) == usual:
             return None
         raise AifgymError(
             f"The learning of {type(learner).__name__} cannot be frozen for evaluation, because it "
-            "keeps some things across a reset and changes others. Give it a method "
-            "for_evaluation() that returns it with its learning off, or set "
-            "learns_across_episodes = False on it if it needs no training. Or let every agent "
+            f"{why}. Give it a method for_evaluation() that returns it with its learning off, or "
+            "set learns_across_episodes = False on it if it needs no training. Or let every agent "
             f"learn on, with {option('keep_learning', True)}."
         )
+
+    def _sees_at_reset(self, learner: Any) -> bool:
+        """Whether it reads what `reset` is given. If so, it cannot act on something unreadable."""
+        twin = self.copy(learner, 0)
+        try:
+            with global_generators_kept(0):
+                twin.reset(_Unreadable())
+                for _ in range(_PROBING_STEPS):  # it may explore, without looking
+                    twin.act()
+        except (TypeError, ValueError, LookupError, AttributeError, AssertionError):
+            return True
+        return False
 
     def _behaviour(self, learner: Any) -> list[list]:
         """The actions of its copies in a few episodes, with all that is random held the same."""
@@ -119,3 +133,29 @@ class _Restarted:
         if self.learns:
             self.learner.observe(action, observation, *outcome)
         self.learner.reset(observation)
+
+
+class _Blindfolded:
+    """Learns from each step as if its observation were still the episode's first."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner
+
+    def reset(self, observation: Observation) -> None:
+        self.first = observation
+        self.learner.reset(observation)
+
+    def act(self) -> Numbers:
+        return self.learner.act()
+
+    def observe(self, action: Numbers, observation: Observation, *outcome: Numbers) -> None:
+        self.learner.observe(action, self.first, *outcome)
+
+
+class _Unreadable:
+    """It is no number, array or key, and it cannot be compared or printed."""
+
+    def _refuse(self, *others: object) -> Any:
+        raise TypeError
+
+    __eq__ = __hash__ = __repr__ = __bool__ = __array__ = _refuse

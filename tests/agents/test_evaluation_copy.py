@@ -122,7 +122,15 @@ def test_a_latest_action_and_a_random_key_go_on_although_resume_keeps_them():
     assert len(draws) == 3
 
 
-@pytest.mark.parametrize("model", [Caching, Entangled])
+class Latching(Tally):
+    def resume(self, p, state, observation):
+        return state
+
+    def update(self, p, old, moved):  # the names of the arguments are the user's
+        return old | {"episode": jnp.where(moved.action > 0, moved.reward, old["episode"])}
+
+
+@pytest.mark.parametrize("model", [Caching, Entangled, Latching])
 def test_learning_that_cannot_be_told_from_inference_is_refused_until_it_is_told(model):
     with pytest.raises(aifgym.AifgymError, match=r"'episode'.*update_frozen"):
         trained(model, Echo()).for_evaluation()

@@ -112,6 +112,33 @@ def test_a_plain_object_infers_in_evaluation_but_does_not_learn():
         score(Coin(), Both())
 
 
+def test_a_plain_object_is_not_frozen_into_blindness():
+    class Cued(Coin):
+        observation_space = gym.spaces.Discrete(2)
+
+        def step(self, action):
+            return self.left % 2, *super().step(action)[1:]
+
+    class Remembering(Plain):
+        seen = 0
+
+        def act(self):
+            return int(self.seen == 0)
+
+        def observe(self, action, observation, *outcome):
+            self.seen = observation
+
+    class Looking(Remembering):
+        def reset(self, observation):
+            self.seen = observation
+
+    # Two steps of training leave it having seen 1, with which it would never win.
+    assert score(Cued(), Looking(), train_steps=2) == 1
+    assert score(Cued(), Remembering(), train_steps=2, keep_learning=True) == 1
+    with pytest.raises(AifgymError, match="observations only where it learns"):
+        score(Cued(), Remembering(), train_steps=2)
+
+
 @pytest.mark.parametrize(
     "generator", [np.random.default_rng(0), np.random.RandomState(0), random.Random(0)]
 )
