@@ -17,6 +17,7 @@ from aifgym.spaces import Numbers
 
 LARGEST_LOGIT = 1e15
 """Past this, rounding alone changes the probabilities, so the agent counts as diverged."""
+_ROUNDING = 1e-6  # in a sum of probabilities
 
 
 class Distribution(ABC):
@@ -106,7 +107,7 @@ class Probabilities(Softmax):
 
     def __init__(self, probabilities: Numbers) -> None:
         self.probabilities = p = jnp.asarray(probabilities, float)
-        proper = (jnp.abs(p.sum() - 1) < 1e-6) & (p >= 0).all()
+        proper = (jnp.abs(p.sum() - 1) < _ROUNDING) & (p >= 0).all()
         logits = jnp.where(p > 0, jnp.log(jnp.where(p > 0, p, 1.0)), -jnp.inf)
         super().__init__(jnp.where(proper, logits, jnp.nan))
 
@@ -121,6 +122,10 @@ class _Rewritten(Softmax):
     def log_probs(self) -> Array:
         return jnp.where(self.available, self._written() - self._log_share_on_offer(), -jnp.inf)
 
+    @property
+    def probabilities(self) -> Array:
+        return jnp.exp(self.log_probs)
+
     def log_prob(self, action: Array) -> Array:
         if self._own.overrides("log_prob"):
             return self._own.log_prob(action) - self._log_share_on_offer()
@@ -134,7 +139,7 @@ class _Rewritten(Softmax):
         )
 
     def is_valid(self) -> Array:
-        return self._own.is_valid() & ~jnp.isnan(self.log_probs).any()
+        return self._own.is_valid() & (jnp.abs(self.probabilities.sum() - 1) < _ROUNDING)
 
     def _written(self) -> Array:
         if not self._own.overrides("log_prob"):

@@ -107,3 +107,22 @@ def test_a_softmaxs_subclass_is_followed_everywhere(kind, closed, expected):
         np.testing.assert_allclose(
             np.bincount(one.steps.actions, None, 3) / 3000, expected, atol=0.03
         )
+
+
+def test_a_softmaxs_subclass_whose_probabilities_do_not_sum_to_one_is_refused():
+    class Inflated(Softmax):
+        def log_prob(self, action):
+            return jnp.log(jnp.exp(super().log_prob(action)) + 0.1)
+
+    class Generous(BanditAgent):
+        def start(self, p, observation):
+            return {}
+
+        def policy(self, p, state):
+            return Inflated(jnp.zeros(2))
+
+        def update(self, p, state, step):
+            return {}
+
+    with pytest.raises(AifgymError, match=r"they sum to 1\.2\."):
+        aifgym.fit(Generous, pd.DataFrame({"subject": "s", "choice": [1, 2], "reward": [0, 1]}))
