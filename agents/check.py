@@ -139,7 +139,8 @@ def _unsound(name: str, where: str, probabilities: np.ndarray | None) -> AifgymE
         )
     return AifgymError(
         f"{name} has NaN or infinite values {where}. Look for 0/0, a log of 0 or a "
-        "root of a negative number, and write Softmax(logits) in place of jnp.exp."
+        "root of a negative number, and write Softmax(logits) in place of jnp.exp. If it "
+        "diverges with such values, narrow their bounds."
     )
 
 

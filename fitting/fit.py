@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from aifgym.agents.engine.audit import audit
 from aifgym.agents.priors import PriorLike
 from aifgym.errors import number, refuse_unknown, whole_number
 from aifgym.files import PathLike
@@ -14,6 +15,7 @@ from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.data.sources import DataSource, as_episodes
 from aifgym.fitting.effects.design import designs_for
 from aifgym.fitting.effects.formula import read_formulas
+from aifgym.fitting.effects.slopes import values_by_step
 from aifgym.fitting.estimates import start_values
 from aifgym.fitting.fits_table import fits_table, require_free_names
 from aifgym.fitting.methods import METHODS
@@ -98,6 +100,10 @@ def fit(
     sources: Any = starts if isinstance(starts, list | tuple) else [starts]
     job = Job(designs, episodes, start_values(sources, prepared, episodes), settings, runner)
     estimates = METHODS[method].estimate(job)
+    for design, found in zip(designs, estimates, strict=True):
+        if (runtime := design.model.runtime(episodes.task)).code is not None:
+            values = values_by_step(design.model, episodes, design.slopes, found.values)
+            audit(runtime, episodes, values)
 
     by_model = {model.name: found for model, found in zip(prepared, estimates, strict=True)}
     used = {name: getattr(settings, name) for name in METHODS[method].settings}

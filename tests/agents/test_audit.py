@@ -152,6 +152,18 @@ def test_one_stimulus_out_of_range_late_in_the_data_is_refused(verb):
         verb(ByStimulus, table)
 
 
+def test_an_index_that_is_out_of_range_only_at_the_estimate_is_refused():
+    class Stepped(ByStimulus):
+        def policy(self, p, state):
+            return Softmax(jnp.array([p.tau, jnp.arange(10.0)[jnp.round(p.tau).astype(int)] / 99]))
+
+    table = trials(20).assign(choice=1)
+    table.loc[0, "choice"] = 2
+    aifgym.replay(Stepped, table, tau=9)
+    with pytest.raises(AifgymError, match=r"outside an array of shape \(10,\)"):
+        aifgym.fit(Stepped, table)
+
+
 def test_a_miss_may_be_written_at_but_not_learned_from():
     class Averaging(ByStimulus):
         def update(self, p, state, step):
