@@ -8,12 +8,12 @@ from aifgym.fitting.data.sources import read_data
 from aifgym.fitting.data.summary import summarise
 from aifgym.fitting.fit import fit
 from aifgym.fitting.held_out import held_out
+from aifgym.fitting.paradigms.two_step import stay_probabilities
 from aifgym.fitting.predictive import PredictiveCheck, predictive_check
 from aifgym.fitting.recover import Recovery, recover
 from aifgym.fitting.replay import Replay, replay
 from aifgym.fitting.results import Fit
 from aifgym.fitting.simulate import simulate
-from aifgym.fitting.simulation.statistics import stay_probabilities
 
 __all__ = [
     "Fit",

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from aifgym.agents.catalogue import MODELS, ModelLike
+from aifgym.agents.catalogue import ModelLike
 from aifgym.episodes import Episodes
 from aifgym.errors import whole_number
 from aifgym.fitting.data.columns import with_agent_columns
 from aifgym.fitting.estimates import Fitted
+from aifgym.fitting.paradigms import paradigm_of
 from aifgym.fitting.replay import checked_values
 from aifgym.fitting.results import Fit
 from aifgym.fitting.simulation.simulator import Simulator, WorldLike
-from aifgym.fitting.simulation.statistics import is_two_step, statistics_for
 from aifgym.noise import Stream, checked_seed, generator
 from aifgym.users_code import code_read_once
 
@@ -56,12 +56,9 @@ def predictive_check(
     """
     count, seed = whole_number("repeats", repeats, most=MAX_REPEATS), checked_seed(seed)
     fitted = checked_values(fit, fit.data, model or fit.comparison()["model"].iloc[0])
-    # The two-step figure needs the simulated states, even of a model that ignores them.
-    observers = [fitted.model]
-    if is_two_step(fitted.data) and "state" not in fitted.data.steps.observations:
-        observers.append(MODELS["hybrid"])
+    observers = [fitted.model, *paradigm_of(fitted.data).observers()]
     real = with_agent_columns(fitted.data, observers)
-    statistics = statistics_for(real, fitted.model)
+    statistics = paradigm_of(real).statistics(fitted.model)
     draws: dict[str, list[pd.Series]] = {name: [] for name in statistics}
     for dataset in _datasets(Simulator(real, observers, world), fitted, count, seed):
         for name, statistic in statistics.items():

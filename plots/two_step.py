@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aifgym.episodes import Episodes
-from aifgym.fitting.simulation.statistics import stay_probabilities
+from aifgym.fitting.paradigms.two_step import stay_probabilities
 from aifgym.plots.canvas import BLACK, COLOURS, finish, panels
 
 _BAR_WIDTH = 0.36

@@ -20,7 +20,7 @@ from aifgym.errors import (
     whole_number,
 )
 from aifgym.fitting.data.columns import with_agent_columns
-from aifgym.fitting.usual_models import usual_models
+from aifgym.fitting.paradigms import paradigm_of
 
 Models: TypeAlias = ModelLike | Sequence[ModelLike] | None
 """One model, a list, names with commas between, or None for the usual ones of the data."""
@@ -99,9 +99,9 @@ def _changed(models: Sequence[Model], kind: str, changes: Any) -> list[Model]:
 
 
 def _default_models(data: Episodes) -> Models:
-    """Those that suit the data's layout, or else the agent that was recorded."""
-    if layouts_own := usual_models(data):
-        return layouts_own
+    """The paradigm's usual ones, or else the agent that was recorded."""
+    if usual := paradigm_of(data).usual_models():
+        return usual
     if (recorded := data.metadata.get("agent")) not in MODELS:
         raise AifgymError(
             f"Name the models to fit, as in {option('models', 'gaussian')}. "

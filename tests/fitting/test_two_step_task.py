@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 import aifgym
 from aifgym import AifgymError
 from aifgym.fitting import predictive_check, trial_table
-from aifgym.fitting.simulation.statistics import stay_probabilities
+from aifgym.fitting.paradigms.two_step import stay_probabilities
 from aifgym.plots import plot_episodes, plot_predictive
 
 WORLD = "aifgym/TwoStep-v0"
