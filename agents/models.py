@@ -13,6 +13,7 @@ from aifgym.agents.engine.runtime import Runtime, runtime_for
 from aifgym.agents.parameter import Parameter, checked_bounds
 from aifgym.agents.priors import PriorLike, as_prior
 from aifgym.errors import AifgymError, number, option, refuse_unknown
+from aifgym.metadata import Metadata
 from aifgym.task import Task
 
 
@@ -151,7 +152,7 @@ class Model:
         drawn = {name: parameters[name].draw_from_prior(count, random) for name in self.free}
         return self.values(task, drawn, count)
 
-    def describe(self, task: Task, values: np.ndarray) -> dict[str, Any]:
+    def describe(self, task: Task, values: np.ndarray) -> Metadata:
         """The agent's part of a recording's metadata."""
         columns = zip(self.agent.declared_parameters(), np.atleast_2d(values).T, strict=True)
         return {

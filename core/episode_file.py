@@ -3,12 +3,13 @@
 import json
 import math
 import zipfile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from aifgym.errors import AifgymError
 from aifgym.files import PathLike, replacing
+from aifgym.metadata import Metadata
 from aifgym.spaces import assemble, at_path, integer_range, leaves
 from aifgym.steps import PER_OBSERVATION, Steps
 from aifgym.task import MISSED, Task
@@ -30,7 +31,7 @@ class Contents(NamedTuple):
     runs: np.ndarray
     subjects: tuple[str, ...]
     restarts: bool
-    metadata: dict[str, Any]
+    metadata: Metadata
 
 
 def write_file(path: PathLike, episodes: Contents) -> None:
@@ -114,7 +115,7 @@ def _read(arrays: Any) -> Contents:
     lengths, runs = arrays["lengths"], arrays["runs"]
     _check_layout(lengths, runs, len(header["subjects"]), len(steps.rewards))
     _check_steps(task, steps, len(steps.rewards), len(lengths))
-    about = bool(header["restarts"]), dict(header["about"])
+    about = bool(header["restarts"]), cast(Metadata, dict(header["about"]))
     return Contents(task, steps, lengths, runs, tuple(header["subjects"]), *about)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from aifgym.episode_file import Contents, read_file, write_file
 from aifgym.errors import AifgymError, listing
 from aifgym.files import PathLike
+from aifgym.metadata import Metadata
 from aifgym.spaces import Numbers
 from aifgym.steps import Steps as Steps
 from aifgym.task import MISSED as MISSED
@@ -29,7 +30,7 @@ class Episodes:
     returns: np.ndarray
     kept_steps: Steps | None
     restarts: bool = False  # whether each episode starts from nothing, whatever the agent
-    metadata: dict[str, Any] = field(default_factory=dict)
+    metadata: Metadata = field(default_factory=Metadata)
 
     @classmethod
     def from_steps(
@@ -40,7 +41,7 @@ class Episodes:
         runs: Numbers,
         subjects: Iterable[object] | None = None,
         restarts: bool = False,
-        metadata: dict[str, Any] | None = None,
+        metadata: Metadata | None = None,
     ) -> "Episodes":
         """Return episodes of these `lengths`, each in one of the `runs`."""
         lengths, runs = np.asarray(lengths, int), np.asarray(runs, int)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 import gymnasium as gym
 
@@ -15,13 +15,29 @@ MISSED = -1
 """The recorded action of a trial on which the subject chose nothing."""
 
 
+class Facts(TypedDict, total=False):
+    """What a world may disclose, as plain values that JSON can hold."""
+
+    labels: dict[str, Sequence]  # for a key of a Dict observation, the names of its values
+    episode_steps: int  # where every episode has the same length
+    decisions_per_trial: int
+    reward_scale: float  # the size of a large outcome
+    outcome_range: list[float]  # a bandit's least and greatest
+    feedback: str  # which of a bandit's outcomes are shown
+    probabilities: list  # a bandit's chances of a win in each of its states
+    physics: dict[str, float]  # of a point mass
+    observation_noise: float  # likewise
+    tmaze: dict[str, Any]  # the settings of that world
+    hint_task: dict[str, Any]  # likewise
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """A world's spaces, and the `facts` that it discloses: the mass, say, but not friction."""
 
     observation_space: Space
     action_space: Space
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Facts = field(default_factory=Facts)
 
     @classmethod
     def of(cls, env: gym.Env | gym.vector.VectorEnv) -> "Task":
@@ -46,7 +62,7 @@ class Task:
         return cls(
             space_from_json(described["observation_space"]),
             space_from_json(described["action_space"]),
-            dict(described["facts"]),
+            described["facts"].copy(),
         )
 
     @cached_property
@@ -56,7 +72,9 @@ class Task:
         The size of the rewards sets only the bounds of parameters. Leaving it out lets datasets
         share one compilation.
         """
-        return replace(self, facts={n: x for n, x in self.facts.items() if n != "reward_scale"})
+        told = self.facts.copy()
+        told.pop("reward_scale", None)
+        return replace(self, facts=told)
 
     @property
     def can_miss(self) -> bool:
@@ -94,11 +112,11 @@ def describe_env(env: gym.Env | gym.vector.VectorEnv) -> dict[str, Any]:
     return {"id": spec.id, "kwargs": spec.kwargs, "max_episode_steps": spec.max_episode_steps}
 
 
-def _facts(unwrapped: Any) -> dict[str, Any]:
-    return getattr(unwrapped, "aifgym_facts", {})
+def _facts(unwrapped: Any) -> Facts:
+    return getattr(unwrapped, "aifgym_facts", Facts())
 
 
-def _slot_facts(env: Any) -> dict[str, Any]:
+def _slot_facts(env: Any) -> Facts:
     inner = env.unwrapped
     if not isinstance(inner, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
         return _facts(inner)

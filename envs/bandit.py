@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from aifgym.envs.world import Ops, World
 from aifgym.errors import AifgymError, number, unknown_name, whole_number
 from aifgym.noise import make_normal
 from aifgym.spaces import Numbers, Observation
+from aifgym.task import Facts
 
 MAX_TRIALS = 10_000_000
 STUDY_PROBABILITIES = (0.85, 0.5, 0.5, 0.15)
@@ -285,7 +286,7 @@ def checked_limits(limits: Sequence[float], least: float, most: float) -> tuple[
     return pair[0], pair[1]
 
 
-def _range_facts(outcomes: np.ndarray) -> dict[str, Any]:
+def _range_facts(outcomes: np.ndarray) -> Facts:
     """Lets an agent that counts wins refuse a world in which nothing, or everything, is one."""
     return {"outcome_range": [float(outcomes.min()), float(outcomes.max())]}
 

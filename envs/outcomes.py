@@ -4,14 +4,13 @@ An observation has each arm's `outcomes` on the last trial, and which of them we
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from aifgym.episodes import Episodes
 from aifgym.errors import whole_number
-from aifgym.task import Task
+from aifgym.task import Facts, Task
 
 MAX_ARMS = 1000
 
@@ -34,7 +33,7 @@ def bandit_spaces(arms: int, low: float, high: float) -> tuple[spaces.Dict, spac
     return spaces.Dict(outcomes=outcomes, shown=spaces.MultiBinary(arms)), spaces.Discrete(arms)
 
 
-def reward_facts(outcomes: np.ndarray) -> dict[str, Any]:
+def reward_facts(outcomes: np.ndarray) -> Facts:
     """Return the size of a large outcome, outliers aside, which parameters' bounds follow."""
     sizes = np.abs(outcomes[outcomes != 0])
     return {"reward_scale": float(np.quantile(sizes, 0.95, method="higher")) if sizes.size else 1.0}

@@ -9,6 +9,7 @@ import numpy as np
 
 from aifgym.errors import refuse_unknown
 from aifgym.spaces import Numbers, Observation
+from aifgym.task import Facts
 
 WorldState: TypeAlias = Any
 """A world's own named tuple of numbers, or of arrays with an entry for each slot."""
@@ -56,7 +57,7 @@ class World(ABC):
     action_space: Any
     noise_width: int
     episode_steps: int | None = None  # after which the episode terminates
-    facts: dict[str, Any]  # what agents are told
+    facts: Facts  # what agents are told
 
     @classmethod
     def from_options(cls, options: dict[str, object]) -> Self:

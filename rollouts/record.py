@@ -10,6 +10,7 @@ from aifgym.agents.engine.actor import BaseActor
 from aifgym.autoreset import SlotTracker
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError
+from aifgym.metadata import Metadata
 from aifgym.rollouts.engine.transition_log import TransitionLog
 from aifgym.spaces import Numbers, Observation
 from aifgym.task import Task, describe_env
@@ -31,14 +32,14 @@ def record(
     return Recorder(env, agent)
 
 
-def describe_agent(agent: object) -> dict[str, Any]:
+def describe_agent(agent: object) -> Metadata:
     """Return what a recording's metadata say of an agent: for one of ours, all its settings."""
     if isinstance(agent, BaseActor):
         return agent.describe()
     return {} if agent is None else {"agent": type(agent).__name__}
 
 
-def describe_runs(runs: list[dict[str, Any]]) -> dict[str, Any]:
+def describe_runs(runs: list[Metadata]) -> Metadata:
     """Runs of one agent get a value each where their parameters differ. A mixture gets no name."""
     if len({repr((run.get("agent"), run.get("options"))) for run in runs}) != 1:
         return {}
@@ -54,11 +55,11 @@ class _Recording:
     def _begin(self, agent: Any) -> None:
         self.agent, self._log = agent, TransitionLog(Task.of(self.env))
         self._seed: Any = None
-        self._agents: dict[int, dict[str, Any]] = {}  # a description for each run that has steps
+        self._agents: dict[int, Metadata] = {}  # a description for each run that has steps
 
     def episodes(self) -> Episodes:
         """Everything so far. An episode that has not ended is included, and marked unfinished."""
-        about: dict[str, Any] = {"env": describe_env(self.env), "seed": self._seed}
+        about: Metadata = {"env": describe_env(self.env), "seed": self._seed}
         return self._log.episodes(about | describe_runs(list(self._agents.values())))
 
     def _decision(self, action: Any) -> tuple[Any, Mapping]:

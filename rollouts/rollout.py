@@ -11,6 +11,7 @@ from aifgym.agents import Actor, Model
 from aifgym.agents.catalogue import find_model, from_file, is_file_reference
 from aifgym.episodes import Episodes
 from aifgym.errors import AifgymError, whole_number
+from aifgym.metadata import Metadata
 from aifgym.noise import checked_seed
 from aifgym.rollouts.engine import batches
 from aifgym.rollouts.engine.batches import Batch, bytes_of_a_step, refuse_large_recording
@@ -53,7 +54,7 @@ def rollout(
     plan = _Plan(single_env(env), runs, episodes, checked_seed(seed), steps, details)
     named = from_file(agent) if is_file_reference(agent) else agent
     played = plan.of_model(agent, settings) if is_model(named) else plan.of_object(named, settings)
-    about = {"env": describe_env(plan.env), "seed": plan.seed}
+    about: Metadata = {"env": describe_env(plan.env), "seed": plan.seed}
     return replace(played, metadata=played.metadata | about)
 
 

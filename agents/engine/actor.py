@@ -17,6 +17,7 @@ from aifgym.agents.engine.compiling import cpu, put, to_numpy
 from aifgym.agents.engine.stepper import FAILURE, Advance, stepper_for
 from aifgym.agents.models import Model
 from aifgym.errors import AifgymError
+from aifgym.metadata import Metadata
 from aifgym.noise import NoiseRows, Stream
 from aifgym.spaces import Numbers, Observation, at_path
 from aifgym.task import Task
@@ -96,7 +97,7 @@ class BaseActor:
         twin._sampled = False
         return twin
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Metadata:
         """Return the agent's name, options, parameters and seed, for a recording's metadata."""
         return self.model.describe(self.task, self._values) | {"agent_seed": self.seed}
 

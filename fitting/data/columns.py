@@ -48,7 +48,7 @@ def column_values(data: Episodes, name: str) -> np.ndarray:
 
 def declared_levels(data: Episodes, name: str) -> list[str]:
     """Return the categories of a column that was a pandas Categorical with an order."""
-    return data.metadata.get("levels", {}).get(_carried_name(data, name), [])
+    return data.metadata.get("levels", {}).get(_carried_name(data, name) or "", [])
 
 
 def in_level_order(data: Episodes, name: str, labels: Iterable[str]) -> list[str]:
@@ -135,7 +135,7 @@ def _with_observed(data: Episodes, name: str, need: _Need) -> Episodes:
     observed[rows + 1] = values  # for an input, this leaves the last one in the final observation
     if need.kind == "input":
         observed[rows] = values
-    facts = dict(data.task.facts)
+    facts = data.task.facts.copy()
     facts["labels"] = {key: kept for key, kept in facts.get("labels", {}).items() if key != name}
     if labels:
         facts["labels"][name] = labels

@@ -22,6 +22,7 @@ from aifgym.fitting.data.reading import Code, Codes, Reading
 from aifgym.fitting.data.roles.choosing import choose, not_read
 from aifgym.fitting.data.roles.keys import wanted_headers
 from aifgym.fitting.data.steps.trials import Trials
+from aifgym.metadata import Metadata
 from aifgym.rollouts.loop import single_env
 from aifgym.task import Task
 
@@ -136,7 +137,7 @@ def _from_tables(
     return replace(data, metadata=data.metadata | _notes(trials, data))
 
 
-def _notes(trials: Trials, data: Episodes) -> dict[str, object]:
+def _notes(trials: Trials, data: Episodes) -> Metadata:
     """What a summary accounts for, and what is needed to make sense of the carried columns."""
     table, passed_over = trials.table, trials.chosen.passed_over
     lost = set(map(cells.name, trials.all_rows.factorised("subject")[1])) - {"", *data.subjects}
@@ -144,7 +145,7 @@ def _notes(trials: Trials, data: Episodes) -> dict[str, object]:
         logger.warning(f"No row is kept of the subjects {listing(sorted(lost))}.")
     if passed_over:
         logger.warning(not_read(passed_over))
-    notes: dict[str, object] = {"rows": [len(trials.kept), int(trials.kept.sum())]}
+    notes: Metadata = {"rows": [len(trials.kept), int(trials.kept.sum())]}
     notes |= {"not_read": len(passed_over)} if passed_over else {}
     if levels := {table.carried_name(k): x for k in table.columns if (x := table.levels_of(k))}:
         notes["levels"] = levels

@@ -14,6 +14,7 @@ import numpy as np
 from aifgym.episode_file import jsonable
 from aifgym.episodes import Episodes, Steps
 from aifgym.errors import AifgymError, import_extra
+from aifgym.metadata import Metadata
 from aifgym.rollouts.record import describe_runs
 from aifgym.spaces import map_arrays
 from aifgym.task import Task
@@ -106,7 +107,7 @@ def _origins_in(episodes: Episodes) -> list[Origin]:
     ]
 
 
-def _of_run(run: int, place: int, subjects: Any, metadata: dict[str, Any]) -> Origin:
+def _of_run(run: int, place: int, subjects: Any, metadata: Metadata) -> Origin:
     swept = {n: x[run] for n, x in metadata.get("parameters", {}).items() if type(x) is list}
     own = metadata | ({"parameters": metadata["parameters"] | swept} if swept else {})
     return {"run": run, "place": place, "subject": subjects[run], "metadata": own}

@@ -7,6 +7,7 @@ import numpy as np
 
 from aifgym.episodes import Episodes, Steps
 from aifgym.errors import AifgymError
+from aifgym.metadata import Metadata
 from aifgym.rollouts.engine.columns import Columns
 from aifgym.spaces import Numbers, Observation, assemble, at_path, leaves
 from aifgym.task import Task
@@ -52,7 +53,7 @@ class TransitionLog:
             rows["log_probs"] = _rows(log_prob, slots)
         self._taken.add(runs, rows)
 
-    def episodes(self, metadata: dict[str, Any]) -> Episodes:
+    def episodes(self, metadata: Metadata) -> Episodes:
         """Return all that has been added."""
         if self._taken.is_empty:
             raise AifgymError("Nothing has been recorded. Step the recorder, not the inner env.")

@@ -15,6 +15,7 @@ from aifgym.fitting.data.steps import stimuli
 from aifgym.fitting.data.steps.arms import advise_order, arm_keys, have_an_order
 from aifgym.fitting.data.steps.decisions import missed_trials
 from aifgym.fitting.data.steps.trials import Trials
+from aifgym.metadata import Metadata
 from aifgym.task import Task
 
 ACTION, EPISODE = "choice", "block"
@@ -29,7 +30,7 @@ def read(trials: Trials, world: gym.Env | None) -> Episodes:
     available = np.stack(flags, axis=1) if flags else None
     used = {"choice", "forced", "forgone", *trials.outcomes.keys, *available_keys, *option_keys}
     rows, carried = arrangement.rows, arrangement.carried(table, used)
-    metadata: dict[str, object] = {"arms": choices.arms}
+    metadata: Metadata = {"arms": choices.arms}
     if option_keys:
         carried |= {key: table.text(key)[rows] for key in option_keys}
         shown = stimuli.stimuli_of(table, option_keys)

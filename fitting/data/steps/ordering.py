@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from aifgym.episodes import Episodes, Steps, index_within
 from aifgym.fitting.data import cells
 from aifgym.fitting.data.roles.keys import STRUCTURE
 from aifgym.fitting.data.roles.table import Table
+from aifgym.metadata import Metadata
 from aifgym.task import Task
 
 
@@ -30,7 +31,7 @@ class Arrangement(NamedTuple):
     blocks: np.ndarray  # likewise, its block's rank
     twins: np.ndarray  # (pairs, 2) rows that have the same place
 
-    def episodes(self, task: Task, steps: Steps, **metadata: object) -> Episodes:
+    def episodes(self, task: Task, steps: Steps, **metadata: Unpack[Metadata]) -> Episodes:
         """Return the Episodes that have these steps."""
         steps = replace(steps, file_rows=self.file_rows)
         runs = self.lengths, self.runs, self.subjects
