@@ -12,11 +12,7 @@ from aifgym.fitting.optimising.coordinates import Coordinates
 from aifgym.fitting.optimising.objective import Objective
 from aifgym.fitting.optimising.race import Optima, race
 from aifgym.fitting.optimising.scanning import scan
-from aifgym.fitting.optimising.starts import (
-    Starts,
-    neighbouring_starts,
-    screened_starts,
-)
+from aifgym.fitting.optimising.starts import Starts, first_starts, neighbouring_starts
 
 _MAX_ROUNDS = 8
 _IMPROVEMENT = 1e-4  # nats
@@ -36,7 +32,7 @@ def search(
     best = Optima.none_yet(objective.run_count, *coordinates.used.shape)
     # A greater effort goes on from the usual search, and so can never end below it.
     for stage in sorted({1, effort}):
-        starts = screened_starts(objective, stage)
+        starts = first_starts(objective, stage)
         if given is not None and stage == 1:
             starts = starts.joined(given)
         _descend_until_settled(objective, starts, best)

@@ -10,7 +10,7 @@ from aifgym.fitting.optimising.objective import Objective
 
 _STARTS_PER_AXIS = 3
 _MOST_SQUARED = 8  # axes, up to which a family's starts grow with the square of their number
-_CANDIDATES_PER_START = 4
+_CANDIDATES_PER_START = 16
 _OVERSHOOT = 0.1  # puts some starts on the upper bounds, and some near the lower
 
 
@@ -39,26 +39,19 @@ def quasi_random(count: int, axes: int) -> np.ndarray:
     return (0.5 + np.arange(1, count + 1)[:, None] / ratio ** np.arange(1, axes + 1)) % 1
 
 
-def screened_starts(objective: Objective, effort: int) -> Starts:
-    """Return the first starts. Every other one is the best of a few, and the rest stay varied."""
-    coordinates, runs = objective.coordinates, objective.run_count
+def first_starts(objective: Objective, effort: int) -> Starts:
+    """Return starts that are spread evenly over each model's axes, the same for every run."""
+    coordinates = objective.coordinates
     counts = _start_counts(coordinates.used.sum(1), effort, objective.width)
+    points = [_spread(coordinates.of_lanes(model), count) for model, count in enumerate(counts)]
     models = np.repeat(np.arange(len(counts)), counts)
-    candidates = np.concatenate(
-        [_candidates(coordinates.of_lanes(model), count) for model, count in enumerate(counts)]
-    )
-    flat = candidates.reshape(-1, candidates.shape[2])
-    tried = Starts.on_every_run(runs, models.repeat(_CANDIDATES_PER_START), flat)
-    scores = objective.log_likelihood(*tried).reshape(runs, len(models), -1)
-    picks = (scores + coordinates.of_lanes(models[:, None]).log_prior(candidates)).argmax(-1)
-    picks[:, ::2] = 0
-    return Starts.on_every_run(runs, models, candidates[np.arange(len(models)), picks])
+    return Starts.on_every_run(objective.run_count, models, np.concatenate(points))
 
 
 def best_candidates(objective: Objective, count: int) -> Starts:
     """Return `count` starts of the first model for each run, each the best of many points."""
     model, runs = objective.coordinates.of_lanes(0), objective.run_count
-    candidates = _candidates(model, 4 * count).reshape(count, -1, len(model.used))
+    candidates = _spread(model, _CANDIDATES_PER_START * count).reshape(count, -1, len(model.used))
     flat = candidates.reshape(-1, len(model.used))
     scores = objective.log_likelihood(*Starts.on_every_run(runs, np.zeros(len(flat), int), flat))
     picks = (scores.reshape(runs, count, -1) + model.log_prior(candidates)).argmax(-1)
@@ -87,15 +80,15 @@ def _start_counts(sizes: np.ndarray, effort: int, width: int) -> np.ndarray:
     return counts * round_up(wanted, width) // counts.sum()
 
 
-def _candidates(model: Coordinates, starts: int) -> np.ndarray:
-    """Return (starts, candidates, axes)."""
-    candidates = np.full((starts * _CANDIDATES_PER_START, len(model.used)), 0.5)
+def _spread(model: Coordinates, count: int) -> np.ndarray:
+    """Return (count, axes)."""
+    points = np.full((count, len(model.used)), 0.5)
     if size := model.used.sum():
-        spread = quasi_random(len(candidates), size)
-        candidates[:, :size] = np.clip((1 + 2 * _OVERSHOOT) * spread - _OVERSHOOT, 0.02, 1)
+        spread = quasi_random(count, size)
+        points[:, :size] = np.clip((1 + 2 * _OVERSHOOT) * spread - _OVERSHOOT, 0.02, 1)
     if size == 1:  # each end is tried here, once and for all
-        candidates[:_CANDIDATES_PER_START, 0], candidates[-_CANDIDATES_PER_START:, 0] = 0, 1
-    return model.likely(candidates).reshape(starts, _CANDIDATES_PER_START, -1)
+        points[[0, -1], 0] = 0, 1
+    return model.likely(points)
 
 
 def _pushed_to_bounds(lanes: Coordinates, points: np.ndarray) -> np.ndarray:
