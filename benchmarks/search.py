@@ -47,7 +47,7 @@ class Satisficing(BanditAgent):
     """Prefers the arms whose values pass a threshold."""
 
     parameters = {
-        "alpha": Parameter(0.3, 0, 1),
+        "alpha": Parameter(0.3, 0, 1, free=False),
         "tau": Parameter(3, 0, 30),
         "threshold": Parameter(0, -1, 1),
     }

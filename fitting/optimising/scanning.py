@@ -14,6 +14,9 @@ from aifgym.noise import Stream, generator
 
 _KEPT = 16
 _FIRST_POINTS, _POINTS_A_ROUND = 2048, 512  # for each axis that jumps
+# The jumps of a few axes cut their space into far more pieces than one axis has, so more points are
+# tried and kept. With many such axes, no number of points would cover them.
+_FEW_AXES, _BREADTH_FOR_FEW = (2, 3, 4), 16
 _SMALLEST_STEP, _LARGEST_STEP = 1e-4, 0.3
 _QUIET_ROUNDS, _MAX_ROUNDS = 4, 60
 _POLISHING_STEPS = 15
@@ -26,19 +29,23 @@ def scan(objective: Objective, best: Optima, model: int, jumps: np.ndarray, effo
     An optimum has converged when several rounds in turn have not improved it, and no other axis
     has anything left to gain.
     """
-    size = max(1, _LANES_AT_ONCE // (_FIRST_POINTS * effort * int(jumps.sum())))
+    breadth = _BREADTH_FOR_FEW if jumps.sum() in _FEW_AXES else 1
+    scale = effort * breadth * int(jumps.sum())
+    size = max(1, _LANES_AT_ONCE // (_FIRST_POINTS * scale))
     for first in range(0, objective.run_count, size):
         runs = np.arange(first, min(first + size, objective.run_count))
-        _Scan(objective, model, jumps, effort).improve(best, runs)
+        _Scan(objective, model, jumps, scale, _KEPT * breadth).improve(best, runs)
 
 
 class _Scan:
     """Points are (runs, points, axes). Every run gets the same random numbers."""
 
-    def __init__(self, objective: Objective, model: int, jumps: np.ndarray, effort: int) -> None:
+    def __init__(
+        self, objective: Objective, model: int, jumps: np.ndarray, size: int, kept: int
+    ) -> None:
         self.objective, self.model, self.jumps = objective, model, jumps
         self.coordinates = objective.coordinates.of_lanes(model)
-        self.size = effort * int(jumps.sum())
+        self.size, self.kept = size, kept
         self.random = generator(Stream.POSTERIOR, 0)
 
     def improve(self, best: Optima, runs: np.ndarray) -> None:
@@ -71,7 +78,7 @@ class _Scan:
         """Evenly along each axis that jumps, through the leader and one of the other points."""
         count, scans = _POINTS_A_ROUND * self.size // (2 * int(self.jumps.sum())), []
         for axis in np.flatnonzero(self.jumps):
-            for source in (0, int(self.random.integers(1, _KEPT))):
+            for source in (0, int(self.random.integers(1, self.kept))):
                 shares = (np.arange(count) + self.random.random()) / count
                 shares[[0, -1]] = 0, 1
                 line = self.coordinates.likely(shares[:, None])
@@ -85,7 +92,7 @@ class _Scan:
         )
         moves = self.random.random((count, axes)) < np.where(self.jumps, 0.8, 0.3)
         steps = sizes * self.random.normal(size=(count, axes)) * moves * self.coordinates.used
-        sources = (_KEPT * self.random.random(count) ** 2).astype(int)
+        sources = (self.kept * self.random.random(count) ** 2).astype(int)
         return np.clip(kept[:, sources] + steps, 0, 1)
 
     def _best_of(self, runs: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -96,15 +103,15 @@ class _Scan:
         order = np.argsort(-found - self.coordinates.log_prior(points), axis=1, kind="stable")
         found = np.take_along_axis(found, order, axis=1)
         repeats = np.pad(found[:, 1:] == found[:, :-1], ((0, 0), (1, 0)))
-        distinct = np.argsort(repeats, axis=1, kind="stable")[:, :_KEPT]
+        distinct = np.argsort(repeats, axis=1, kind="stable")[:, : self.kept]
         return np.take_along_axis(points, np.take_along_axis(order, distinct, 1)[..., None], 1)
 
     def _polished(self, runs: np.ndarray, kept: np.ndarray) -> np.ndarray:
         """Between its jumps an axis may have a useful gradient, so descend with and without it."""
-        held = np.repeat([self.jumps, np.zeros_like(self.jumps)], _KEPT, axis=0)
+        held = np.repeat([self.jumps, np.zeros_like(self.jumps)], self.kept, axis=0)
         descent = self._descended(runs, np.concatenate([kept, kept], axis=1), held)
-        loss = descent.loss.reshape(len(runs), 2, _KEPT)
-        points = descent.point.reshape(len(runs), 2, _KEPT, -1)
+        loss = descent.loss.reshape(len(runs), 2, self.kept)
+        points = descent.point.reshape(len(runs), 2, self.kept, -1)
         points = np.where((loss[:, 1] < loss[:, 0])[..., None], points[:, 1], points[:, 0])
         return np.take_along_axis(points, loss.min(1).argsort(1, kind="stable")[..., None], 1)
 
