@@ -99,6 +99,12 @@ def test_map_and_its_evidence_are_near_the_exact_integral(subjects):
     assert special.softmax(log_joint)[inside].sum() == pytest.approx(0.9, abs=0.05)
 
 
+def test_a_sampled_evidence_is_within_a_fiftieth_of_a_nat(subjects):
+    found = aifgym.fit("m1", subjects, "map", chunk_size=6).table["log_evidence"]
+    _, log_joint = grid_posterior(subjects.episode(9), special.logit([0.3, 5 / TAU]), 1.5)
+    assert found[9] == pytest.approx(special.logsumexp(log_joint), abs=0.02)
+
+
 def test_maps_intervals_and_evidence_equal_quadrature_for_people_drawn_from_its_prior():
     mean = special.logit([0.3, 5 / TAU])
     alpha, tau = (special.expit(np.random.default_rng(0).normal(mean, 1.5, (16, 2))) * [1, TAU]).T

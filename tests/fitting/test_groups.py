@@ -212,6 +212,7 @@ def test_the_coverage_study_recovers_the_effects_on_a_learner():
     benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "coverage_study.py"))
     tables = [benchmark["effects_of"](seed, "hierarchical") for seed in range(4)]
     found = benchmark["summary"](pd.concat(tables, ignore_index=True))
+    assert found["coverage"].mean() > 0.65
     np.testing.assert_allclose(found["mean_estimate"], found["truth"], rtol=0.4, atol=0.015)
 
 
